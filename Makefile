@@ -1,0 +1,52 @@
+# `make` builds the programs into build/ and installs nothing. README.md lists the other targets.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+# Debian's python3-* packages belong to this interpreter, whichever one is first on PATH.
+PYTHON ?= /usr/bin/python3
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes \
+	-Wmissing-prototypes -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+ALL_CPPFLAGS = -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 $(CPPFLAGS)
+ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
+LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+	$(LIBS) $(LDLIBS)
+LIBS = -lsqlite3 -ljson-c -lxxhash -ldl
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+
+PROGRAMS := $(addprefix $(BUILD)/,crcfs crcfs-verify crcfs-ctl crcfs-sum)
+LIBRARY := $(BUILD)/obj/libcrcfs.a
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(PROGRAMS)
+
+-include gpu/gpu.mk
+
+$(LIBRARY): $(call objects,common/*.c crc/*.c db/*.c fs/volume/*.c fs/jobs/*.c) $(GPU_OBJECTS)
+	$(RM) $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/crcfs-sum: $(call objects,tools/sum/*.c tools/cli.c) $(LIBRARY)
+	$(LINK)
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) -lcmocka -lz
+
+-include tests/unit/unit.mk tests/bench/bench.mk
+
+clean:
+	$(RM) -r $(BUILD)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

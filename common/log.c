@@ -1,0 +1,55 @@
+#include "common/log.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <syslog.h>
+
+static atomic_bool use_syslog;
+
+static void PRINTF_LIKE(2, 0) log_line(int priority, const char *format, va_list args)
+{
+    if (use_syslog) {
+        vsyslog(priority, format, args);
+        return;
+    }
+    flockfile(stderr);
+    fprintf(stderr, "%s: ", program_invocation_short_name);
+    vfprintf(stderr, format, args);
+    fputc('\n', stderr);
+    funlockfile(stderr);
+}
+
+void log_error(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    log_line(LOG_ERR, format, args);
+    va_end(args);
+}
+
+void log_notice(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    log_line(LOG_NOTICE, format, args);
+    va_end(args);
+}
+
+void log_to_syslog(void)
+{
+    openlog(program_invocation_short_name, LOG_PID, LOG_DAEMON);
+    use_syslog = true;
+}
+
+int fail(struct error *error, int code, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(error->text, sizeof(error->text), format, args);
+    va_end(args);
+    return code;
+}

@@ -1,0 +1,102 @@
+#include "common/util.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/log.h"
+
+void close_at_exit(const int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+}
+
+void free_at_exit(void *pointer_to_pointer)
+{
+    free(*(void **)pointer_to_pointer);
+}
+
+static void *must_exist(void *pointer)
+{
+    if (!pointer) {
+        log_error("out of memory");
+        abort();
+    }
+    return pointer;
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+    return must_exist(calloc(MAX(count, 1), size));
+}
+
+void *xrealloc(void *old, size_t count, size_t size)
+{
+    return must_exist(reallocarray(old, MAX(count, 1), size));
+}
+
+char *xstrdup(const char *text)
+{
+    return must_exist(strdup(text));
+}
+
+char *xasprintf(const char *format, ...)
+{
+    char *text;
+    va_list args;
+
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    return must_exist(length < 0 ? NULL : text);
+}
+
+int sys_result(int result)
+{
+    return result < 0 ? -errno : result;
+}
+
+ssize_t pread_full(int fd, void *buffer, size_t size, uint64_t offset)
+{
+    size_t done = 0;
+
+    while (done < size) {
+        ssize_t count = pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done));
+        if (count == 0)
+            break;
+        if (count > 0)
+            done += (size_t)count;
+        else if (errno != EINTR)
+            return -errno;
+    }
+    return (ssize_t)done;
+}
+
+static int64_t clock_ns(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+int64_t monotonic_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+int64_t realtime_ns(void)
+{
+    return clock_ns(CLOCK_REALTIME);
+}
+
+void sleep_ms(unsigned milliseconds)
+{
+    struct timespec left = {milliseconds / 1000, milliseconds % 1000 * NS_PER_MS};
+
+    while (nanosleep(&left, &left) < 0 && errno == EINTR)
+        continue;
+}

@@ -1,0 +1,56 @@
+/* The hybrid pipeline: a batch of spans goes in, each span's sums come out. */
+#pragma once
+
+#include "common/log.h"
+#include "crc/sum.h"
+
+#define PIPELINE_BUFFER_SIZE (2 * MIB)
+#define PIPELINE_BUFFER_ALIGN 4096
+#define PIPELINE_MAX_THREADS 1024
+
+enum engine {
+    ENGINE_AUTO,
+    ENGINE_CPU,
+    ENGINE_GPU,
+};
+
+struct span {
+    const void *data; /* any alignment */
+    size_t size;      /* any length, 0 too */
+    struct sums sums; /* the result */
+};
+
+struct lane_driver;
+struct pipeline;
+
+struct pipeline_config {
+    enum engine engine;
+    unsigned threads;              /* CPU workers, callers included; 0 for one per core */
+    const struct lane_driver *gpu; /* or NULL */
+};
+
+struct pipeline_stats {
+    uint64_t cpu_bytes, gpu_bytes;
+    uint64_t gpu_batches, gpu_errors;
+    /* Of batches that held XXH3, whose hashes run one at a time so that each can be timed. */
+    uint64_t compared_bytes, compared_ns[SUM_COUNT];
+};
+
+const char *engine_name(enum engine engine);
+bool engine_find(const char *name, enum engine *engine);
+
+/*
+ * Starts no thread and touches no GPU until there is work for one, except that ENGINE_GPU opens
+ * its lane now and fails without it. A pipeline does not survive a fork.
+ */
+int pipeline_open(const struct pipeline_config *config, struct pipeline **out, struct error *error);
+void pipeline_close(struct pipeline *pipeline);
+
+/* Sums every span and returns when all are done. Any number of threads may call; it cannot fail. */
+void pipeline_run(struct pipeline *pipeline, sum_set set, struct span *spans, size_t count);
+
+/* Lends a buffer that suits O_DIRECT, and that a GPU in use can read with no copy on the host. */
+void *pipeline_get_buffer(struct pipeline *pipeline);
+void pipeline_put_buffer(struct pipeline *pipeline, void *buffer);
+
+struct pipeline_stats pipeline_stats(struct pipeline *pipeline);
