@@ -1,0 +1,26 @@
+/* 256-bit folding: AMD Zen 3, and Intel's desktop cores from Alder Lake. */
+#include "crc/kernel.h"
+
+#ifdef __x86_64__
+#include "crc/x86.h"
+
+#define TARGET __attribute__((target("pclmul,vpclmulqdq,avx2")))
+#define CRC32C_WORD _mm_crc32_u64
+
+typedef uint64_t vector __attribute__((vector_size(32)));
+
+static inline TARGET vector multiply_halves(vector a, vector b)
+{
+    return (vector)(_mm256_clmulepi64_epi128((__m256i)a, (__m256i)b, 0x00) ^
+                    _mm256_clmulepi64_epi128((__m256i)a, (__m256i)b, 0x11));
+}
+
+#include "crc/fold.h"
+
+static bool usable(void)
+{
+    return __builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2");
+}
+
+const struct kernel kernel_vpclmul = {"vpclmul", usable, fold_update, fold_update_pair, fold_shift};
+#endif

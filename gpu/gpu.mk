@@ -1,0 +1,1 @@
+GPU_OBJECTS := $(call objects,gpu/absent.c)
