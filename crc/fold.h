@@ -57,8 +57,8 @@ INLINE vector fold_vector(const struct crc *crc, vector value, size_t distance)
 {
     vector factors = {0};
 
-    UNROLLED for (size_t i = 0; i < 2 * VECTOR_BLOCKS; i++)
-        factors[i] = crc->fold[distance / 16][i % 2];
+    UNROLLED for (size_t i = 0; i < 2 * VECTOR_BLOCKS; i++) factors[i] =
+        crc->fold[distance / 16][i % 2];
     return multiply_halves(value, factors);
 }
 
@@ -67,8 +67,8 @@ INLINE vector merge_vectors(const struct crc *crc, const vector *values, size_t 
 {
     vector sum = values[count - 1];
 
-    UNROLLED for (size_t i = 1; i < count; i++)
-        sum ^= fold_vector(crc, values[count - 1 - i], i * sizeof(vector));
+    UNROLLED for (size_t i = 1; i < count; i++) sum ^=
+        fold_vector(crc, values[count - 1 - i], i * sizeof(vector));
     return sum;
 }
 
@@ -77,9 +77,8 @@ INLINE block merge_blocks(const struct crc *crc, vector value)
 {
     block sum = {value[2 * VECTOR_BLOCKS - 2], value[2 * VECTOR_BLOCKS - 1]};
 
-    UNROLLED for (size_t i = 0; i + 1 < VECTOR_BLOCKS; i++)
-        sum ^= fold_block(crc, (block){value[2 * i], value[2 * i + 1]},
-                          (VECTOR_BLOCKS - 1 - i) * sizeof(block));
+    UNROLLED for (size_t i = 0; i + 1 < VECTOR_BLOCKS; i++) sum ^= fold_block(
+        crc, (block){value[2 * i], value[2 * i + 1]}, (VECTOR_BLOCKS - 1 - i) * sizeof(block));
     return sum;
 }
 
@@ -110,18 +109,17 @@ static TARGET uint64_t fold_shift(const struct crc *crc, uint64_t state, uint64_
 /* Folds a whole number of vectors, at least one, onto the last. */
 INLINE vector fold_vectors(const struct crc *crc, uint64_t state, const uint8_t *data, size_t size)
 {
-    vector sum = load_vector(data) ^ (vector){state};
+    vector sum = load_vector(data) ^ (vector) { state };
     size_t done = sizeof(vector);
 
     if (size >= ROW_BYTES) {
         vector row[ABREAST] = {sum};
 
-        UNROLLED for (size_t i = 1; i < ABREAST; i++)
-            row[i] = load_vector(data + i * sizeof(vector));
+        UNROLLED for (size_t i = 1; i < ABREAST; i++) row[i] =
+            load_vector(data + i * sizeof(vector));
         for (done = ROW_BYTES; size - done >= ROW_BYTES; done += ROW_BYTES) {
-            UNROLLED for (size_t i = 0; i < ABREAST; i++)
-                row[i] = fold_vector(crc, row[i], ROW_BYTES) ^
-                         load_vector(data + done + i * sizeof(vector));
+            UNROLLED for (size_t i = 0; i < ABREAST; i++) row[i] =
+                fold_vector(crc, row[i], ROW_BYTES) ^ load_vector(data + done + i * sizeof(vector));
         }
         sum = merge_vectors(crc, row, ABREAST);
     }
@@ -157,7 +155,8 @@ static TARGET uint64_t fold_update(const struct crc *crc, uint64_t state, const 
 
 INLINE uint64_t crc32c_step(uint64_t state, const uint8_t *data)
 {
-    UNROLLED for (size_t i = 0; i < STEP_BYTES; i += 8) {
+    UNROLLED for (size_t i = 0; i < STEP_BYTES; i += 8)
+    {
         uint64_t word;
 
         memcpy(&word, data + i, 8);
@@ -172,26 +171,29 @@ INLINE void update_streams(uint64_t *states, const uint8_t *data, size_t length)
     vector folded[STREAMS][STEP_VECTORS];
     uint64_t stepped[STREAMS] = {states[SUM_CRC32C]};
 
-    UNROLLED for (size_t s = 0; s < STREAMS; s++) {
-        UNROLLED for (size_t i = 0; i < STEP_VECTORS; i++)
-            folded[s][i] = load_vector(data + s * length + i * sizeof(vector));
+    UNROLLED for (size_t s = 0; s < STREAMS; s++)
+    {
+        UNROLLED for (size_t i = 0; i < STEP_VECTORS; i++) folded[s][i] =
+            load_vector(data + s * length + i * sizeof(vector));
         stepped[s] = crc32c_step(stepped[s], data + s * length);
     }
     folded[0][0] ^= (vector){states[SUM_CRC32]};
 
     for (size_t done = STEP_BYTES; done < length; done += STEP_BYTES) {
-        UNROLLED for (size_t s = 0; s < STREAMS; s++) {
+        UNROLLED for (size_t s = 0; s < STREAMS; s++)
+        {
             const uint8_t *step = data + s * length + done;
 
-            UNROLLED for (size_t i = 0; i < STEP_VECTORS; i++)
-                folded[s][i] = fold_vector(crc32, folded[s][i], STEP_BYTES) ^
-                               load_vector(step + i * sizeof(vector));
+            UNROLLED for (size_t i = 0; i < STEP_VECTORS; i++) folded[s][i] =
+                fold_vector(crc32, folded[s][i], STEP_BYTES) ^
+                load_vector(step + i * sizeof(vector));
             stepped[s] = crc32c_step(stepped[s], step);
         }
     }
 
     states[SUM_CRC32] = states[SUM_CRC32C] = 0;
-    UNROLLED for (size_t s = 0; s < STREAMS; s++) {
+    UNROLLED for (size_t s = 0; s < STREAMS; s++)
+    {
         block last = merge_blocks(crc32, merge_vectors(crc32, folded[s], STEP_VECTORS));
         size_t shift = s ? length : 0;
 

@@ -19,7 +19,8 @@ static const struct kernel kernel_portable = {
 
 const struct kernel *const kernels[] = {
 #if defined(__x86_64__)
-    &kernel_avx512,   &kernel_vpclmul, &kernel_pclmul,
+    &kernel_avx512,   &kernel_vpclmul,
+    &kernel_pclmul,
 #elif defined(__AARCH64EL__)
     &kernel_pmull,
 #endif

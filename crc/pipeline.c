@@ -1,14 +1,22 @@
 #include "crc/pipeline.h"
 
-#include <errno.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "crc/pool.h"
+#include "crc/scheduler.h"
+
+/* A batch up to this size is summed in less time than it takes to wait for a seat. */
+#define SMALL_BATCH (128 * KIB)
 
 struct pipeline {
+    enum engine engine;
     struct pool *pool;
-    _Atomic uint64_t cpu_bytes;
+    struct scheduler *scheduler;
+    _Atomic uint64_t unscheduled_bytes;
+    _Atomic uint64_t compared_bytes, compared_ns[SUM_COUNT];
+    atomic_uint comparisons;
 };
 
 static const char *const engine_names[] = {"auto", "cpu", "gpu"};
@@ -29,12 +37,39 @@ bool engine_find(const char *name, enum engine *engine)
     return false;
 }
 
+unsigned pipeline_default_threads(void)
+{
+    cpu_set_t allowed;
+    long cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                     ? CPU_COUNT(&allowed)
+                     : sysconf(_SC_NPROCESSORS_ONLN);
+
+    return (unsigned)MIN(MAX(cores, 1), PIPELINE_MAX_THREADS);
+}
+
+int pipeline_start_gpu(struct pipeline *pipeline, struct error *error)
+{
+    struct error cause;
+    int result = scheduler_start_gpu(pipeline->scheduler, &cause);
+
+    return result < 0 ? fail(error, result, "cannot use the GPU: %s", cause.text) : 0;
+}
+
 int pipeline_open(const struct pipeline_config *config, struct pipeline **out, struct error *error)
 {
-    if (config->engine == ENGINE_GPU)
-        return fail(error, -ENODEV, "this build has no GPU lane; use the engine auto or cpu");
-    *out = xcalloc(1, sizeof(**out));
-    (*out)->pool = pool_new();
+    struct pipeline *pipeline = xcalloc(1, sizeof(*pipeline));
+    struct error cause;
+
+    pipeline->engine = config->engine;
+    pipeline->pool = pool_new();
+    pipeline->scheduler = scheduler_new(config, pipeline->pool);
+
+    int result = config->engine == ENGINE_GPU ? pipeline_start_gpu(pipeline, &cause) : 0;
+    if (result < 0) {
+        pipeline_close(pipeline);
+        return fail(error, result, "%s; choose the engine auto or cpu", cause.text);
+    }
+    *out = pipeline;
     return 0;
 }
 
@@ -42,16 +77,71 @@ void pipeline_close(struct pipeline *pipeline)
 {
     if (!pipeline)
         return;
+    scheduler_free(pipeline->scheduler);
     pool_free(pipeline->pool);
     free(pipeline);
 }
 
+static void add(_Atomic uint64_t *counter, uint64_t amount)
+{
+    atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
+}
+
+struct batch {
+    struct span *spans;
+    size_t count;
+    uint64_t bytes;
+};
+
+/* `set` is CRCs, or XXH3 alone. Leaves the spans' other sums as they are. */
+static void dispatch(struct pipeline *pipeline, sum_set set, const struct batch *batch,
+                     bool counted)
+{
+    if (set & SUMS_CRC && (batch->bytes > SMALL_BATCH || pipeline->engine == ENGINE_GPU)) {
+        scheduler_run(pipeline->scheduler, set, batch->spans, batch->count, counted);
+        return;
+    }
+    for (struct span *span = batch->spans; span < batch->spans + batch->count; span++) {
+        struct sums sums = sums_compute(set, span->data, span->size);
+        for_each_sum(id, SUMS_ALL)
+            span->sums.value[id] |= sums.value[id];
+    }
+    if (counted)
+        add(&pipeline->unscheduled_bytes, batch->bytes);
+}
+
+/* The first hash pays for the cache misses, so they take turns at being first. */
+static void run_and_time_each(struct pipeline *pipeline, sum_set set, const struct batch *batch)
+{
+    enum sum_id members[SUM_COUNT];
+    unsigned count = 0, turn = pipeline->comparisons++;
+
+    for_each_sum(id, set)
+        members[count++] = id;
+    for (unsigned i = 0; i < count; i++) {
+        enum sum_id id = members[(turn % count + i) % count];
+        int64_t start = monotonic_ns();
+
+        dispatch(pipeline, SUM_BIT(id), batch, id == members[0]);
+        add(&pipeline->compared_ns[id], (uint64_t)(monotonic_ns() - start));
+    }
+    add(&pipeline->compared_bytes, batch->bytes);
+}
+
 void pipeline_run(struct pipeline *pipeline, sum_set set, struct span *spans, size_t count)
 {
+    struct batch batch = {spans, count};
+
+    if (count == 0)
+        return;
     for (size_t i = 0; i < count; i++) {
-        spans[i].sums = sums_compute(set, spans[i].data, spans[i].size);
-        pipeline->cpu_bytes += spans[i].size;
+        spans[i].sums = (struct sums){0};
+        batch.bytes += spans[i].size;
     }
+    if (set & SUM_BIT(SUM_XXH3))
+        run_and_time_each(pipeline, set, &batch);
+    else if (set)
+        dispatch(pipeline, set, &batch, true);
 }
 
 void *pipeline_get_buffer(struct pipeline *pipeline)
@@ -66,5 +156,11 @@ void pipeline_put_buffer(struct pipeline *pipeline, void *buffer)
 
 struct pipeline_stats pipeline_stats(struct pipeline *pipeline)
 {
-    return (struct pipeline_stats){.cpu_bytes = pipeline->cpu_bytes};
+    struct pipeline_stats stats = scheduler_stats(pipeline->scheduler);
+
+    stats.cpu_bytes += pipeline->unscheduled_bytes;
+    stats.compared_bytes = pipeline->compared_bytes;
+    for_each_sum(id, SUMS_ALL)
+        stats.compared_ns[id] = pipeline->compared_ns[id];
+    return stats;
 }

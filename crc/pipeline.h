@@ -46,6 +46,12 @@ bool engine_find(const char *name, enum engine *engine);
 int pipeline_open(const struct pipeline_config *config, struct pipeline **out, struct error *error);
 void pipeline_close(struct pipeline *pipeline);
 
+/* Opens the GPU's lane now, where ENGINE_AUTO would wait for a need. Call it before any run. */
+int pipeline_start_gpu(struct pipeline *pipeline, struct error *error);
+
+/* What `threads` = 0 stands for: the cores that this process may use. */
+unsigned pipeline_default_threads(void);
+
 /* Sums every span and returns when all are done. Any number of threads may call; it cannot fail. */
 void pipeline_run(struct pipeline *pipeline, sum_set set, struct span *spans, size_t count);
 
