@@ -1,0 +1,146 @@
+/*
+ * One thread's share of a CRC, as a template that the host can compile too. The including file
+ * defines WORD, the type of the CRC, and NAME(), which gives the functions their own names.
+ *
+ * A task is a head up to the first aligned chunk, whole chunks, and a tail. The chunks are laid in
+ * rows of one for each thread of a warp, and the last row is full: zeros in front change nothing.
+ * A thread keeps a state for each word of its chunk, and for each row advances it by a row's
+ * length and adds the word. It then multiplies each state by its distance from the end. The sum of
+ * these over the warp is the CRC's state before the tail.
+ */
+#include <string.h>
+
+#include "gpu/launch.h"
+
+#ifdef __CUDACC__
+#define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
+#define THREAD static __device__ __forceinline__
+#define UNROLLED _Pragma("unroll")
+#else
+#define KERNEL static void
+#define THREAD static inline
+#define UNROLLED
+#endif
+
+#define WORDS (CHUNK_BYTES / sizeof(WORD))
+#define TABLE_WORDS (256 * sizeof(WORD))
+#define DEPTH 8 /* loads in flight */
+
+THREAD void NAME(load_chunk)(WORD *words, uint64_t address)
+{
+#ifdef __CUDACC__
+    uint4 chunk = __ldg((const uint4 *)address);
+    memcpy(words, &chunk, CHUNK_BYTES);
+#else
+    memcpy(words, __builtin_assume_aligned((const void *)address, CHUNK_BYTES), CHUNK_BYTES);
+#endif
+}
+
+THREAD WORD NAME(times_x)(WORD polynomial, WORD value)
+{
+    return value >> 1 ^ (value & 1 ? polynomial : 0);
+}
+
+THREAD WORD NAME(add_bytes)(WORD polynomial, WORD state, uint64_t address, uint32_t size)
+{
+    for (uint32_t i = 0; i < size; i++) {
+        state ^= ((const uint8_t *)address)[i];
+        for (int bit = 0; bit < 8; bit++)
+            state = NAME(times_x)(polynomial, state);
+    }
+    return state;
+}
+
+THREAD uint32_t NAME(head_size)(struct task task)
+{
+    uint32_t gap = (uint32_t)(-task.address % CHUNK_BYTES);
+
+    return gap < task.size ? gap : task.size;
+}
+
+/* The copies of the tables that fit. They are interleaved, word by word. */
+THREAD uint32_t NAME(copies)(uint32_t shared_bytes)
+{
+    return shared_bytes / (TABLE_WORDS * sizeof(WORD));
+}
+
+/* A thread's part in filling its block's shared memory. */
+THREAD void NAME(fill_tables)(const struct warp_crc *crc, WORD *shared, uint32_t copies,
+                              uint32_t thread)
+{
+    for (uint32_t i = thread; i < TABLE_WORDS * copies; i += BLOCK_THREADS)
+        shared[i] = (WORD)crc->advance[i / copies];
+}
+
+THREAD WORD NAME(advance)(const WORD *copy, uint32_t copies, WORD state)
+{
+    WORD product = 0;
+
+    UNROLLED
+    for (uint32_t k = 0; k < sizeof(WORD); k++) {
+        uint32_t index = (256 * k + ((uint32_t)(state >> 8 * k) & 0xff)) * copies;
+        product ^= copy[index];
+    }
+    return product;
+}
+
+/* The sum of each state times its factor, by Horner's rule on all of them at once. */
+THREAD WORD NAME(place)(WORD polynomial, const WORD *states, const uint64_t *factors)
+{
+    WORD sum = 0;
+
+    UNROLLED
+    for (uint32_t bit = 0; bit < 8 * sizeof(WORD); bit++) {
+        sum = NAME(times_x)(polynomial, sum);
+        UNROLLED
+        for (uint32_t w = 0; w < WORDS; w++)
+            if (states[w] >> bit & 1)
+                sum ^= (WORD)factors[w];
+    }
+    return sum;
+}
+
+/* The term of thread `rank`, from 0 to WARP_THREADS - 1. */
+THREAD WORD NAME(term)(const struct warp_crc *crc, const WORD *shared, uint32_t copies,
+                       struct task task, uint32_t rank)
+{
+    uint32_t head = NAME(head_size)(task);
+    uint32_t chunks = (task.size - head) / CHUNK_BYTES;
+    uint32_t first = -chunks % WARP_THREADS; /* the rank that has the first chunk */
+    uint32_t rows = (first + chunks) / WARP_THREADS;
+    uint64_t address = task.address + head + ((uint64_t)rank - first) * CHUNK_BYTES;
+    const WORD *copy = shared + (rank & (copies - 1));
+    WORD states[WORDS] = {0};
+
+    if (rank == first)
+        states[0] = NAME(add_bytes)((WORD)crc->polynomial, ~(WORD)0, task.address, head);
+    if (rows == 0)
+        return states[0];
+
+    for (uint32_t row = 0; row < rows; row += DEPTH) {
+        WORD loaded[DEPTH][WORDS] = {{0}};
+
+        UNROLLED
+        for (uint32_t i = 0; i < DEPTH; i++)
+            if (row + i < rows && (row || i || rank >= first))
+                NAME(load_chunk)(loaded[i], address + (row + i) * ROW_BYTES);
+        UNROLLED
+        for (uint32_t i = 0; i < DEPTH; i++) {
+            if (row + i >= rows)
+                break;
+            UNROLLED
+            for (uint32_t w = 0; w < WORDS; w++)
+                states[w] =
+                    (row || i ? NAME(advance)(copy, copies, states[w]) : states[w]) ^ loaded[i][w];
+        }
+    }
+    return NAME(place)((WORD)crc->polynomial, states, crc->position + rank * WORDS);
+}
+
+/* The task's CRC, from the sum of the warp's terms. */
+THREAD WORD NAME(finish)(const struct warp_crc *crc, struct task task, WORD sum)
+{
+    uint32_t tail = (task.size - NAME(head_size)(task)) % CHUNK_BYTES;
+
+    return ~NAME(add_bytes)((WORD)crc->polynomial, sum, task.address + task.size - tail, tail);
+}
