@@ -67,7 +67,7 @@ int pipeline_open(const struct pipeline_config *config, struct pipeline **out, s
     int result = config->engine == ENGINE_GPU ? pipeline_start_gpu(pipeline, &cause) : 0;
     if (result < 0) {
         pipeline_close(pipeline);
-        return fail(error, result, "%s; choose the engine auto or cpu", cause.text);
+        return fail(error, result, "%s; the engine cpu needs none", cause.text);
     }
     *out = pipeline;
     return 0;
