@@ -1,0 +1,169 @@
+#include "tests/bench/bench.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "crc/pipeline.h"
+#include "gpu/gpu.h"
+
+#define ROUNDS 21
+#define SAMPLE_NS (10 * NS_PER_MS)
+
+struct tally {
+    const struct contender *contender;
+    unsigned repeats;
+    double rates[ROUNDS]; /* GB/s */
+};
+
+struct quartiles {
+    double low, median, high;
+};
+
+static int64_t time_run(const struct race *race, const struct tally *tally)
+{
+    struct timespec start, end;
+
+    clock_gettime(race->clock, &start);
+    tally->contender->run(tally->contender->context, tally->repeats);
+    clock_gettime(race->clock, &end);
+    return (end.tv_sec - start.tv_sec) * NS_PER_S + end.tv_nsec - start.tv_nsec;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    double x = *(const double *)a, y = *(const double *)b;
+
+    return (x > y) - (x < y);
+}
+
+static struct quartiles quartiles_of(const double *values)
+{
+    double sorted[ROUNDS];
+
+    memcpy(sorted, values, sizeof(sorted));
+    qsort(sorted, ROUNDS, sizeof(*sorted), ascending);
+    return (struct quartiles){sorted[ROUNDS / 4], sorted[ROUNDS / 2], sorted[ROUNDS * 3 / 4]};
+}
+
+/* Finding the repeats that fill a sample is also the warm-up. */
+static size_t enter(const struct race *race, struct tally *tallies)
+{
+    const struct contender *ours = race->contenders;
+    size_t count = 0;
+
+    for (const struct contender *each = ours; each < ours + MAX_CONTENDERS; each++) {
+        if (!each->run)
+            continue;
+        struct tally *tally = &tallies[count++];
+        *tally = (struct tally){each, 1};
+        while (time_run(race, tally) < SAMPLE_NS)
+            tally->repeats *= 2;
+        if (each->answer && each->answer(each->context) != ours->answer(ours->context)) {
+            log_error("%s: %s and %s disagree", race->title, ours->name, each->name);
+            exit(1);
+        }
+    }
+    return count;
+}
+
+/* Ratios are taken round by round, so that a change in the machine's load cancels out. */
+static void print_ratio(const struct tally *ours, const struct tally *peer)
+{
+    double ratios[ROUNDS];
+
+    for (size_t round = 0; round < ROUNDS; round++)
+        ratios[round] = ours->rates[round] / peer->rates[round];
+    struct quartiles ratio = quartiles_of(ratios);
+    printf("    %.2fx %s (%.2f-%.2f)\n", ratio.median, peer->contender->name, ratio.low,
+           ratio.high);
+}
+
+size_t run_race(const struct race *race)
+{
+    struct tally tallies[MAX_CONTENDERS];
+    size_t count = enter(race, tallies), best = 0;
+    double best_rate = 0;
+
+    for (size_t round = 0; round < ROUNDS; round++) {
+        for (size_t i = 0; i < count; i++) {
+            struct tally *tally = &tallies[(round + i) % count];
+            uint64_t bytes = tally->contender->bytes ? tally->contender->bytes : race->bytes;
+
+            tally->rates[round] = (double)bytes * tally->repeats / (double)time_run(race, tally);
+        }
+    }
+    printf("%s\n", race->title);
+    for (size_t i = 0; i < count; i++) {
+        struct quartiles rate = quartiles_of(tallies[i].rates);
+
+        printf("    %-28s %8.2f GB/s (%.2f-%.2f)\n", tallies[i].contender->name, rate.median,
+               rate.low, rate.high);
+        if (i && rate.median > best_rate) {
+            best = i;
+            best_rate = rate.median;
+        }
+    }
+    if (!best)
+        return 0;
+    print_ratio(&tallies[0], &tallies[best]);
+    return (size_t)(tallies[best].contender - race->contenders);
+}
+
+void not_measured(const char *what, const char *why)
+{
+    printf("%s\n    not measured: %s\n", what, why);
+}
+
+void must(int result, const struct error *error)
+{
+    if (result < 0) {
+        log_error("%s", error->text);
+        exit(1);
+    }
+}
+
+void *peer_function(const char *library, const char *symbol, const char *package)
+{
+    const char *peers = getenv("PEERS");
+    AUTO_FREE char *path = path_join(peers ? peers : "", library);
+    void *handle = dlopen(path, RTLD_NOW);
+    void *function = handle ? dlsym(handle, symbol) : NULL;
+    Dl_info info;
+
+    if (function && dladdr(function, &info)) {
+        AUTO_FREE char *file = realpath(info.dli_fname, NULL);
+        printf("peer: %s from %s\n", symbol, file ? file : path);
+    } else {
+        printf(
+            "absent: %s from %s; micromamba create -p DIR -c conda-forge %s, and PEERS=DIR/lib\n",
+            symbol, library, package);
+    }
+    return function;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } parts[] = {
+        {"cpu", bench_cpu}, {"sum", bench_sum}, {"gpu", bench_gpu}, {"engines", bench_engines}};
+
+    setlinebuf(stdout);
+    printf("CPU kernel: %s; %u cores. GPU: %s.\nMedians of %d rounds, with quartiles.\n",
+           crc_kernel_name(), pipeline_default_threads(), gpu_build_description(), ROUNDS);
+    for (int i = 1; i < argc; i++) {
+        size_t part = 0;
+
+        while (part < ARRAY_SIZE(parts) && strcmp(argv[i], parts[part].name) != 0)
+            part++;
+        if (part == ARRAY_SIZE(parts)) {
+            log_error("%s is not cpu, sum, gpu or engines", quoted(argv[i]));
+            return 2;
+        }
+        putchar('\n');
+        parts[part].run();
+    }
+    return 0;
+}

@@ -1,0 +1,21 @@
+# `make bench` runs each bench-* target.
+#
+#   PEERS=DIR        where the peers' libraries are, if not the system's; nvCOMP's headers beside it
+#   BENCH_PARTS=...  which of bench-crc's parts to run
+
+BENCH_PARTS ?= cpu sum gpu engines
+BENCH_SOURCES := bench cpu sum engines $(if $(NVCC),gpu nvcomp,no_gpu)
+
+.PHONY: bench bench-crc
+
+bench: bench-crc
+
+bench-crc: $(BUILD)/bench-crc $(BUILD)/crcfs-sum
+	PEERS='$(PEERS)' CRCFS_SUM='$(BUILD)/crcfs-sum' $< $(BENCH_PARTS)
+
+$(BUILD)/bench-crc: $(call objects,$(BENCH_SOURCES:%=tests/bench/%.c)) $(LIBRARY)
+	$(LINK)
+
+# Whether it finds nvCOMP depends on PEERS, so it is always compiled.
+$(BUILD)/obj/tests/bench/nvcomp.o: ALL_CPPFLAGS += $(GPU_CPPFLAGS) $(PEERS:%=-isystem %/../include)
+$(BUILD)/obj/tests/bench/nvcomp.o: FORCE
