@@ -17,7 +17,7 @@
 #include "crc/sum.h"
 
 #define CRC_COUNT SUM_XXH3 /* the CRCs come first */
-#define CRC_MAX_FOLD 512   /* bytes */
+#define CRC_MAX_FOLD 1280  /* bytes */
 
 struct algorithm {
     const char *name;

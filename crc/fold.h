@@ -19,14 +19,15 @@
 #include "crc/kernel.h"
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
-#define UNROLLED _Pragma("GCC unroll 16")
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 128")
+#endif
 
 #define ABREAST 8 /* vectors in flight */
 #define ROW_BYTES (ABREAST * sizeof(vector))
 #define VECTOR_BLOCKS (sizeof(vector) / sizeof(block))
-
-/* From this size on, loads that straddle cache lines cost more than a separate head. */
-#define ALIGN_FROM (8 * KIB)
 
 _Static_assert(ROW_BYTES <= CRC_MAX_FOLD, "the factors must reach across a row");
 
@@ -53,13 +54,19 @@ INLINE block fold_block(const struct crc *crc, block value, size_t distance)
     return multiply_low(value, factors) ^ multiply_high(value, factors);
 }
 
-INLINE vector fold_vector(const struct crc *crc, vector value, size_t distance)
+INLINE vector fold_factors(const struct crc *crc, size_t distance)
 {
     vector factors = {0};
 
-    UNROLLED for (size_t i = 0; i < 2 * VECTOR_BLOCKS; i++) factors[i] =
-        crc->fold[distance / 16][i % 2];
-    return multiply_halves(value, factors);
+    UNROLLED
+    for (size_t i = 0; i < 2 * VECTOR_BLOCKS; i++)
+        factors[i] = crc->fold[distance / 16][i % 2];
+    return factors;
+}
+
+INLINE vector fold_vector(const struct crc *crc, vector value, size_t distance)
+{
+    return multiply_halves(value, fold_factors(crc, distance));
 }
 
 /* Folds `count` neighbouring vectors onto the last. */
@@ -67,8 +74,9 @@ INLINE vector merge_vectors(const struct crc *crc, const vector *values, size_t 
 {
     vector sum = values[count - 1];
 
-    UNROLLED for (size_t i = 1; i < count; i++) sum ^=
-        fold_vector(crc, values[count - 1 - i], i * sizeof(vector));
+    UNROLLED
+    for (size_t i = 1; i < count; i++)
+        sum ^= fold_vector(crc, values[count - 1 - i], i * sizeof(vector));
     return sum;
 }
 
@@ -77,8 +85,10 @@ INLINE block merge_blocks(const struct crc *crc, vector value)
 {
     block sum = {value[2 * VECTOR_BLOCKS - 2], value[2 * VECTOR_BLOCKS - 1]};
 
-    UNROLLED for (size_t i = 0; i + 1 < VECTOR_BLOCKS; i++) sum ^= fold_block(
-        crc, (block){value[2 * i], value[2 * i + 1]}, (VECTOR_BLOCKS - 1 - i) * sizeof(block));
+    UNROLLED
+    for (size_t i = 0; i + 1 < VECTOR_BLOCKS; i++)
+        sum ^= fold_block(crc, (block){value[2 * i], value[2 * i + 1]},
+                          (VECTOR_BLOCKS - 1 - i) * sizeof(block));
     return sum;
 }
 
@@ -115,11 +125,14 @@ INLINE vector fold_vectors(const struct crc *crc, uint64_t state, const uint8_t 
     if (size >= ROW_BYTES) {
         vector row[ABREAST] = {sum};
 
-        UNROLLED for (size_t i = 1; i < ABREAST; i++) row[i] =
-            load_vector(data + i * sizeof(vector));
+        UNROLLED
+        for (size_t i = 1; i < ABREAST; i++)
+            row[i] = load_vector(data + i * sizeof(vector));
         for (done = ROW_BYTES; size - done >= ROW_BYTES; done += ROW_BYTES) {
-            UNROLLED for (size_t i = 0; i < ABREAST; i++) row[i] =
-                fold_vector(crc, row[i], ROW_BYTES) ^ load_vector(data + done + i * sizeof(vector));
+            UNROLLED
+            for (size_t i = 0; i < ABREAST; i++)
+                row[i] = fold_vector(crc, row[i], ROW_BYTES) ^
+                         load_vector(data + done + i * sizeof(vector));
         }
         sum = merge_vectors(crc, row, ABREAST);
     }
@@ -128,10 +141,16 @@ INLINE vector fold_vectors(const struct crc *crc, uint64_t state, const uint8_t 
     return sum;
 }
 
+/* Over a long message, loads that straddle cache lines cost more than a head that aligns them. */
+INLINE size_t head_size(const uint8_t *data, size_t size)
+{
+    return size >= 8 * KIB ? -(uintptr_t)data % sizeof(vector) : 0;
+}
+
 static TARGET uint64_t fold_update(const struct crc *crc, uint64_t state, const uint8_t *data,
                                    size_t size)
 {
-    size_t head = size >= ALIGN_FROM ? -(uintptr_t)data % sizeof(vector) : 0;
+    size_t head = head_size(data, size);
     size_t body = ROUND_DOWN(size - head, sizeof(vector));
     size_t tail = size - head - body;
 
@@ -155,8 +174,8 @@ static TARGET uint64_t fold_update(const struct crc *crc, uint64_t state, const 
 
 INLINE uint64_t crc32c_step(uint64_t state, const uint8_t *data)
 {
-    UNROLLED for (size_t i = 0; i < STEP_BYTES; i += 8)
-    {
+    UNROLLED
+    for (size_t i = 0; i < STEP_BYTES; i += 8) {
         uint64_t word;
 
         memcpy(&word, data + i, 8);
@@ -171,29 +190,31 @@ INLINE void update_streams(uint64_t *states, const uint8_t *data, size_t length)
     vector folded[STREAMS][STEP_VECTORS];
     uint64_t stepped[STREAMS] = {states[SUM_CRC32C]};
 
-    UNROLLED for (size_t s = 0; s < STREAMS; s++)
-    {
-        UNROLLED for (size_t i = 0; i < STEP_VECTORS; i++) folded[s][i] =
-            load_vector(data + s * length + i * sizeof(vector));
+    UNROLLED
+    for (size_t s = 0; s < STREAMS; s++) {
+        UNROLLED
+        for (size_t i = 0; i < STEP_VECTORS; i++)
+            folded[s][i] = load_vector(data + s * length + i * sizeof(vector));
         stepped[s] = crc32c_step(stepped[s], data + s * length);
     }
     folded[0][0] ^= (vector){states[SUM_CRC32]};
 
     for (size_t done = STEP_BYTES; done < length; done += STEP_BYTES) {
-        UNROLLED for (size_t s = 0; s < STREAMS; s++)
-        {
+        UNROLLED
+        for (size_t s = 0; s < STREAMS; s++) {
             const uint8_t *step = data + s * length + done;
 
-            UNROLLED for (size_t i = 0; i < STEP_VECTORS; i++) folded[s][i] =
-                fold_vector(crc32, folded[s][i], STEP_BYTES) ^
-                load_vector(step + i * sizeof(vector));
+            UNROLLED
+            for (size_t i = 0; i < STEP_VECTORS; i++)
+                folded[s][i] = fold_vector(crc32, folded[s][i], STEP_BYTES) ^
+                               load_vector(step + i * sizeof(vector));
             stepped[s] = crc32c_step(stepped[s], step);
         }
     }
 
     states[SUM_CRC32] = states[SUM_CRC32C] = 0;
-    UNROLLED for (size_t s = 0; s < STREAMS; s++)
-    {
+    UNROLLED
+    for (size_t s = 0; s < STREAMS; s++) {
         block last = merge_blocks(crc32, merge_vectors(crc32, folded[s], STEP_VECTORS));
         size_t shift = s ? length : 0;
 

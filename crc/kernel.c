@@ -1,8 +1,6 @@
 #include "crc/kernel.h"
 
 #define SUMS_PAIR (SUM_BIT(SUM_CRC32) | SUM_BIT(SUM_CRC32C))
-
-/* Sums that have no loop in common take turns on a tile, which stays in the first-level cache. */
 #define TILE_SIZE (16 * KIB)
 
 static bool always(void)
@@ -39,26 +37,41 @@ __attribute__((constructor)) static void choose_kernel(void)
             best_kernel = kernels[i];
 }
 
-struct sums kernel_compute(const struct kernel *kernel, sum_set set, const void *data, size_t size)
+/* Sums that have no loop in common take turns on a tile, which stays in the first-level cache. */
+static struct sums compute_in_turn(const struct kernel *kernel, sum_set set, const uint8_t *data,
+                                   size_t size)
 {
     bool paired = kernel->update_pair && (set & SUMS_PAIR) == SUMS_PAIR;
-    sum_set singles = set & SUMS_CRC & ~(paired ? SUMS_PAIR : 0);
-    bool one_loop = paired ? !singles : !(singles & (singles - 1));
-    uint64_t states[CRC_COUNT];
-    struct sums sums = {0};
+    sum_set singles = paired ? set & ~SUMS_PAIR : set;
+    struct sums states = {0};
 
-    for_each_sum(id, SUMS_CRC)
-        states[id] = crcs[id].ones;
-    for (size_t done = 0, length; done < size; done += length) {
-        const uint8_t *tile = (const uint8_t *)data + done;
+    for_each_sum(id, set & SUMS_CRC)
+        states.value[id] = crcs[id].ones;
+    for (size_t done = 0; done < size; done += TILE_SIZE) {
+        size_t length = MIN(size - done, TILE_SIZE);
 
-        length = one_loop ? size : MIN(size - done, TILE_SIZE);
         if (paired)
-            kernel->update_pair(states, tile, length);
+            kernel->update_pair(states.value, data + done, length);
         for_each_sum(id, singles & SUMS_CRC)
-            states[id] = kernel->update(&crcs[id], states[id], tile, length);
+            states.value[id] = kernel->update(&crcs[id], states.value[id], data + done, length);
     }
-    for_each_sum(id, SUMS_CRC)
-        sums.value[id] = states[id] ^ crcs[id].ones;
-    return sums;
+    for_each_sum(id, set & SUMS_CRC)
+        states.value[id] ^= crcs[id].ones;
+    return states;
+}
+
+/* The two sets that nearly every call asks for go straight to their loops. */
+struct sums kernel_compute(const struct kernel *kernel, sum_set set, const void *data, size_t size)
+{
+    set &= SUMS_CRC;
+    if (set == SUM_BIT(SUM_CRC32))
+        return (struct sums){
+            {kernel->update(&crcs[SUM_CRC32], UINT32_MAX, data, size) ^ UINT32_MAX}};
+    if (set == SUMS_PAIR && kernel->update_pair) {
+        uint64_t states[] = {UINT32_MAX, UINT32_MAX};
+
+        kernel->update_pair(states, data, size);
+        return (struct sums){{states[SUM_CRC32] ^ UINT32_MAX, states[SUM_CRC32C] ^ UINT32_MAX}};
+    }
+    return compute_in_turn(kernel, set, data, size);
 }

@@ -16,11 +16,12 @@ static inline TARGET vector multiply_halves(vector a, vector b)
 }
 
 #include "crc/fold.h"
+#include "crc/thin.h"
 
 static bool usable(void)
 {
     return __builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2");
 }
 
-const struct kernel kernel_vpclmul = {"vpclmul", usable, fold_update, fold_update_pair, fold_shift};
+const struct kernel kernel_vpclmul = {"vpclmul", usable, thin_update, fold_update_pair, fold_shift};
 #endif

@@ -1,0 +1,75 @@
+/*
+ * CRC-32 with fewer multiplications, for x86 cores whose multiplier is the bottleneck while their
+ * other ports idle. A template that follows fold.h.
+ *
+ * A multiple of P can be added to a message without changing its CRC. With the offsets below,
+ * 1 + the sum of x^-offset is a multiple of P, and squaring keeps it one, so the offsets may count
+ * whole vectors as well as bits. A vector can therefore be dropped if it is added to those that lie
+ * at each offset after it: eight XORs in place of a fold. The first 36 vectors of each stripe of
+ * 128 are dropped so.
+ */
+#define STRIPE_VECTORS 128
+#define STRIPE_BYTES (STRIPE_VECTORS * sizeof(vector))
+#define DROPPED 36
+#define THIN_ABREAST 4
+#define CACHE_LINE 64
+#define PREFETCH_AHEAD (2 * STRIPE_BYTES)
+
+static const size_t thin_offsets[] = {37, 44, 46, 68, 72, 79, 82, 85};
+
+_Static_assert((DROPPED + THIN_ABREAST) * sizeof(vector) <= CRC_MAX_FOLD,
+               "the factors must reach across the dropped vectors");
+
+/* Vector `at` of a stripe, with what it receives. Every test here is decided by the compiler. */
+INLINE vector load_thinned(const uint8_t *stripe, size_t at)
+{
+    vector sum = load_vector(stripe + at * sizeof(vector));
+
+    UNROLLED
+    for (size_t i = 0; i < ARRAY_SIZE(thin_offsets); i++)
+        if (at >= thin_offsets[i] && at - thin_offsets[i] < DROPPED)
+            sum ^= load_vector(stripe + (at - thin_offsets[i]) * sizeof(vector));
+    return sum;
+}
+
+/* Folds whole stripes, at least one. */
+INLINE uint64_t update_stripes(uint64_t state, const uint8_t *data, size_t size)
+{
+    const struct crc *crc = &crcs[SUM_CRC32];
+    vector row[THIN_ABREAST] = {{state}};
+    vector step = fold_factors(crc, THIN_ABREAST * sizeof(vector));
+    vector leap = fold_factors(crc, DROPPED * sizeof(vector)); /* over the dropped vectors */
+
+    for (const uint8_t *stripe = data; stripe < data + size; stripe += STRIPE_BYTES) {
+        UNROLLED
+        for (size_t at = DROPPED; at < STRIPE_VECTORS; at++) {
+            vector *sum = &row[at % THIN_ABREAST], next = load_thinned(stripe, at);
+
+            /* These loads are out of order, which defeats the hardware's prefetching. */
+            if ((at - DROPPED) * CACHE_LINE < STRIPE_BYTES)
+                __builtin_prefetch(stripe + PREFETCH_AHEAD + (at - DROPPED) * CACHE_LINE);
+
+            /* Unless it loses track of `stripe`, the compiler keeps and spills what it loaded. */
+            __asm__ volatile("" : "+x"(next), "+r"(stripe));
+            *sum = multiply_halves(*sum, at < DROPPED + THIN_ABREAST ? leap : step) ^ next;
+        }
+        leap = fold_factors(crc, (DROPPED + THIN_ABREAST) * sizeof(vector));
+    }
+    return block_state(crc, merge_blocks(crc, merge_vectors(crc, row, THIN_ABREAST)));
+}
+
+/* As fold_update(). */
+static TARGET uint64_t thin_update(const struct crc *crc, uint64_t state, const uint8_t *data,
+                                   size_t size)
+{
+    if (crc != &crcs[SUM_CRC32] || size < STRIPE_BYTES)
+        return fold_update(crc, state, data, size);
+
+    size_t head = head_size(data, size);
+    size_t done = head + ROUND_DOWN(size - head, STRIPE_BYTES);
+
+    if (head)
+        state = crc_update_by_table(crc, state, data, head);
+    state = update_stripes(state, data + head, done - head);
+    return done < size ? fold_update(crc, state, data + done, size - done) : state;
+}
