@@ -69,7 +69,7 @@ int64_t json_int(json_object *object, const char *key)
     return json_object_get_int64(member(object, key, json_type_int));
 }
 
-bool json_bool(json_object *object, const char *key)
+bool json_flag(json_object *object, const char *key)
 {
     return json_object_get_boolean(member(object, key, json_type_boolean));
 }

@@ -21,7 +21,7 @@ void json_set_name(json_object *object, const char *key, const char *name);
 
 /* A key that is absent, or of another type, reads as 0, false or NULL. */
 int64_t json_int(json_object *object, const char *key);
-bool json_bool(json_object *object, const char *key);
+bool json_flag(json_object *object, const char *key);
 const char *json_text(json_object *object, const char *key);
 json_object *json_array(json_object *object, const char *key);
 

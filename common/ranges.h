@@ -1,0 +1,31 @@
+/* A set of numbers, kept as sorted ranges that do not touch. All zeros is the empty set. */
+#pragma once
+
+#include "common/util.h"
+
+/* The set never holds more ranges than this. At the limit it errs toward holding too much. */
+#define RANGES_MAX 4096
+
+struct range {
+    uint64_t start, end; /* `end` is excluded */
+};
+
+struct ranges {
+    struct range *items;
+    size_t count;
+};
+
+void ranges_clear(struct ranges *set);
+struct ranges ranges_copy(const struct ranges *set);
+
+/* Both return whether the set changed. */
+bool ranges_add(struct ranges *set, uint64_t start, uint64_t end);
+bool ranges_remove(struct ranges *set, uint64_t start, uint64_t end);
+
+/* The first range that ends after `position`, or NULL. */
+const struct range *ranges_next(const struct ranges *set, uint64_t position);
+bool ranges_overlap(const struct ranges *set, uint64_t start, uint64_t end);
+
+/* To and from JSON, [[start,end],...]. The caller frees the text. */
+char *ranges_encode(const struct ranges *set);
+struct ranges ranges_decode(const char *text);

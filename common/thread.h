@@ -1,0 +1,13 @@
+/* Threads that leave signals to the main one, and conditions that keep time with monotonic_ns(). */
+#pragma once
+
+#include <pthread.h>
+
+#include "common/util.h"
+
+int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+void condition_init(pthread_cond_t *condition);
+
+/* Returns false once monotonic_ns() has reached `deadline`. */
+bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline);

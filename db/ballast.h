@@ -1,0 +1,21 @@
+/* A file that holds disk space, to be given up when the catalog finds its disk full. */
+#pragma once
+
+#include "common/util.h"
+
+#define BALLAST_SUFFIX "-ballast"
+
+struct ballast {
+    int fd; /* -1 for none */
+    uint64_t size, full_size;
+};
+
+/* Best effort: a catalog works without one. */
+void ballast_open(struct ballast *ballast, int dir_fd, const char *catalog_name);
+void ballast_close(struct ballast *ballast);
+
+/* Gives up a part, so that others cannot take it all. False when none is left. */
+bool ballast_release(struct ballast *ballast);
+
+/* Takes the space back if the disk can spare it. Returns whether the ballast is whole. */
+bool ballast_restore(struct ballast *ballast);

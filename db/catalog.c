@@ -1,0 +1,215 @@
+/* Opening and closing. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "common/text.h"
+#include "db/query.h"
+
+#define VFS_NAME "crcfs"
+
+/* Everything that may stand beside a catalog. The lock belongs to fs/volume. */
+static const char *const suffixes[] = {"", "-wal", "-shm", "-journal", "-lock", BALLAST_SUFFIX};
+
+bool catalog_owns_name(const char *catalog_name, const char *name)
+{
+    size_t length = strlen(catalog_name);
+
+    for (size_t i = 0; i < ARRAY_SIZE(suffixes) && !strncmp(name, catalog_name, length); i++)
+        if (!strcmp(name + length, suffixes[i]))
+            return true;
+    return false;
+}
+
+const char *catalog_strerror(int code)
+{
+    return code == -ECATALOG ? "the catalog is damaged" : strerror(-code);
+}
+
+/* SQLite would resolve /proc/self/fd/N/x to a path, which in an in-place mount leads into it. */
+static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
+{
+    (void)vfs;
+    return snprintf(out, (size_t)size, "%s", path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+static void register_vfs(void)
+{
+    static sqlite3_vfs vfs;
+
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* its counters take a global lock */
+    vfs = *sqlite3_vfs_find(NULL);
+    vfs.zName = VFS_NAME;
+    vfs.xFullPathname = keep_path;
+    sqlite3_vfs_register(&vfs, false);
+}
+
+static void disconnect(struct catalog *catalog)
+{
+    query_finalize_all(catalog);
+    sqlite3_close(catalog->db);
+    catalog->db = NULL;
+}
+
+/* Returns SQLite's result. Exclusive locking needs no shared memory, but shuts out readers. */
+static int connect_with(struct catalog *catalog, const char *name, bool create, bool exclusive)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d/%s", catalog->dir_fd, name);
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE;
+
+    pthread_once(&once, register_vfs);
+    disconnect(catalog);
+    int result = sqlite3_open_v2(path, &catalog->db, flags, VFS_NAME);
+    if (result == SQLITE_OK)
+        result = sqlite3_busy_timeout(catalog->db, 10000);
+    if (result == SQLITE_OK && exclusive)
+        result = sqlite3_exec(catalog->db, "PRAGMA locking_mode = EXCLUSIVE", NULL, NULL, NULL);
+    if (result == SQLITE_OK && create)
+        result = sqlite3_exec(catalog->db, "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL",
+                              NULL, NULL, NULL);
+    if (result == SQLITE_OK)
+        result = sqlite3_exec(catalog->db,
+                              "PRAGMA synchronous = NORMAL;"
+                              "PRAGMA cache_size = -16384;"
+                              "PRAGMA cache_spill = OFF;"
+                              "PRAGMA cell_size_check = ON;"
+                              "PRAGMA journal_size_limit = 16777216;"
+                              "PRAGMA secure_delete = OFF;"
+                              "PRAGMA temp_store = MEMORY;"
+                              "PRAGMA trusted_schema = OFF;"
+                              "SELECT count(*) FROM sqlite_schema",
+                              NULL, NULL, NULL);
+    return result;
+}
+
+static int connect_in_place(struct catalog *catalog, const char *name, bool create)
+{
+    int result;
+
+    if (create) { /* SQLite would let everyone read the names in it */
+        AUTO_CLOSE int fd = openat(catalog->dir_fd, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+        if (fd < 0)
+            return -errno;
+    }
+    ballast_open(&catalog->ballast, catalog->dir_fd, name);
+    do
+        result = connect_with(catalog, name, create, false);
+    while (query_errno(catalog, result) == -ENOSPC && ballast_release(&catalog->ballast));
+
+    if (result == SQLITE_IOERR_SHMOPEN || result == SQLITE_IOERR_SHMMAP ||
+        result == SQLITE_IOERR_SHMSIZE) {
+        result = connect_with(catalog, name, create, true);
+        if (result == SQLITE_OK && create)
+            log_notice("the catalog's file system has no shared memory maps, so other programs "
+                       "cannot query the catalog while crcfs has it open");
+    }
+    return query_errno(catalog, result);
+}
+
+static int copy_file(int from_dir, int to_dir, const char *name)
+{
+    AUTO_CLOSE int from = openat(from_dir, name, O_RDONLY | O_CLOEXEC);
+    if (from < 0)
+        return -errno;
+    AUTO_CLOSE int to = openat(to_dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (to < 0)
+        return -errno;
+
+    ssize_t count;
+    while ((count = sendfile(to, from, NULL, GIB)) > 0)
+        continue;
+    return count < 0 ? -errno : 0;
+}
+
+/* The copy is unlinked as soon as it is open, so no way of ending leaves it behind. */
+static int connect_to_copy(struct catalog *catalog, int dir_fd, const char *name)
+{
+    const char *parent = secure_getenv("TMPDIR");
+    AUTO_FREE char *scratch = path_join(parent ? parent : "/var/tmp", "crcfs-XXXXXX");
+    AUTO_FREE char *wal = xasprintf("%s-wal", name);
+
+    if (!mkdtemp(scratch))
+        return -errno;
+    catalog->dir_fd = open(scratch, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int err = catalog->dir_fd < 0 ? -errno : copy_file(dir_fd, catalog->dir_fd, name);
+    if (!err && faccessat(dir_fd, wal, F_OK, 0) == 0)
+        err = copy_file(dir_fd, catalog->dir_fd, wal);
+    if (!err)
+        err = query_errno(catalog, connect_with(catalog, name, false, true));
+    if (!err)
+        err = query_errno(catalog, query_execute(catalog, "PRAGMA journal_mode = WAL", NO_VALUES));
+    if (!err)
+        err = query_errno(catalog, query_execute(catalog, "PRAGMA synchronous = OFF", NO_VALUES));
+    unlinkat(catalog->dir_fd, name, 0);
+    unlinkat(catalog->dir_fd, wal, 0);
+    rmdir(scratch);
+    return err;
+}
+
+/* After a `kill -9` the WAL may hold commits that are only in the page cache. */
+static int open_wal(struct catalog *catalog, const char *name)
+{
+    AUTO_FREE char *wal = xasprintf("%s-wal", name);
+    int64_t tables;
+
+    /* A copy made by another program may not be in WAL mode. The first read makes the WAL. */
+    int err = query_errno(catalog, query_execute(catalog, "PRAGMA journal_mode = WAL", NO_VALUES));
+    if (!err)
+        err = query_number(catalog, "SELECT count(*) FROM sqlite_schema", NO_VALUES, &tables);
+    if (err)
+        return err;
+    catalog->wal_fd = openat(catalog->dir_fd, wal, O_RDWR | O_CLOEXEC);
+    if (catalog->wal_fd < 0 || fdatasync(catalog->wal_fd) < 0)
+        return -errno;
+    return fsync(catalog->dir_fd) < 0 && errno != EINVAL ? -errno : 0;
+}
+
+static struct catalog *catalog_new(void)
+{
+    struct catalog *catalog = xcalloc(1, sizeof(*catalog));
+
+    catalog->sync_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    catalog->mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    catalog->dir_fd = catalog->wal_fd = catalog->ballast.fd = -1;
+    catalog->pending_end = &catalog->pending;
+    return catalog;
+}
+
+int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_mode mode,
+                 struct catalog **out, struct error *error)
+{
+    struct catalog *catalog = catalog_new();
+    int err;
+
+    if (mode == CATALOG_SCRATCH) {
+        err = connect_to_copy(catalog, dir_fd, name);
+    } else {
+        catalog->dir_fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        err = catalog->dir_fd < 0 ? -errno
+                                  : connect_in_place(catalog, name, mode == CATALOG_CREATE);
+    }
+    if (err)
+        fail(error, err, "%s: %s", quoted(label), catalog_strerror(err));
+    else
+        err = schema_prepare(catalog, mode == CATALOG_CREATE, label, error);
+    if (!err && mode != CATALOG_SCRATCH && (err = open_wal(catalog, name)))
+        fail(error, err, "%s: %s", quoted(label), catalog_strerror(err));
+
+    if (err)
+        catalog_close(catalog);
+    else
+        *out = catalog;
+    return err;
+}
+
+void catalog_close(struct catalog *catalog)
+{
+    disconnect(catalog);
+    transaction_forget(catalog);
+    ballast_close(&catalog->ballast);
+    close_at_exit(&catalog->wal_fd);
+    close_at_exit(&catalog->dir_fd);
+    free(catalog);
+}

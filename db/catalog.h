@@ -1,0 +1,60 @@
+/*
+ * The catalog: one SQLite connection, shared by every thread of the process that owns the volume.
+ *
+ *  - A change joins the one open transaction, and every later query sees it at once.
+ *  - Transactions commit in order, whenever no thread is inside catalog_lock(). So after a crash
+ *    the catalog holds some prefix of the changes, and all that catalog_wait() has confirmed.
+ *  - A commit that fails loses nothing: its changes stay pending, for the next one.
+ *  - Every row ends in a check value. A row that fails it gives -ECATALOG, never its content.
+ *
+ * Functions return 0 or a negative errno, and -ENOENT for a row that does not exist.
+ */
+#pragma once
+
+#include <errno.h>
+
+#include "common/log.h"
+
+#define CATALOG_FORMAT 1
+
+/* Damage in the catalog. No backing file system returns this errno. */
+#define ECATALOG ENOTRECOVERABLE
+
+struct catalog;
+
+enum catalog_mode {
+    CATALOG_EXISTING,
+    CATALOG_CREATE,  /* the tables too, if the file has none yet */
+    CATALOG_SCRATCH, /* a private copy that vanishes on close; the original is only read */
+};
+
+/* Opens `name` in the directory `dir_fd`. Messages call it `label`. */
+int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_mode mode,
+                 struct catalog **out, struct error *error);
+
+/* Pending changes are lost: catalog_wait() first. */
+void catalog_close(struct catalog *catalog);
+
+/* Whether `name` is the catalog `catalog_name`, or one of the files kept beside it. */
+bool catalog_owns_name(const char *catalog_name, const char *name);
+
+/* The changes between these commit together. They nest. */
+void catalog_lock(struct catalog *catalog);
+void catalog_unlock(struct catalog *catalog);
+
+/* Inside catalog_lock(), when a group is left half done: nothing will ever commit again. */
+void catalog_abandon(struct catalog *catalog, int err);
+
+/* A ticket stands for all the changes so far. Waiting makes them durable; waiters share a sync. */
+uint64_t catalog_ticket(struct catalog *catalog);
+bool catalog_is_durable(struct catalog *catalog, uint64_t ticket);
+int catalog_wait(struct catalog *catalog, uint64_t ticket);
+
+/* 0, or why commits have been failing for so long that no more should be added to them. */
+int catalog_backlog(struct catalog *catalog);
+
+/* 0, or why the last commit failed, or -ENOSPC while the catalog lives on its ballast. */
+int catalog_room(struct catalog *catalog);
+
+/* strerror() for a negative errno, ECATALOG included. */
+const char *catalog_strerror(int code);

@@ -1,0 +1,219 @@
+/* The tree of names. A directory's name is stored with a "/" after it, so key order is path order. */
+#include <stdio.h>
+
+#include "common/text.h"
+#include "db/query.h"
+#include "db/rows.h"
+
+/* Deeper than this, the tree is taken to have a cycle. */
+#define MAX_DEPTH 4096
+
+struct key {
+    char text[sizeof(((struct entry *)0)->name) + 1];
+};
+
+static struct key make_key(const char *name, bool is_dir)
+{
+    struct key key;
+    char *end = mempcpy(key.text, name, strnlen(name, sizeof(key.text) - 2));
+
+    if (is_dir)
+        *end++ = '/';
+    *end = '\0';
+    return key;
+}
+
+static int read_entry(void *context, const struct value *row, bool intact)
+{
+    struct entry *entry = context;
+    const char *key = row[1].data;
+    size_t length = row[1].size;
+
+    if (row[1].type != SQLITE_TEXT || length == 0 || length >= sizeof(entry->name) ||
+        strlen(key) != length)
+        return -ECATALOG;
+    entry->parent = row[0].number;
+    entry->is_dir = key[length - 1] == '/';
+    *(char *)mempcpy(entry->name, key, length - entry->is_dir) = '\0';
+    entry->damaged = !intact;
+    entry->id = intact ? row[2].number : 0;
+    return 0;
+}
+
+int catalog_get_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir,
+                      int64_t *id)
+{
+    struct key key = make_key(name, is_dir);
+    struct entry entry;
+    int err = query_rows(catalog, "SELECT * FROM entry WHERE parent = ? AND name = ?",
+                         VALUES(INT(parent), text_value(key.text)), read_entry, &entry);
+
+    *id = err ? 0 : entry.id;
+    return !err && entry.damaged ? -ECATALOG : err;
+}
+
+int catalog_put_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir,
+                      int64_t id)
+{
+    struct key key = make_key(name, is_dir);
+
+    return query_put(catalog, "REPLACE INTO entry VALUES (?, ?, ?, ?)",
+                     VALUES(INT(parent), text_value(key.text), INT(id)));
+}
+
+int catalog_delete_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir)
+{
+    struct key key = make_key(name, is_dir);
+
+    return query_change(catalog, "DELETE FROM entry WHERE parent = ? AND name = ?",
+                        VALUES(INT(parent), text_value(key.text)));
+}
+
+/* As in query_next(), a step that does not advance is damage. */
+static int step(struct catalog *catalog, const char *sql, int64_t id, struct entry *entry)
+{
+    struct key key = make_key(entry->name, entry->is_dir);
+    int64_t parent = entry->parent;
+    int err = query_rows(catalog, sql, VALUES(INT(id), INT(parent), text_value(key.text)),
+                         read_entry, entry);
+
+    if (err || entry->parent > parent)
+        return err;
+    struct key next = make_key(entry->name, entry->is_dir);
+    return entry->parent == parent && strcmp(next.text, key.text) > 0 ? 0 : -ECATALOG;
+}
+
+int catalog_next_child(struct catalog *catalog, int64_t parent, struct entry *entry)
+{
+    return step(catalog, "SELECT * FROM entry WHERE parent = ?1 AND name > ?3 ORDER BY name LIMIT 1",
+                parent, entry);
+}
+
+int catalog_next_name(struct catalog *catalog, int64_t id, struct entry *entry)
+{
+    int err = step(catalog,
+                   "SELECT * FROM entry INDEXED BY entry_by_record WHERE record = ?1 AND "
+                   "(parent, name) > (?2, ?3) ORDER BY parent, name LIMIT 1",
+                   id, entry);
+
+    return !err && entry->damaged ? -ECATALOG : err;
+}
+
+int catalog_count_names(struct catalog *catalog, int64_t id, int64_t *count)
+{
+    return query_number(catalog, "SELECT count(*) FROM entry WHERE record = ?", VALUES(INT(id)),
+                        count);
+}
+
+struct digest {
+    uint64_t sum;
+    struct key last;
+};
+
+static int digest_entry(void *context, const struct value *row, bool intact)
+{
+    struct digest *digest = context;
+    struct entry entry;
+
+    if (!intact || read_entry(&entry, row, intact) || strcmp(row[1].data, digest->last.text) <= 0)
+        return -ECATALOG;
+    digest->sum += hash_key(entry.is_dir, entry.name, strlen(entry.name));
+    memcpy(digest->last.text, row[1].data, row[1].size + 1);
+    return 0;
+}
+
+int catalog_digest_children(struct catalog *catalog, int64_t parent, uint64_t *sum)
+{
+    struct digest digest = {0};
+    int err;
+
+    do { /* in pages, so that a huge directory does not hold the lock for long */
+        struct key after = digest.last;
+        err = query_rows(catalog,
+                         "SELECT * FROM entry WHERE parent = ? AND name > ? ORDER BY name LIMIT 512",
+                         VALUES(INT(parent), text_value(after.text)), digest_entry, &digest);
+    } while (!err);
+    *sum = digest.sum;
+    return err == -ENOENT ? 0 : err;
+}
+
+int catalog_entry_path(struct catalog *catalog, const struct entry *entry, char **path)
+{
+    int64_t parent = entry->parent;
+    int err = 0;
+
+    *path = xstrdup(entry->name);
+    catalog_lock(catalog);
+    for (int depth = 0; parent != ROOT_RECORD && !err; depth++) {
+        struct entry above = {0};
+        AUTO_FREE char *below = *path;
+        err = depth < MAX_DEPTH ? catalog_next_name(catalog, parent, &above) : -ECATALOG;
+        *path = err ? NULL : path_join(above.name, below);
+        parent = above.parent;
+    }
+    catalog_unlock(catalog);
+    return err;
+}
+
+int catalog_record_path(struct catalog *catalog, int64_t id, char **path)
+{
+    struct entry entry = {.parent = id == ROOT_RECORD ? ROOT_RECORD : 0};
+    int err = id == ROOT_RECORD ? 0 : catalog_next_name(catalog, id, &entry);
+
+    *path = NULL;
+    return err ? err : catalog_entry_path(catalog, &entry, path);
+}
+
+int catalog_find_path(struct catalog *catalog, const char *path, bool is_dir, struct entry *entry)
+{
+    int err = *path || is_dir ? 0 : -ENOENT;
+
+    *entry = (struct entry){.is_dir = true, .id = ROOT_RECORD};
+    while (*path && !err) {
+        int length = (int)strcspn(path, "/");
+        snprintf(entry->name, sizeof(entry->name), "%.*s", length, path);
+        path += length + (path[length] == '/');
+        entry->parent = entry->id;
+        entry->is_dir = is_dir || *path;
+        err = catalog_get_entry(catalog, entry->parent, entry->name, entry->is_dir, &entry->id);
+    }
+    return err;
+}
+
+int catalog_walk_below(struct catalog *catalog, int64_t dir, const char *path, entry_visitor *visit,
+                       void *context)
+{
+    AUTO_FREE struct entry *entry = xcalloc(1, sizeof(*entry));
+    int err;
+
+    while (!(err = catalog_next_child(catalog, dir, entry))) {
+        AUTO_FREE char *below = path_join(path, entry->name);
+        if (entry->is_dir && !entry->damaged)
+            err = catalog_walk_below(catalog, entry->id, below, visit, context);
+        if (!err)
+            err = visit(context, entry, below);
+        if (err)
+            return err;
+    }
+    return err == -ENOENT ? 0 : err;
+}
+
+int catalog_walk(struct catalog *catalog, const char *path, entry_visitor *visit, void *context)
+{
+    struct entry entry;
+    int found = -ENOENT;
+
+    for (int is_dir = 0; is_dir < 2; is_dir++) {
+        int err = catalog_find_path(catalog, path, is_dir, &entry);
+        if (err == -ENOENT)
+            continue;
+        if (!err && is_dir)
+            err = catalog_walk_below(catalog, entry.id, path, visit, context);
+        if (!err)
+            err = visit(context, &entry, path);
+        if (err)
+            return err;
+        found = 0;
+    }
+    return found;
+}

@@ -1,0 +1,115 @@
+/* Open findings, and the history of closed ones. */
+#include "db/query.h"
+#include "db/rows.h"
+
+static int read_finding(void *context, const struct value *row, bool intact)
+{
+    if (!intact || row[1].number <= STATE_OK || row[1].number >= STATE_COUNT)
+        return -ECATALOG;
+    *(struct finding *)context = (struct finding){
+        .state = (enum state)row[1].number,
+        .ranges = ranges_decode(row[2].data),
+        .first_seen = row[3].number,
+        .last_verified = row[4].number,
+    };
+    return 0;
+}
+
+int catalog_get_finding(struct catalog *catalog, int64_t id, struct finding *finding)
+{
+    *finding = (struct finding){STATE_OK};
+
+    int err = query_rows(catalog, "SELECT * FROM finding WHERE record = ?", VALUES(INT(id)),
+                         read_finding, finding);
+    return err == -ENOENT ? 0 : err;
+}
+
+int catalog_put_finding(struct catalog *catalog, int64_t id, const struct finding *finding)
+{
+    AUTO_FREE char *ranges = ranges_encode(&finding->ranges);
+
+    return query_put(catalog, "REPLACE INTO finding VALUES (?, ?, ?, ?, ?, ?)",
+                     VALUES(INT(id), INT(finding->state), text_value(ranges),
+                            INT(finding->first_seen), INT(finding->last_verified)));
+}
+
+static int add_to_history(struct catalog *catalog, const struct finding *finding, const char *path,
+                          const char *reason)
+{
+    AUTO_FREE char *ranges = ranges_encode(&finding->ranges);
+    int64_t serial;
+    int err = query_number(catalog, "SELECT coalesce(max(serial), 0) + 1 FROM history", NO_VALUES,
+                           &serial);
+
+    if (err)
+        return err;
+    return query_put(catalog, "INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                     VALUES(INT(serial), INT(finding->state), text_value(ranges),
+                            INT(finding->first_seen), INT(finding->last_verified), text_value(path),
+                            text_value(reason), INT(realtime_ns() / NS_PER_S)));
+}
+
+int catalog_close_finding(struct catalog *catalog, int64_t id, const char *path, const char *reason)
+{
+    struct finding finding;
+
+    catalog_lock(catalog);
+    int err = catalog_get_finding(catalog, id, &finding);
+    if (err == -ECATALOG) {
+        finding.state = STATE_UNVERIFIABLE;
+        err = 0;
+    }
+    if (!err && finding.state != STATE_OK) {
+        err = add_to_history(catalog, &finding, path, reason);
+        if (!err)
+            err = query_change(catalog, "DELETE FROM finding WHERE record = ?", VALUES(INT(id)));
+    }
+    catalog_unlock(catalog);
+    ranges_clear(&finding.ranges);
+    return err;
+}
+
+int catalog_next_finding(struct catalog *catalog, int64_t after, int64_t *id)
+{
+    return query_next(catalog, "SELECT min(record) FROM finding WHERE record > ?",
+                      VALUES(INT(after)), id);
+}
+
+int catalog_count_findings(struct catalog *catalog, int64_t *count)
+{
+    return query_number(catalog,
+                        "SELECT count(*) FROM finding WHERE EXISTS "
+                        "(SELECT 1 FROM entry WHERE entry.record = finding.record)",
+                        NO_VALUES, count);
+}
+
+static int read_closed(void *context, const struct value *row, bool intact)
+{
+    struct closed_finding *closed = context;
+
+    if (row[0].number <= closed->serial || !row[5].data || !row[6].data ||
+        read_finding(&closed->finding, row, intact))
+        return -ECATALOG;
+    closed->serial = row[0].number;
+    closed->path = xstrdup(row[5].data);
+    closed->reason = xstrdup(row[6].data);
+    closed->closed = row[7].number;
+    return 0;
+}
+
+int catalog_walk_history(struct catalog *catalog, history_visitor *visit, void *context)
+{
+    struct closed_finding closed = {0};
+    int err;
+
+    while (!(err = query_rows(catalog, "SELECT * FROM history WHERE serial > ? ORDER BY 1 LIMIT 1",
+                              VALUES(INT(closed.serial)), read_closed, &closed))) {
+        err = visit(context, &closed);
+        ranges_clear(&closed.finding.ranges);
+        free(closed.path);
+        free(closed.reason);
+        if (err)
+            return err;
+    }
+    return err == -ENOENT ? 0 : err;
+}

@@ -1,0 +1,209 @@
+#include "db/query.h"
+
+#include <endian.h>
+
+struct statement {
+    struct hash_link link;
+    const char *sql;
+    sqlite3_stmt *handle;
+};
+
+int query_errno(struct catalog *catalog, int result)
+{
+    int cause = sqlite3_system_errno(catalog->db);
+
+    switch (result & 0xff) {
+    case SQLITE_OK:
+    case SQLITE_ROW:
+    case SQLITE_DONE:
+        return 0;
+    case SQLITE_FULL:
+        return -ENOSPC;
+    case SQLITE_IOERR:
+        return cause == ENOSPC || cause == EDQUOT ? -ENOSPC : -EIO;
+    case SQLITE_CANTOPEN:
+        return cause && cause != ENOENT ? -cause : -EIO;
+    case SQLITE_BUSY:
+    case SQLITE_LOCKED:
+        return -EBUSY;
+    case SQLITE_READONLY:
+        return -EROFS;
+    case SQLITE_NOMEM:
+        return -ENOMEM;
+    default: /* our SQL is fixed, so any other complaint is about what is stored */
+        return -ECATALOG;
+    }
+}
+
+static int prepare(struct catalog *catalog, const char *sql, sqlite3_stmt **handle)
+{
+    uint64_t hash = hash_key(0, &sql, sizeof(sql));
+
+    for (struct hash_link *link = hash_find(&catalog->statements, hash); link;
+         link = hash_find_next(link)) {
+        struct statement *statement = container_of(link, struct statement, link);
+        if (statement->sql == sql) {
+            *handle = statement->handle;
+            return SQLITE_OK;
+        }
+    }
+    int result = sqlite3_prepare_v3(catalog->db, sql, -1, SQLITE_PREPARE_PERSISTENT, handle, NULL);
+    if (result == SQLITE_OK) {
+        struct statement *statement = xcalloc(1, sizeof(*statement));
+        statement->sql = sql;
+        statement->handle = *handle;
+        hash_insert(&catalog->statements, &statement->link, hash);
+    }
+    return result;
+}
+
+void query_finalize_all(struct catalog *catalog)
+{
+    struct hash_table *table = &catalog->statements;
+
+    for (struct hash_link *link = hash_walk(table, NULL), *next; link; link = next) {
+        struct statement *statement = container_of(link, struct statement, link);
+        next = hash_walk(table, link);
+        sqlite3_finalize(statement->handle);
+        free(statement);
+    }
+    hash_free(table);
+}
+
+static int bind(sqlite3_stmt *handle, int index, const struct value *value)
+{
+    switch (value->type) {
+    case SQLITE_INTEGER:
+        return sqlite3_bind_int64(handle, index, value->number);
+    case SQLITE_TEXT:
+        return sqlite3_bind_text(handle, index, value->data, (int)value->size, SQLITE_STATIC);
+    case SQLITE_BLOB:
+        return sqlite3_bind_blob(handle, index, value->data, (int)value->size, SQLITE_STATIC);
+    default:
+        return sqlite3_bind_null(handle, index);
+    }
+}
+
+/* Takes the first step. The caller resets `*handle`, even after an error. */
+static int start(struct catalog *catalog, const char *sql, struct values values,
+                 sqlite3_stmt **handle)
+{
+    int result = prepare(catalog, sql, handle);
+
+    for (size_t i = 0; i < values.count && result == SQLITE_OK; i++)
+        result = bind(*handle, (int)i + 1, &values.items[i]);
+    return result == SQLITE_OK ? sqlite3_step(*handle) : result;
+}
+
+int query_execute(struct catalog *catalog, const char *sql, struct values values)
+{
+    sqlite3_stmt *handle;
+    int result = start(catalog, sql, values, &handle);
+
+    sqlite3_reset(handle);
+    return result;
+}
+
+int query_change(struct catalog *catalog, const char *sql, struct values values)
+{
+    catalog_lock(catalog);
+    int err = transaction_resume(catalog, true);
+    if (!err)
+        err = query_errno(catalog, query_execute(catalog, sql, values));
+    if (!err)
+        transaction_remember(catalog, sql, values);
+    else /* a statement that failed may have done half its work */
+        query_execute(catalog, "ROLLBACK", NO_VALUES);
+    catalog_unlock(catalog);
+    return err;
+}
+
+static int32_t check_value(const struct value *row, size_t count)
+{
+    uint64_t digests[MAX_COLUMNS];
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t digest = row[i].type == SQLITE_INTEGER
+                              ? (uint64_t)row[i].number
+                              : hash_key((uint64_t)row[i].type, row[i].data, row[i].size);
+        digests[i] = htole64(digest);
+    }
+    return (int32_t)hash_key(0, digests, count * sizeof(digests[0]));
+}
+
+int query_put(struct catalog *catalog, const char *sql, struct values row)
+{
+    struct value checked[MAX_COLUMNS];
+
+    memcpy(checked, row.items, row.count * sizeof(checked[0]));
+    checked[row.count] = INT(check_value(row.items, row.count));
+    return query_change(catalog, sql, (struct values){checked, row.count + 1});
+}
+
+static struct value column(sqlite3_stmt *handle, int index)
+{
+    sqlite3_value *source = sqlite3_column_value(handle, index);
+    struct value value = {sqlite3_value_type(source)};
+
+    if (value.type == SQLITE_INTEGER) {
+        value.number = sqlite3_value_int64(source);
+    } else if (value.type != SQLITE_NULL) {
+        value.data = value.type == SQLITE_BLOB ? sqlite3_value_blob(source)
+                                               : sqlite3_value_text(source);
+        value.size = (size_t)sqlite3_value_bytes(source);
+    }
+    return value;
+}
+
+static int read_row(sqlite3_stmt *handle, row_reader *read, void *context)
+{
+    struct value row[MAX_COLUMNS] = {0};
+    int count = sqlite3_column_count(handle);
+
+    if (count < 1 || count > MAX_COLUMNS)
+        return -ECATALOG;
+    for (int i = 0; i < count; i++)
+        row[i] = column(handle, i);
+    return read(context, row, row[count - 1].number == check_value(row, (size_t)count - 1));
+}
+
+int query_rows(struct catalog *catalog, const char *sql, struct values values, row_reader *read,
+               void *context)
+{
+    sqlite3_stmt *handle = NULL;
+
+    catalog_lock(catalog);
+    int err = transaction_resume(catalog, false);
+    if (!err) {
+        int result = start(catalog, sql, values, &handle);
+        if (result == SQLITE_DONE)
+            err = -ENOENT;
+        while (result == SQLITE_ROW && !(err = read_row(handle, read, context)))
+            result = sqlite3_step(handle);
+        if (!err)
+            err = query_errno(catalog, result);
+    }
+    sqlite3_reset(handle);
+    catalog_unlock(catalog);
+    return err;
+}
+
+static int read_number(void *number, const struct value *row, bool intact)
+{
+    (void)intact; /* a lone column has no check value */
+    *(int64_t *)number = row[0].number;
+    return row[0].type == SQLITE_NULL ? -ENOENT : row[0].type == SQLITE_INTEGER ? 0 : -ECATALOG;
+}
+
+int query_number(struct catalog *catalog, const char *sql, struct values values, int64_t *number)
+{
+    return query_rows(catalog, sql, values, read_number, number);
+}
+
+int query_next(struct catalog *catalog, const char *sql, struct values values, int64_t *next)
+{
+    int64_t after = values.items[0].number;
+    int err = query_number(catalog, sql, values, next);
+
+    return !err && *next <= after ? -ECATALOG : err;
+}

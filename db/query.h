@@ -1,0 +1,105 @@
+/* Inside db/: the connection, and the few ways to run SQL on it. */
+#pragma once
+
+#include <pthread.h>
+#include <sqlite3.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "common/hash.h"
+#include "db/ballast.h"
+#include "db/catalog.h"
+
+struct change;
+
+struct catalog {
+    pthread_mutex_t sync_mutex; /* held across a commit and its sync; taken before `mutex` */
+    pthread_mutex_t mutex;      /* recursive; guards all but the atomics */
+    unsigned depth;
+    sqlite3 *db;
+    int dir_fd;
+    int wal_fd; /* -1 in a scratch copy, which is never synced */
+    struct ballast ballast;
+    struct hash_table statements; /* by the address of their SQL */
+
+    /* The changes of the open transaction, to run again should SQLite roll it back. */
+    struct change *pending, **pending_end;
+    size_t pending_count, pending_bytes;
+
+    uint64_t committed; /* transactions so far; the open one is the next */
+    _Atomic uint64_t durable;
+    atomic_bool untroubled; /* catalog_room() has said yes, and no commit has failed since */
+    int commit_error; /* of the last commit */
+    int64_t retry_at;
+    int final_error; /* once set, nothing commits */
+};
+
+struct value {
+    int type; /* SQLITE_INTEGER, _TEXT, _BLOB or _NULL */
+    int64_t number;
+    const void *data;
+    size_t size;
+};
+
+struct values {
+    const struct value *items;
+    size_t count;
+};
+
+#define MAX_COLUMNS 24
+#define VALUES(...)                                \
+    ((struct values){(struct value[]){__VA_ARGS__}, \
+                     sizeof((struct value[]){__VA_ARGS__}) / sizeof(struct value)})
+#define NO_VALUES ((struct values){0})
+#define INT(n) ((struct value){SQLITE_INTEGER, .number = (int64_t)(n)})
+
+static inline struct value text_value(const char *text)
+{
+    return (struct value){text ? SQLITE_TEXT : SQLITE_NULL, .data = text,
+                          .size = text ? strlen(text) : 0};
+}
+
+static inline struct value blob_value(const void *data, size_t size)
+{
+    return (struct value){size ? SQLITE_BLOB : SQLITE_NULL, .data = data, .size = size};
+}
+
+/* In all of these, `sql` must be a string literal. */
+
+/* Runs a statement that changes rows. */
+int query_change(struct catalog *catalog, const char *sql, struct values values);
+
+/* The same, with the check value of `row` bound after it. */
+int query_put(struct catalog *catalog, const char *sql, struct values row);
+
+/*
+ * Selects whole rows, in the column order of query_put(), and hands each to `read` with whether it
+ * passed its check. Stops when `read` returns anything but 0. -ENOENT if there is no row.
+ */
+typedef int row_reader(void *context, const struct value *row, bool intact);
+int query_rows(struct catalog *catalog, const char *sql, struct values values, row_reader *read,
+               void *context);
+
+/* Selects one integer. -ENOENT if there is no row, or it is NULL. */
+int query_number(struct catalog *catalog, const char *sql, struct values values, int64_t *number);
+
+/*
+ * Selects the key that follows the first of `values`. In a damaged tree that step can go backward,
+ * and a loop over it would never end, so that is -ECATALOG.
+ */
+int query_next(struct catalog *catalog, const char *sql, struct values values, int64_t *next);
+
+/* An SQLite result as 0 or a negative errno. */
+int query_errno(struct catalog *catalog, int result);
+
+/* Binds, steps and resets a change. Returns SQLite's result. */
+int query_execute(struct catalog *catalog, const char *sql, struct values values);
+void query_finalize_all(struct catalog *catalog);
+
+/* transaction.c: reopens the transaction, with its pending changes, if SQLite has none open. */
+int transaction_resume(struct catalog *catalog, bool for_writing);
+void transaction_remember(struct catalog *catalog, const char *sql, struct values values);
+void transaction_forget(struct catalog *catalog);
+
+/* schema.c: checks the format, and makes or upgrades the tables. */
+int schema_prepare(struct catalog *catalog, bool create, const char *label, struct error *error);

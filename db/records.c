@@ -1,0 +1,213 @@
+/* Records and their chunks. */
+#include "db/query.h"
+#include "db/rows.h"
+
+#define PACKED_SIZE(count) (1 + sizeof(struct sums) * (count))
+
+/* One byte for the set of sums, then all the values of each sum in turn, big-endian. */
+static struct value pack(uint8_t *blob, const struct known_sums *items, size_t count)
+{
+    uint8_t *out = blob + 1;
+
+    blob[0] = 0;
+    for (size_t i = 0; i < count; i++)
+        blob[0] |= items[i].known;
+    for_each_sum(id, blob[0]) {
+        int bits = 8 * (int)sum_bytes(id);
+        for (size_t i = 0; i < count; i++)
+            for (int shift = bits - 8; shift >= 0; shift -= 8)
+                *out++ = (uint8_t)(items[i].sums.value[id] >> shift);
+    }
+    return blob_value(blob, blob[0] ? (size_t)(out - blob) : 0);
+}
+
+static bool unpack(const struct value *blob, struct known_sums *items, size_t count)
+{
+    const uint8_t *in = blob->data;
+    sum_set set = blob->size ? *in++ : 0;
+    size_t size = set != 0;
+
+    for_each_sum(id, set)
+        size += sum_bytes(id) * count;
+    if (size != blob->size)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        items[i] = (struct known_sums){set};
+    for_each_sum(id, set) {
+        unsigned bytes = sum_bytes(id);
+        for (size_t i = 0; i < count; i++)
+            for (unsigned byte = 0; byte < bytes; byte++)
+                items[i].sums.value[id] = items[i].sums.value[id] << 8 | *in++;
+    }
+    return true;
+}
+
+static int read_record(void *context, const struct value *row, bool intact)
+{
+    struct record *record = context;
+
+    *record = (struct record){
+        .id = row[0].number,
+        .hint = {(uint64_t)row[1].number, row[2].number},
+        .generation = (uint32_t)row[3].number,
+        .flags = (unsigned)row[4].number,
+        .stamp = {(uint64_t)row[5].number, row[6].number, row[7].number},
+        .mode = (uint32_t)row[8].number,
+        .uid = (uint32_t)row[9].number,
+        .gid = (uint32_t)row[10].number,
+        .chunk_count = (uint64_t)row[14].number,
+        .verified = row[15].number,
+        .attempted = row[16].number,
+        .resume = (uint64_t)row[17].number,
+    };
+    if (!intact || !unpack(&row[11], &record->total, 1) || !unpack(&row[12], &record->tail, 1))
+        return -ECATALOG;
+    record->blank = ranges_decode(row[13].data);
+    return 0;
+}
+
+int catalog_get_record(struct catalog *catalog, int64_t id, struct record *record)
+{
+    *record = (struct record){0};
+
+    int err = query_rows(catalog, "SELECT * FROM record WHERE id = ?", VALUES(INT(id)), read_record,
+                         record);
+    return err == -ENOENT || (!err && record->id != id) ? -ECATALOG : err;
+}
+
+static int write_record(struct catalog *catalog, const char *sql, const struct record *r)
+{
+    uint8_t total_blob[PACKED_SIZE(1)], tail_blob[PACKED_SIZE(1)];
+    struct value total = pack(total_blob, &r->total, 1), tail = pack(tail_blob, &r->tail, 1);
+    AUTO_FREE char *blank = r->blank.count ? ranges_encode(&r->blank) : NULL;
+
+    return query_put(catalog, sql,
+                     VALUES(INT(r->id), INT(r->hint.inode), INT(r->hint.birth), INT(r->generation),
+                            INT(r->flags), INT(r->stamp.size), INT(r->stamp.mtime),
+                            INT(r->stamp.ctime), INT(r->mode), INT(r->uid), INT(r->gid), total,
+                            tail, text_value(blank), INT(r->chunk_count), INT(r->verified),
+                            INT(r->attempted), INT(r->resume)));
+}
+
+int catalog_put_record(struct catalog *catalog, const struct record *record)
+{
+    return write_record(catalog, "REPLACE INTO record VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                        record);
+}
+
+int catalog_update_record(struct catalog *catalog, const struct record *record)
+{
+    return write_record(catalog,
+                        "UPDATE record SET (birth, generation, flags, size, mtime, ctime, mode, "
+                        "uid, gid, total, tail, blank, chunk_count, verified, attempted, resume, "
+                        "chk) = (?3,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?1",
+                        record);
+}
+
+int catalog_delete_record(struct catalog *catalog, int64_t id)
+{
+    catalog_lock(catalog);
+    int err = query_change(catalog, "DELETE FROM record WHERE id = ?", VALUES(INT(id)));
+    if (!err)
+        err = query_change(catalog, "DELETE FROM chunk WHERE record = ?", VALUES(INT(id)));
+    if (!err)
+        err = catalog_forget_orphan(catalog, id);
+    catalog_unlock(catalog);
+    return err;
+}
+
+int catalog_unused_id(struct catalog *catalog, int64_t floor, int64_t *id)
+{
+    return query_number(catalog, "SELECT max(?, coalesce(max(id), 0) + 1) FROM record",
+                        VALUES(INT(floor)), id);
+}
+
+int catalog_next_record(struct catalog *catalog, int64_t after, int64_t *id)
+{
+    return query_next(catalog, "SELECT min(id) FROM record WHERE id > ?", VALUES(INT(after)), id);
+}
+
+int catalog_next_with_inode(struct catalog *catalog, uint64_t inode, int64_t after, int64_t *id)
+{
+    return query_next(catalog,
+                      "SELECT id FROM record WHERE id > ? AND inode = ? ORDER BY id LIMIT 1",
+                      VALUES(INT(after), INT(inode)), id);
+}
+
+int catalog_add_orphan(struct catalog *catalog, int64_t id)
+{
+    return query_put(catalog, "REPLACE INTO orphan VALUES (?, ?)", VALUES(INT(id)));
+}
+
+int catalog_next_orphan(struct catalog *catalog, int64_t after, int64_t *id)
+{
+    return query_next(catalog, "SELECT min(record) FROM orphan WHERE record > ?", VALUES(INT(after)), id);
+}
+
+int catalog_forget_orphan(struct catalog *catalog, int64_t id)
+{
+    return query_change(catalog, "DELETE FROM orphan WHERE record = ?", VALUES(INT(id)));
+}
+
+struct chunk_search {
+    int64_t id;
+    struct chunk *chunk;
+};
+
+static int read_chunk(void *context, const struct value *row, bool intact)
+{
+    const struct chunk_search *search = context;
+    struct chunk *chunk = search->chunk;
+    const uint8_t *known = row[3].data;
+
+    chunk->length = (unsigned)row[2].number;
+    if (!intact || row[0].number != search->id || (uint64_t)row[1].number != chunk->number ||
+        chunk->length > CHUNK_SEGMENTS || (known && row[3].size != chunk->length) ||
+        !unpack(&row[4], chunk->segments, chunk->length))
+        return -ECATALOG;
+    for (unsigned i = 0; known && i < chunk->length; i++)
+        chunk->segments[i].known = known[i];
+    return 0;
+}
+
+int catalog_get_chunk(struct catalog *catalog, int64_t id, uint64_t number, struct chunk *chunk)
+{
+    chunk->number = number;
+    return query_rows(catalog, "SELECT * FROM chunk WHERE record = ? AND number = ?",
+                      VALUES(INT(id), INT(number)), read_chunk, &(struct chunk_search){id, chunk});
+}
+
+int catalog_put_chunk(struct catalog *catalog, int64_t id, const struct chunk *chunk)
+{
+    uint8_t blob[PACKED_SIZE(CHUNK_SEGMENTS)], known[CHUNK_SEGMENTS];
+    struct value sums = pack(blob, chunk->segments, chunk->length);
+    bool uniform = true;
+
+    for (unsigned i = 0; i < chunk->length; i++) {
+        known[i] = (uint8_t)chunk->segments[i].known;
+        uniform &= known[i] == known[0];
+    }
+    return query_put(catalog,
+                     "INSERT INTO chunk VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (record, number) DO "
+                     "UPDATE SET (record, number, length, known, sums, chk) = (?1,?2,?3,?4,?5,?6)",
+                     VALUES(INT(id), INT(chunk->number), INT(chunk->length),
+                            blob_value(known, uniform ? 0 : chunk->length), sums));
+}
+
+int catalog_next_chunk(struct catalog *catalog, int64_t id, uint64_t from, uint64_t *number)
+{
+    return query_next(catalog, "SELECT min(number) FROM chunk WHERE number > ? AND record = ?",
+                      VALUES(INT(from - 1), INT(id)), (int64_t *)number);
+}
+
+int catalog_delete_chunks(struct catalog *catalog, int64_t id, uint64_t from, uint64_t to,
+                          uint64_t *count)
+{
+    catalog_lock(catalog);
+    int err = query_change(catalog,
+                           "DELETE FROM chunk WHERE record = ? AND number >= ? AND number < ?",
+                           VALUES(INT(id), INT(from), INT(to)));
+    *count = err ? 0 : (uint64_t)sqlite3_changes(catalog->db);
+    catalog_unlock(catalog);
+    return err;
+}

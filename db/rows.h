@@ -1,0 +1,245 @@
+/* What the catalog holds, table by table. docs/catalog.md describes the format. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/ranges.h"
+#include "crc/sum.h"
+#include "db/catalog.h"
+
+#define ROOT_RECORD 1
+#define CHUNK_SEGMENTS 128
+#define VOLUME_ID_LENGTH 32
+
+/* Tells an inode from all others, past and future, if `birth` is not 0. */
+struct hint {
+    uint64_t inode;
+    int64_t birth;
+};
+
+/* ---- The volume ---- */
+
+struct settings {
+    char id[VOLUME_ID_LENGTH + 1];
+    uint32_t segment_size;
+    sum_set sums;
+    bool adopt;
+    uint32_t generation;     /* counts the times that the volume was found to be a copy */
+    struct hint marker;      /* by which a copy is noticed */
+    int64_t durable_below;   /* records from this id up may describe data that is not on disk */
+    char source[PATH_MAX];   /* where the volume was last opened */
+    char location[PATH_MAX]; /* and where this catalog was then */
+};
+
+int catalog_get_settings(struct catalog *catalog, struct settings *settings);
+int catalog_put_settings(struct catalog *catalog, const struct settings *settings);
+
+/* ---- Records: one per directory, and one per regular file however many names it has ---- */
+
+struct stamp {
+    uint64_t size;
+    int64_t mtime, ctime; /* nanoseconds */
+};
+
+/* The sums of one run of bytes. With none known, the run is unknown. */
+struct known_sums {
+    sum_set known;
+    struct sums sums;
+};
+
+enum record_flag {
+    RECORD_TOUCHED = 1,   /* its mtime changed outside the mount since it last verified */
+    RECORD_ROTTEN = 2,    /* its open finding is, or has been, `corrupt` */
+    RECORD_MOVED = 4,     /* for the next scrub to report */
+    RECORD_RECOVERED = 8, /* likewise */
+    RECORD_COPIED = 16,   /* made from a durable record, so durable whatever its id */
+    RECORD_LINKED = 32, /* has had more than one name */
+};
+
+struct record {
+    int64_t id;
+    unsigned flags;
+    struct hint hint;
+    uint32_t generation; /* the volume's, when the hint was taken */
+    struct stamp stamp;
+    uint32_t mode, uid, gid;
+    struct known_sums total; /* the whole file */
+    struct known_sums tail;  /* its last segment, if that is partial */
+    struct ranges blank;     /* chunks that may have unknown segments; owned */
+    uint64_t chunk_count;    /* rows in the chunk table */
+    int64_t verified;        /* seconds; when it last checked clean from end to end, or 0 */
+    int64_t attempted;       /* microseconds; the start of the last scrub to reach it, or 0 */
+    uint64_t resume;         /* where that scrub stopped inside it, or 0 */
+};
+
+/* An id that no record has, and that is at least `floor`. */
+int catalog_unused_id(struct catalog *catalog, int64_t floor, int64_t *id);
+
+/* An entry refers to it, so a record that is absent is -ECATALOG. */
+int catalog_get_record(struct catalog *catalog, int64_t id, struct record *record);
+int catalog_put_record(struct catalog *catalog, const struct record *record);
+
+/* Quicker, for a stored record that has kept its inode number. */
+int catalog_update_record(struct catalog *catalog, const struct record *record);
+
+/* With its chunks. */
+int catalog_delete_record(struct catalog *catalog, int64_t id);
+
+/* The lowest id above `after`: of any record, or of one with this inode number. */
+int catalog_next_record(struct catalog *catalog, int64_t after, int64_t *id);
+int catalog_next_with_inode(struct catalog *catalog, uint64_t inode, int64_t after, int64_t *id);
+
+/* An orphan has lost its last name, and is to be deleted unless it gains another. */
+int catalog_add_orphan(struct catalog *catalog, int64_t id);
+int catalog_next_orphan(struct catalog *catalog, int64_t after, int64_t *id);
+int catalog_forget_orphan(struct catalog *catalog, int64_t id);
+
+/* ---- Chunks: the sums of up to CHUNK_SEGMENTS whole segments ---- */
+
+struct chunk {
+    uint64_t number;
+    unsigned length; /* the segments from here on are all zeros */
+    struct known_sums segments[CHUNK_SEGMENTS];
+};
+
+int catalog_get_chunk(struct catalog *catalog, int64_t id, uint64_t number, struct chunk *chunk);
+int catalog_put_chunk(struct catalog *catalog, int64_t id, const struct chunk *chunk);
+
+/* The number of the first stored chunk at or after `from`. */
+int catalog_next_chunk(struct catalog *catalog, int64_t id, uint64_t from, uint64_t *number);
+
+/* Deletes chunks [from, to), and says how many there were. */
+int catalog_delete_chunks(struct catalog *catalog, int64_t id, uint64_t from, uint64_t to,
+                          uint64_t *count);
+
+/* ---- Entries: the tree of names. A file and a directory may have the same name. ---- */
+
+struct entry {
+    int64_t parent;
+    char name[NAME_MAX * 4 + 2]; /* some stores count NAME_MAX in UTF-16 units */
+    bool is_dir;
+    bool damaged; /* in a listing: the row failed its check, and `id` is 0 */
+    int64_t id;
+};
+
+int catalog_get_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir,
+                      int64_t *id);
+int catalog_put_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir,
+                      int64_t id);
+int catalog_delete_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir);
+
+/* Steps `entry`, at first all zeros, to the next entry of a directory, or name of a record. */
+int catalog_next_child(struct catalog *catalog, int64_t parent, struct entry *entry);
+int catalog_next_name(struct catalog *catalog, int64_t id, struct entry *entry);
+
+int catalog_count_names(struct catalog *catalog, int64_t id, int64_t *count);
+
+/* The sum of hash_key(is_dir, name) over a directory, to compare with a listing of the disk. */
+int catalog_digest_children(struct catalog *catalog, int64_t parent, uint64_t *digest);
+
+/* Paths are relative to the volume, and "" is its root. The caller frees them. */
+int catalog_entry_path(struct catalog *catalog, const struct entry *entry, char **path);
+int catalog_record_path(struct catalog *catalog, int64_t id, char **path);
+int catalog_find_path(struct catalog *catalog, const char *path, bool is_dir, struct entry *entry);
+
+/*
+ * Visits the entries at and below `path` in path order, a directory after its content, with no
+ * lock held. Stops when `visit` returns anything but 0. -ENOENT if the path has no entry.
+ */
+typedef int entry_visitor(void *context, const struct entry *entry, const char *path);
+int catalog_walk(struct catalog *catalog, const char *path, entry_visitor *visit, void *context);
+int catalog_walk_below(struct catalog *catalog, int64_t dir, const char *path, entry_visitor *visit,
+                       void *context);
+
+/* ---- Findings ---- */
+
+/* Catalogs store these numbers. */
+enum state {
+    STATE_OK,
+    STATE_NEW,
+    STATE_MOVED,
+    STATE_RECOVERED,
+    STATE_CORRUPT,
+    STATE_MODIFIED,
+    STATE_MISSING,
+    STATE_UNREADABLE,
+    STATE_UNVERIFIABLE,
+    STATE_COUNT,
+};
+
+struct finding {
+    enum state state;     /* STATE_OK for no finding */
+    struct ranges ranges; /* bytes; owned */
+    int64_t first_seen, last_verified;
+};
+
+struct closed_finding {
+    int64_t serial;
+    struct finding finding;
+    char *path, *reason;
+    int64_t closed;
+};
+
+/* Where a record has none, this succeeds with STATE_OK. */
+int catalog_get_finding(struct catalog *catalog, int64_t id, struct finding *finding);
+int catalog_put_finding(struct catalog *catalog, int64_t id, const struct finding *finding);
+
+/* Moves the record's finding, if it has one, to the history. */
+int catalog_close_finding(struct catalog *catalog, int64_t id, const char *path,
+                          const char *reason);
+
+/* The lowest id above `after` of a record with a finding. */
+int catalog_next_finding(struct catalog *catalog, int64_t after, int64_t *id);
+int catalog_count_findings(struct catalog *catalog, int64_t *count);
+
+/* Visits the history, oldest first, with no lock held. */
+typedef int history_visitor(void *context, const struct closed_finding *closed);
+int catalog_walk_history(struct catalog *catalog, history_visitor *visit, void *context);
+
+/* ---- Intents: what a crash may have left different on the disk. See fs/volume/intent.h. ---- */
+
+/* Catalogs store these numbers. */
+enum intent_kind {
+    INTENT_BYTES,     /* `range` of the file `record` */
+    INTENT_NAME,      /* `name` in the directory `record`, whose path was `path` */
+    INTENT_DIRECTORY, /* every name in that directory */
+    INTENT_SUBTREE,   /* and below it */
+    INTENT_MOVE,      /* a directory, inode `range.start`, from the path `name` to `path` */
+};
+
+enum intent_flag {
+    INTENT_REPLACES = 1, /* BYTES: even those known to be bad */
+    INTENT_CONTENT = 2,  /* DIRECTORY, SUBTREE: the content of small files too */
+    INTENT_EXCHANGE = 4, /* MOVE: the two paths swap */
+};
+
+/* As the end of a range: to the end of the file, whose size may change. */
+#define TO_THE_END ((uint64_t)INT64_MAX)
+
+struct intent_row {
+    int64_t serial;
+    enum intent_kind kind;
+    unsigned flags;
+    int64_t record;
+    struct range range;
+    char *name, *path; /* owned, or NULL */
+};
+
+int catalog_put_intent(struct catalog *catalog, const struct intent_row *intent);
+int catalog_delete_intent(struct catalog *catalog, int64_t serial);
+int catalog_clear_intents(struct catalog *catalog);
+
+/* Steps `intent`, at first all zeros, to the next. At the end it owns nothing. */
+int catalog_next_intent(struct catalog *catalog, struct intent_row *intent);
+
+/* ---- Scrubs: the latest of each path ---- */
+
+struct scrub_row {
+    int64_t started; /* microseconds */
+    int64_t ended;   /* seconds, or 0 if it was killed or still runs */
+    bool complete;
+    uint64_t files, bytes;
+};
+
+int catalog_get_scrub(struct catalog *catalog, const char *path, struct scrub_row *scrub);
+int catalog_put_scrub(struct catalog *catalog, const char *path, const struct scrub_row *scrub);

@@ -1,0 +1,100 @@
+/* The tables and views. docs/catalog.md explains each column. */
+#include "common/text.h"
+#include "db/query.h"
+#include "db/rows.h"
+
+#define APPLICATION_ID 0x43524346 /* "CRCF" */
+
+_Static_assert(CHUNK_SEGMENTS == 128, "segment_sums spells this out");
+
+/* A JSON array of `count` items, for json_each() to count over in any build of SQLite. */
+#define SERIES(count) \
+    "json_each('[' || substr(replace(hex(zeroblob(" count ")), '00', ',0'), 2) || ']')"
+#define SEGMENT_COUNT "((r.size + v.segment_size - 1) / v.segment_size)"
+
+/* Step N takes a catalog from format N to format N + 1. A released step never changes. */
+static const char *const steps[CATALOG_FORMAT] = {
+    "CREATE TABLE volume(one INTEGER PRIMARY KEY, id, segment_size, zero_crc32, sums, adopt,\n"
+    "  generation, marker_inode, marker_birth, durable_below, source, location, chk);\n"
+    "CREATE TABLE record(id INTEGER PRIMARY KEY, inode, birth, generation, flags,\n"
+    "  size, mtime, ctime, mode, uid, gid, total, tail, blank, chunk_count,\n"
+    "  verified, attempted, resume, chk);\n"
+    "CREATE INDEX record_by_inode ON record(inode);\n"
+    "CREATE TABLE entry(parent INTEGER, name TEXT, record INTEGER, chk,\n"
+    "  PRIMARY KEY(parent, name)) WITHOUT ROWID;\n"
+    "CREATE INDEX entry_by_record ON entry(record);\n"
+    "CREATE TABLE chunk(record INTEGER, number INTEGER, length, known, sums, chk,\n"
+    "  UNIQUE(record, number));\n"
+    "CREATE TABLE orphan(record INTEGER PRIMARY KEY, chk);\n"
+    "CREATE TABLE finding(record INTEGER PRIMARY KEY, state, ranges, first_seen,\n"
+    "  last_verified, chk);\n"
+    "CREATE TABLE history(serial INTEGER PRIMARY KEY, state, ranges, first_seen,\n"
+    "  last_verified, path, reason, closed, chk);\n"
+    "CREATE TABLE intent(serial INTEGER PRIMARY KEY, kind, flags, record, start, stop,\n"
+    "  name, path, chk);\n"
+    "CREATE TABLE scrub(path TEXT PRIMARY KEY, started, ended, complete, files, bytes, chk)\n"
+    "  WITHOUT ROWID;\n"
+
+    /* CROSS JOIN fixes the order: a test of the path comes before any lookup of a record. */
+    "CREATE VIEW file_record(path, record) AS\n"
+    "  WITH RECURSIVE dir(id, path) AS (\n"
+    "    SELECT 1, '' UNION ALL\n"
+    "    SELECT e.record, dir.path || e.name FROM dir CROSS JOIN entry e ON e.parent = dir.id\n"
+    "    WHERE substr(e.name, -1) = '/')\n"
+    "  SELECT dir.path || e.name, e.record FROM dir CROSS JOIN entry e ON e.parent = dir.id\n"
+    "  WHERE substr(e.name, -1) <> '/';\n"
+    "CREATE VIEW file_sums(path, size, crc32) AS\n"
+    "  SELECT f.path, r.size, nullif(lower(hex(substr(r.total, 2, 4))), '')\n"
+    "  FROM file_record f CROSS JOIN record r ON r.id = f.record;\n"
+    "CREATE VIEW segment_sums(path, segment, crc32) AS\n"
+    "  SELECT f.path, n.key * 128 + s.key, CASE\n"
+    "    WHEN n.key * 128 + s.key = r.size / v.segment_size\n"
+    "      THEN nullif(lower(hex(substr(r.tail, 2, 4))), '')\n"
+    "    WHEN c.length IS NULL AND EXISTS (SELECT 1 FROM json_each(r.blank) b WHERE n.key\n"
+    "      BETWEEN json_extract(b.value, '$[0]') AND json_extract(b.value, '$[1]') - 1)\n"
+    "      THEN NULL\n"
+    "    WHEN c.length IS NULL OR s.key >= c.length THEN v.zero_crc32\n"
+    "    WHEN substr(c.known, s.key + 1, 1) = x'00' THEN NULL\n"
+    "    ELSE nullif(lower(hex(substr(c.sums, 2 + 4 * s.key, 4))), '') END\n"
+    "  FROM file_record f CROSS JOIN record r ON r.id = f.record CROSS JOIN volume v\n"
+    "  CROSS JOIN " SERIES("(" SEGMENT_COUNT " + 127) / 128") " n\n"
+    "  LEFT JOIN chunk c ON c.record = r.id AND c.number = n.key\n"
+    "  CROSS JOIN " SERIES("min(128, " SEGMENT_COUNT " - n.key * 128)") " s;\n",
+};
+
+static int upgrade(struct catalog *catalog, int64_t format)
+{
+    int err = 0;
+
+    for (; format < CATALOG_FORMAT && !err; format++) {
+        AUTO_FREE char *sql =
+            xasprintf("BEGIN; %s PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
+                      steps[format], APPLICATION_ID, (int)format + 1);
+        err = query_errno(catalog, sqlite3_exec(catalog->db, sql, NULL, NULL, NULL));
+    }
+    return err;
+}
+
+int schema_prepare(struct catalog *catalog, bool create, const char *label, struct error *error)
+{
+    int64_t application = 0, format = 0, tables = 0;
+    int err = query_number(catalog, "PRAGMA application_id", NO_VALUES, &application);
+
+    if (!err)
+        err = query_number(catalog, "PRAGMA user_version", NO_VALUES, &format);
+    if (!err)
+        err = query_number(catalog, "SELECT count(*) FROM sqlite_schema", NO_VALUES, &tables);
+    if (!err && !(create && tables == 0 && format == 0)) {
+        if (application != APPLICATION_ID || format < 1)
+            return fail(error, -ECATALOG, "%s: not a crcfs catalog, or a damaged one",
+                        quoted(label));
+        if (format > CATALOG_FORMAT)
+            return fail(error, -EPROTO,
+                        "%s: the catalog has format %lld, from a newer crcfs; this one reads up "
+                        "to format %d, so upgrade it",
+                        quoted(label), (long long)format, CATALOG_FORMAT);
+    }
+    if (!err)
+        err = upgrade(catalog, format);
+    return err ? fail(error, err, "%s: %s", quoted(label), catalog_strerror(err)) : 0;
+}

@@ -1,0 +1,67 @@
+/* What is kept about the volume as a whole: its settings, and its latest scrubs. */
+#include <stdio.h>
+
+#include "db/query.h"
+#include "db/rows.h"
+
+static int read_settings(void *context, const struct value *row, bool intact)
+{
+    struct settings *settings = context;
+
+    if (!intact || !row[1].data || !row[10].data || !row[11].data)
+        return -ECATALOG;
+    *settings = (struct settings){
+        .segment_size = (uint32_t)row[2].number,
+        .sums = (sum_set)row[4].number,
+        .adopt = row[5].number,
+        .generation = (uint32_t)row[6].number,
+        .marker = {(uint64_t)row[7].number, row[8].number},
+        .durable_below = row[9].number,
+    };
+    snprintf(settings->id, sizeof(settings->id), "%s", (const char *)row[1].data);
+    snprintf(settings->source, sizeof(settings->source), "%s", (const char *)row[10].data);
+    snprintf(settings->location, sizeof(settings->location), "%s", (const char *)row[11].data);
+    return 0;
+}
+
+int catalog_get_settings(struct catalog *catalog, struct settings *settings)
+{
+    return query_rows(catalog, "SELECT * FROM volume", NO_VALUES, read_settings, settings);
+}
+
+int catalog_put_settings(struct catalog *catalog, const struct settings *s)
+{
+    /* SQL cannot work out the sum of a hole, so the view segment_sums finds it here. */
+    struct short_text zero = sum_hex(SUM_CRC32, crc_extend_zeros(SUM_CRC32, 0, s->segment_size));
+
+    return query_put(catalog, "REPLACE INTO volume VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                     VALUES(INT(1), text_value(s->id), INT(s->segment_size), text_value(zero.text),
+                            INT(s->sums), INT(s->adopt), INT(s->generation), INT(s->marker.inode),
+                            INT(s->marker.birth), INT(s->durable_below), text_value(s->source),
+                            text_value(s->location)));
+}
+
+static int read_scrub(void *context, const struct value *row, bool intact)
+{
+    *(struct scrub_row *)context = (struct scrub_row){
+        .started = row[1].number,
+        .ended = row[2].number,
+        .complete = row[3].number,
+        .files = (uint64_t)row[4].number,
+        .bytes = (uint64_t)row[5].number,
+    };
+    return intact ? 0 : -ECATALOG;
+}
+
+int catalog_get_scrub(struct catalog *catalog, const char *path, struct scrub_row *scrub)
+{
+    return query_rows(catalog, "SELECT * FROM scrub WHERE path = ?", VALUES(text_value(path)),
+                      read_scrub, scrub);
+}
+
+int catalog_put_scrub(struct catalog *catalog, const char *path, const struct scrub_row *scrub)
+{
+    return query_put(catalog, "REPLACE INTO scrub VALUES (?, ?, ?, ?, ?, ?, ?)",
+                     VALUES(text_value(path), INT(scrub->started), INT(scrub->ended),
+                            INT(scrub->complete), INT(scrub->files), INT(scrub->bytes)));
+}

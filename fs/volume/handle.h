@@ -1,0 +1,95 @@
+/*
+ * Open regular files: the one checked way to their bytes and sums.
+ *
+ * Damage is -EDAMAGE, and has become a finding by then. Damage in the catalog is -ECATALOG.
+ * Any number of threads may use a handle at once.
+ */
+#pragma once
+
+#include "fs/volume/node.h"
+#include "fs/volume/volume.h"
+
+/* No backing file system returns this errno. */
+#define EDAMAGE EBADE
+
+/* The most that one call reads, writes or verifies. */
+#define HANDLE_MAX_IO (1 * MIB)
+
+struct handle;
+
+enum open_flag {
+    OPEN_WRITE = 1,
+    OPEN_TRUNCATE = 2,  /* to nothing, whatever its state */
+    OPEN_UNCACHED = 4,  /* read the disk, not the page cache */
+    OPEN_NOATIME = 8,   /* where that is allowed */
+    OPEN_DAMAGED = 16,  /* even if its size is wrong */
+    OPEN_ANY_MODE = 32, /* even if its mode keeps its owner, this process, from reading it */
+    OPEN_BLINDLY = 64,  /* for recovery: do not compare it with its record */
+};
+
+struct open_options {
+    unsigned flags;
+    const struct caller *caller; /* of a truncation */
+    struct pipeline *pipeline;   /* NULL for the volume's */
+    const struct place *place;   /* a name of the node that must get an entry, or NULL for any */
+};
+
+/* Gives the file a record if it has none. */
+int handle_open(struct node *node, const struct open_options *options, struct handle **out);
+void handle_close(struct handle *handle);
+
+/* The inode as it was at the open; and whether pages cached before then may be outdated. */
+const struct inode *handle_inode(const struct handle *handle);
+bool handle_cache_is_stale(const struct handle *handle);
+int64_t handle_record(const struct handle *handle);
+
+/*
+ * Returns the count, short only at the end of the file, and points `data` into `buffer`, which is
+ * one of the pipeline's.
+ */
+ssize_t handle_read(struct handle *handle, uint64_t offset, size_t length, void *buffer,
+                    const void **data);
+
+/* Returns the count, short if the store failed part of the way. */
+ssize_t handle_write(struct handle *handle, uint64_t offset, size_t length, const void *data,
+                     const struct caller *caller);
+int handle_truncate(struct handle *handle, uint64_t size, const struct caller *caller);
+int handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t length,
+                    const struct caller *caller);
+int handle_sync(struct handle *handle, bool data_only);
+
+/* SEEK_DATA or SEEK_HOLE. Never shows a hole where the record has data. */
+off_t handle_seek(struct handle *handle, uint64_t offset, int whence);
+
+/*
+ * The recorded CRC of `range`, which may end TO_THE_END. Reads what has no sums yet, and segments
+ * that the range cuts. -ENODATA if the range reaches past the file.
+ */
+int handle_sum(struct handle *handle, enum sum_id id, struct range range, uint64_t *value);
+int handle_segment_sum(struct handle *handle, enum sum_id id, uint64_t index, uint64_t *value);
+
+struct file_status {
+    enum state state;
+    uint64_t size;
+    int64_t verified, attempted;
+    struct finding finding; /* the caller clears its ranges */
+};
+
+struct file_status handle_status(struct handle *handle);
+
+/* ---- For scrubs ---- */
+
+/* Marks the file as reached by the run that began at `run`. False if it already is. */
+bool handle_claim(struct handle *handle, int64_t run);
+
+/*
+ * The next run of segments, from `offset` on, that has to be read: empty at the end. The holes
+ * before it are checked against the record, or recorded, on the way.
+ */
+int handle_next_slice(struct handle *handle, uint64_t offset, struct range *slice);
+
+/* Checks a slice, through `buffer`. Damage in it is no error. */
+int handle_verify(struct handle *handle, struct range slice, void *buffer);
+
+/* After the last slice. A file with no finding counts as verified now; `moved` and such are spent. */
+int handle_conclude(struct handle *handle);

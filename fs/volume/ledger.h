@@ -1,0 +1,86 @@
+/*
+ * A ledger is one file's record, with its segment sums behind a bounded cache.
+ *
+ * Whole segments live in chunks, and a partial last segment in the record. A chunk with no row
+ * is all zeros, unless it is in record.blank: then it is all unknown. Outside record.blank, every
+ * segment is known. So holes, and files not yet read, cost neither time nor space.
+ *
+ * A CRC is linear, so record.total follows each change to a segment without a look at the others.
+ *
+ * The user locks. Segments are named by index, and ranges of them exclude their end.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "db/rows.h"
+
+/* What all the ledgers of a volume share. */
+struct ledgers {
+    struct catalog *catalog;
+    uint32_t segment_size;
+    sum_set sums;
+    struct known_sums zeros; /* of a whole segment */
+    atomic_size_t extra_slots;
+};
+
+struct ledger {
+    struct ledgers *shared;
+    struct record record;
+    bool dirty;  /* whoever changes `record` sets this */
+    bool stored; /* the catalog has a row, with this inode number */
+    bool audited;
+    struct cached_chunk **slots;
+    size_t slot_count;
+};
+
+void ledgers_init(struct ledgers *shared, struct catalog *catalog, const struct settings *settings);
+
+int ledger_load(struct ledger *ledger, struct ledgers *shared, int64_t id);
+void ledger_free(struct ledger *ledger);
+
+/* Writes the record and its changed chunks to the catalog, to commit together. */
+int ledger_flush(struct ledger *ledger);
+
+/* Gives the empty ledger `to` the sums of `from`. */
+int ledger_copy(struct ledger *to, struct ledger *from);
+
+uint64_t ledger_segments(const struct ledger *ledger);
+uint32_t ledger_segment_length(const struct ledger *ledger, uint64_t index);
+
+int ledger_get(struct ledger *ledger, uint64_t index, struct known_sums *sums);
+int ledger_set(struct ledger *ledger, uint64_t index, const struct known_sums *sums);
+int ledger_set_zeros(struct ledger *ledger, uint64_t from, uint64_t to);
+
+/* Appends zeros. */
+int ledger_grow(struct ledger *ledger, uint64_t size);
+
+/* `tail` is the sums of what remains of a segment that is cut, or NULL if that is not known. */
+int ledger_shrink(struct ledger *ledger, uint64_t size, const struct known_sums *tail);
+
+/* Starts again, with `size` bytes of which nothing is known. */
+int ledger_forget(struct ledger *ledger, uint64_t size);
+bool ledger_knows_nothing(const struct ledger *ledger);
+
+/* Works out record.total once the last segment is known. `thorough` looks for added sums too. */
+int ledger_settle(struct ledger *ledger, bool thorough);
+
+/* The CRCs of a run of segments, as far as they are known for all of it. */
+int ledger_combine(struct ledger *ledger, uint64_t from, uint64_t to, struct known_sums *sums);
+
+/* The first segment of the run that is known not to be all zeros, or `to`. */
+int ledger_next_data(struct ledger *ledger, uint64_t from, uint64_t to, uint64_t *index);
+
+/* The first segment of the run that lacks one of `wanted`, or `to`. */
+int ledger_next_lacking(struct ledger *ledger, uint64_t from, uint64_t to, sum_set wanted,
+                        uint64_t *index);
+
+/* -ECATALOG if a chunk's row is damaged or lost. A lost row would otherwise pass for a hole. */
+int ledger_audit(struct ledger *ledger);
+
+/* `sums` as they would be with zeros appended, or with the run `next` appended. */
+void known_extend(struct known_sums *sums, uint64_t zeros);
+void known_append(struct known_sums *sums, const struct known_sums *next, uint64_t next_size);
+
+/* Those of the sums known to both on which they differ. */
+sum_set known_differ(const struct known_sums *a, const struct known_sums *b);

@@ -1,0 +1,52 @@
+#include "fs/volume/marker.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ID_KEY "id="
+#define CATALOG_KEY "\ncatalog="
+
+int marker_read(int dir_fd, const char *path, struct marker *marker)
+{
+    AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    char text[sizeof(ID_KEY CATALOG_KEY) + VOLUME_ID_LENGTH + PATH_MAX - 1] = "";
+    const char *id = text + strlen(ID_KEY), *key = id + VOLUME_ID_LENGTH;
+    const char *catalog = key + strlen(CATALOG_KEY);
+    ssize_t size = fd < 0 ? -errno : pread_full(fd, text, sizeof(text) - 1, 0);
+
+    if (size < 0)
+        return (int)size;
+    if (strncmp(text, ID_KEY, strlen(ID_KEY)) != 0 ||
+        strspn(id, "0123456789abcdef") != VOLUME_ID_LENGTH ||
+        strncmp(key, CATALOG_KEY, strlen(CATALOG_KEY)) != 0 || strlen(catalog) < 2 ||
+        text[size - 1] != '\n')
+        return -EBADMSG;
+    text[size - 1] = '\0';
+    *(char *)mempcpy(marker->id, id, VOLUME_ID_LENGTH) = '\0';
+    memcpy(marker->catalog, catalog, strlen(catalog) + 1);
+    return 0;
+}
+
+int marker_write(int home_fd, const struct marker *marker)
+{
+    static const char draft[] = MARKER_NAME ".new";
+    AUTO_CLOSE int fd =
+        openat(home_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+
+    if (fd < 0 || dprintf(fd, ID_KEY "%s" CATALOG_KEY "%s\n", marker->id, marker->catalog) < 0 ||
+        fsync(fd) < 0 || renameat(home_fd, draft, home_fd, MARKER_NAME) < 0)
+        return -errno;
+    return fsync(home_fd) < 0 && errno != EINVAL ? -errno : 0;
+}
+
+int marker_identity(const struct store *store, struct hint *identity)
+{
+    struct inode inode;
+    int err = store_stat_path(store, MARKER_PATH, &inode);
+
+    if (!err)
+        *identity = inode.birth ? hint_of(&inode) : (struct hint){0, stamp_of(&inode).ctime};
+    return err;
+}

@@ -1,0 +1,471 @@
+/*
+ * Every change to the tree has one or two *ends*: names that it removes, replaces or makes. It
+ * finds what the catalog has at each, covers with an intent those where a durable record is at
+ * stake, changes the disk, and then the catalog, all under volume.names.
+ */
+#include "fs/volume/names.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "fs/volume/bind.h"
+#include "fs/volume/internal.h"
+
+/* An unlinked file above this size is not pinned, so that its space is free when unlink() returns. */
+#define PIN_MAX_SIZE (1 * MIB)
+
+struct end {
+    struct node *dir;
+    const char *name;
+    int dir_fd;
+    int64_t parent;
+    struct node *node; /* what is there on the disk, if anything */
+    struct inode inode;
+    bool has_entry;    /* for a file */
+    struct file *file; /* that entry's record, unless it is damaged */
+    int pin;
+};
+
+struct operation {
+    int (*plan)(struct operation *op);
+    int (*apply)(struct operation *op);
+    struct volume *volume;
+    struct end from, to;
+    uint64_t ticket;
+
+    const struct making *making;
+    struct node *node; /* to link, or that was made */
+    struct inode *inode;
+    bool is_dir;
+    unsigned flags;
+};
+
+static bool is_dir(const struct end *end)
+{
+    return end->node && end->node->type == S_IFDIR;
+}
+
+static int look(struct end *end)
+{
+    struct place place = {end->dir, (char *)end->name};
+    int64_t id;
+    int err = node_lookup(end->dir, end->name, &end->node, &end->inode);
+
+    if (err)
+        return err;
+    if (is_dir(end))
+        return bind_directory(end->node, &id);
+    if (end->node->type == S_IFREG)
+        err = bind_file(end->node, &place, &end->inode, BIND_EXISTING, &end->file);
+    return err == -ENOENT || err == -ECATALOG ? 0 : err;
+}
+
+enum presence { MUST_EXIST, MAY_EXIST, MUST_NOT_EXIST };
+
+static int resolve(struct operation *op, struct end *end, enum presence presence)
+{
+    int64_t id;
+
+    if (volume_hides(end->dir, end->name))
+        return presence == MUST_EXIST ? -ENOENT : -EPERM;
+    if ((end->dir_fd = node_open(end->dir, O_PATH, NULL, NULL)) < 0)
+        return end->dir_fd;
+
+    int err = bind_directory(end->dir, &end->parent);
+    if (!err && presence != MUST_NOT_EXIST && (err = look(end)) == -ENOENT && presence == MAY_EXIST)
+        err = 0;
+    if (err)
+        return err;
+
+    err = catalog_get_entry(op->volume->catalog, end->parent, end->name, false, &id);
+    end->has_entry = err != -ENOENT;
+    if (end->file && end->file->id == id)
+        return 0;
+    file_put(end->file);
+    end->file = NULL;
+    if (!err)
+        err = file_get(op->volume, id, &end->file);
+    return err == -ENOENT || err == -ECATALOG ? 0 : err;
+}
+
+static void release(struct end *end)
+{
+    close_at_exit(&end->dir_fd);
+    close_at_exit(&end->pin);
+    file_put(end->file);
+    node_at_exit(&end->node);
+    *end = (struct end){end->dir, end->name, .dir_fd = -1, .pin = -1};
+}
+
+static bool is_durable(const struct end *end)
+{
+    return end->has_entry && !(end->file && file_is_provisional(end->file));
+}
+
+/* Recovery leaves findings alone under a wide intent, so a name that has one needs its own. */
+static bool allows_wide(const struct end *end)
+{
+    return !end->has_entry || (end->file && !file_has_finding(end->file));
+}
+
+/* `arriving` is the end whose record is to get this name, if any. */
+static int cover(struct operation *op, const struct end *end, const struct end *arriving)
+{
+    if (!is_durable(end) && !(arriving && is_durable(arriving)))
+        return 0;
+
+    bool wide = allows_wide(end) && (!arriving || allows_wide(arriving));
+    return intent_cover_name(end->dir, end->parent, end->name, wide ? COVER_WIDE : 0, &op->ticket);
+}
+
+static void release_ends(struct operation *op)
+{
+    release(&op->from);
+    release(&op->to);
+}
+
+static int run(struct operation *op, struct node *dir, bool grows)
+{
+    struct volume *volume = op->volume = dir->tree->volume;
+    struct change change;
+    int err = change_begin(volume, grows, &change);
+
+    if (err)
+        return err;
+    op->from.dir_fd = op->from.pin = op->to.dir_fd = op->to.pin = -1;
+    pthread_mutex_lock(&volume->names);
+    err = op->plan(op);
+    if (!err && !catalog_is_durable(volume->catalog, op->ticket)) {
+        /* Others go on meanwhile, and may share the sync. Rarely does the plan then need another. */
+        pthread_mutex_unlock(&volume->names);
+        release_ends(op);
+        err = catalog_wait(volume->catalog, op->ticket);
+        pthread_mutex_lock(&volume->names);
+        if (!err && !(err = op->plan(op)))
+            err = catalog_wait(volume->catalog, op->ticket);
+    }
+    if (!err)
+        err = op->apply(op);
+    pthread_mutex_unlock(&volume->names);
+    release_ends(op);
+    change_end(&change);
+    return err;
+}
+
+/* The disk has changed, so it is too late to refuse. */
+static int recorded(struct operation *op, int err)
+{
+    return err ? volume_fail(op->volume, err, "cannot record a change to a directory") : 0;
+}
+
+static int drop_file_entry(struct operation *op, const struct end *end, const char *reason)
+{
+    return end->has_entry ? entry_drop_at(op->volume, end->parent, end->name, false, reason) : 0;
+}
+
+/* Recovery takes a ctime that it does not know for a sign of writing. */
+static void note_ctime(struct file *file, int dir_fd, const char *name)
+{
+    struct inode inode;
+
+    if (!file || store_stat(&file->volume->store, dir_fd, name, &inode))
+        return;
+    file_lock(file);
+    file->ledger.record.stamp.ctime = stamp_of(&inode).ctime;
+    file->ledger.dirty = true;
+    file_unlock(file);
+}
+
+static void pin(struct end *end)
+{
+    if (end->node)
+        end->pin = openat(end->dir_fd, end->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* The kernel may go on using an inode that has lost its name. */
+static void unlinked(struct end *end, bool keep_pin)
+{
+    bool deleted = is_dir(end) || end->inode.st.st_nlink <= 1;
+
+    if (!deleted && end->pin >= 0)
+        note_ctime(end->file, end->pin, "");
+    keep_pin |= !deleted || (uint64_t)end->inode.st.st_blocks * 512 <= PIN_MAX_SIZE;
+    node_unlinked(end->node, keep_pin ? end->pin : -1, deleted);
+    if (keep_pin)
+        end->pin = -1;
+}
+
+/* ---- Making ---- */
+
+static int plan_make(struct operation *op)
+{
+    int err = resolve(op, &op->to, MUST_NOT_EXIST);
+
+    return err ? err : cover(op, &op->to, NULL);
+}
+
+/* Returns a descriptor for a file that is to be opened. */
+static int make_on_disk(const struct end *end, const struct making *making)
+{
+    mode_t permissions = making->mode & ALLPERMS;
+    mode_t saved = umask(making->umask); /* the process's; volume.names keeps others out */
+    int result;
+
+    caller_enter(making->caller);
+    if (making->handle)
+        result = openat(end->dir_fd, end->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
+    else if (S_ISDIR(making->mode))
+        result = mkdirat(end->dir_fd, end->name, permissions);
+    else if (S_ISLNK(making->mode))
+        result = symlinkat(making->target, end->dir_fd, end->name);
+    else
+        result = mknodat(end->dir_fd, end->name, making->mode, making->device);
+    caller_leave(making->caller);
+    result = sys_result(result);
+    umask(saved);
+    return result;
+}
+
+static int open_made(struct operation *op, int fd)
+{
+    struct place place = {op->to.dir, (char *)op->to.name};
+    struct file *file;
+
+    /* A store with no birth times may have reused the number of a file that is still open. */
+    int err = op->node->file ? -ESTALE : bind_file(op->node, &place, op->inode, BIND_FRESH, &file);
+    if (!err)
+        *op->making->handle = handle_attach(op->node, file, fd, op->inode, &(struct open_options){OPEN_WRITE});
+    return err;
+}
+
+static int apply_make(struct operation *op)
+{
+    struct end *end = &op->to;
+    bool opens = op->making->handle;
+    int fd = make_on_disk(end, op->making);
+
+    if (fd < 0)
+        return fd;
+    if (end->has_entry)
+        checkpoint_include(end->dir);
+
+    int err = recorded(op, drop_file_entry(op, end, "replaced"));
+    if (!err)
+        err = store_stat(&op->volume->store, opens ? fd : end->dir_fd, opens ? "" : end->name, op->inode);
+    if (!err && !(op->node = node_enter(end->dir, end->name, op->inode)))
+        err = -ELOOP;
+    if (!err && opens)
+        err = open_made(op, fd);
+    if (err && opens)
+        close(fd);
+    if (err)
+        node_at_exit(&op->node);
+    return err;
+}
+
+int names_make(struct node *dir, const char *name, const struct making *making, struct node **node,
+               struct inode *inode)
+{
+    struct operation op = {plan_make, apply_make, .to = {dir, name}, .making = making, .inode = inode};
+    int err = run(&op, dir, true);
+
+    *node = err ? NULL : op.node;
+    return err;
+}
+
+/* ---- Linking ---- */
+
+static int plan_link(struct operation *op)
+{
+    struct end *from = &op->from;
+    struct place place = {0};
+
+    from->node = node_get(op->node);
+    from->pin = node_open(op->node, O_PATH, &from->inode, &place);
+
+    int err = MIN(from->pin, 0);
+    if (!err && op->node->type == S_IFREG &&
+        (err = bind_file(op->node, &place, &from->inode, BIND_EXISTING, &from->file)) == -ENOENT)
+        err = 0;
+    place_clear(&place);
+    from->has_entry = from->file;
+    if (!err)
+        err = resolve(op, &op->to, MUST_NOT_EXIST);
+    return err ? err : cover(op, &op->to, from);
+}
+
+static int apply_link(struct operation *op)
+{
+    struct end *from = &op->from, *to = &op->to;
+
+    if (linkat(AT_FDCWD, fd_path(from->pin).text, to->dir_fd, to->name, AT_SYMLINK_FOLLOW) < 0)
+        return -errno;
+    node_set_name(to->dir, to->name, op->node);
+    checkpoint_include(to->dir);
+
+    int err = drop_file_entry(op, to, "replaced");
+    if (!err && from->file) {
+        struct entry entry = entry_make(to->parent, to->name, false, from->file->id);
+        file_set_flag(from->file, RECORD_LINKED);
+        note_ctime(from->file, from->pin, "");
+        err = entry_put(op->volume, &entry);
+    }
+    return err ? recorded(op, err) : store_stat(&op->volume->store, to->dir_fd, to->name, op->inode);
+}
+
+int names_link(struct node *node, struct node *dir, const char *name, struct inode *inode)
+{
+    struct operation op = {plan_link, apply_link, .to = {dir, name}, .node = node, .inode = inode};
+
+    return run(&op, dir, true);
+}
+
+/* ---- Removing ---- */
+
+static int plan_remove(struct operation *op)
+{
+    int err = resolve(op, &op->from, MUST_EXIST);
+
+    return err ? err : cover(op, &op->from, NULL);
+}
+
+static int apply_remove(struct operation *op)
+{
+    struct end *end = &op->from;
+
+    pin(end);
+    if (unlinkat(end->dir_fd, end->name, op->is_dir ? AT_REMOVEDIR : 0) < 0)
+        return -errno;
+    node_set_name(end->dir, end->name, NULL);
+    unlinked(end, false);
+    if (end->has_entry || op->is_dir)
+        checkpoint_include(end->dir);
+
+    int err = drop_file_entry(op, end, "deleted");
+    if (!err && op->is_dir)
+        err = entry_drop_at(op->volume, end->parent, end->name, true, "deleted");
+    return recorded(op, err);
+}
+
+int names_remove(struct node *dir, const char *name, bool is_dir)
+{
+    return run(&(struct operation){plan_remove, apply_remove, .from = {dir, name}, .is_dir = is_dir}, dir, false);
+}
+
+/* ---- Renaming ---- */
+
+static int plan_rename(struct operation *op)
+{
+    struct end *from = &op->from, *to = &op->to;
+    int err = resolve(op, from, MUST_EXIST);
+
+    if (!err)
+        err = resolve(op, to, MAY_EXIST);
+    if (!err && ((from->has_entry && !from->file) ||
+                 (op->flags & RENAME_EXCHANGE && to->has_entry && !to->file)))
+        err = -ECATALOG; /* under a new name it would pass for a new file */
+    if (!err)
+        err = cover(op, from, op->flags & RENAME_EXCHANGE ? to : NULL);
+    return err ? err : cover(op, to, from);
+}
+
+static int rename_on_disk(struct operation *op)
+{
+    struct end *from = &op->from, *to = &op->to;
+    bool exchange = op->flags & RENAME_EXCHANGE;
+
+    if (!exchange)
+        pin(to);
+    if (renameat2(from->dir_fd, from->name, to->dir_fd, to->name, op->flags) < 0)
+        return -errno;
+    node_set_name(from->dir, from->name, NULL);
+    node_set_name(to->dir, to->name, from->node);
+    if (exchange) {
+        node_set_name(from->dir, from->name, to->node);
+        note_ctime(to->file, from->dir_fd, from->name);
+    } else if (to->node && to->node != from->node) {
+        unlinked(to, true); /* an open() of the old file may be on its way */
+    }
+    note_ctime(from->file, to->dir_fd, to->name);
+    checkpoint_include(from->dir);
+    checkpoint_include(to->dir);
+    return 0;
+}
+
+static int rename_in_catalog(struct operation *op, int64_t serial)
+{
+    struct entry from = entry_make(op->from.parent, op->from.name, is_dir(&op->from), 0);
+    struct entry to = entry_make(op->to.parent, op->to.name, is_dir(&op->to), 0);
+
+    return entry_rename(op->volume, &from, &to, op->flags & RENAME_EXCHANGE, serial);
+}
+
+static int may_hold_durable(struct operation *op, const struct end *end, bool *may)
+{
+    struct volume *volume = op->volume;
+    int64_t id = INT64_MAX;
+    int err = is_dir(end) ? bind_directory(end->node, &id) : 0;
+
+    *may |= id < MAX(volume->provisional_from, volume->grafted_below);
+    return err;
+}
+
+static char *path_of(const struct end *end)
+{
+    AUTO_FREE char *dir = node_path(end->dir);
+
+    return path_join(dir, end->name);
+}
+
+/* Intent, disk and catalog, each durable before the next, so that recovery has two cases only. */
+static int move_directory(struct operation *op)
+{
+    struct volume *volume = op->volume;
+    AUTO_FREE char *from = path_of(&op->from);
+    AUTO_FREE char *to = path_of(&op->to);
+    int64_t serial;
+    int err = intent_begin_move(volume, from, to, op->from.inode.st.st_ino,
+                                op->flags & RENAME_EXCHANGE, &serial);
+
+    if (!err)
+        err = rename_on_disk(op);
+    if (err) {
+        recorded(op, catalog_delete_intent(volume->catalog, serial));
+    } else {
+        err = checkpoint_sync_node(op->to.dir);
+        if (!err && op->from.dir != op->to.dir && volume->store.local)
+            err = checkpoint_sync_node(op->from.dir);
+        err = recorded(op, err ? err : rename_in_catalog(op, serial));
+    }
+    intent_end_move(volume);
+    catalog_wait(volume->catalog, catalog_ticket(volume->catalog)); /* or else the barrier holds */
+    return err;
+}
+
+static int apply_rename(struct operation *op)
+{
+    struct end *from = &op->from, *to = &op->to;
+    bool durable = false;
+
+    /* Two hard links to one file: nothing happens. */
+    if (from->node == to->node && !is_dir(from) && from->inode.st.st_nlink > 1)
+        return sys_result(renameat2(from->dir_fd, from->name, to->dir_fd, to->name, op->flags));
+
+    int err = may_hold_durable(op, from, &durable);
+    if (!err && op->flags & RENAME_EXCHANGE)
+        err = may_hold_durable(op, to, &durable);
+    if (err || durable)
+        return err ? err : move_directory(op);
+    err = rename_on_disk(op);
+    return err ? err : recorded(op, rename_in_catalog(op, 0));
+}
+
+int names_rename(struct node *from_dir, const char *from_name, struct node *to_dir,
+                 const char *to_name, unsigned flags)
+{
+    struct operation op = {plan_rename, apply_rename, .from = {from_dir, from_name},
+                           .to = {to_dir, to_name}, .flags = flags};
+
+    return run(&op, from_dir, false);
+}

@@ -1,0 +1,134 @@
+/*
+ * Nodes: the inodes of the backing store that the kernel or a job has in hand.
+ *
+ * A node holds no descriptor, only the names under which it was found. It is opened through its
+ * parent, never by a path or through a link, and checked to be the same inode; so nothing outside
+ * the source can be reached. A node with no name left is reached through an open handle or a pin.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "common/hash.h"
+#include "fs/volume/store.h"
+
+#define DIRECTORY_FDS 128
+#define ANCESTRY_MAX 64
+
+struct file;
+struct name;
+struct volume;
+
+/* A descriptor that a handle has open, lent to its node. */
+struct loan {
+    struct loan *next;
+    int fd;
+};
+
+struct node {
+    struct tree *tree;
+    dev_t device;
+    struct hint hint;
+    uint16_t type; /* S_IFMT bits */
+    bool foreign;
+
+    /* Guarded by tree.mutex. */
+    bool unsynced; /* a checkpoint holds a reference, to sync it */
+    bool deleted;
+    int fd; /* O_PATH: a directory's cached one, or the pin of a node with no name; or -1 */
+    uint32_t changes; /* counts removals and renames in a directory */
+    uint64_t refs;
+    struct hash_link link;
+    struct name *names;
+    struct loan *loans;
+
+    union {
+        struct { /* a directory: its record, valid while `era` is the volume's */
+            _Atomic int64_t record;
+            uint64_t era;
+        };
+        struct {
+            struct file *file;     /* while it is open; guarded by volume.names */
+            _Atomic uint64_t seen; /* digest of the stamp that the kernel's cache matches, or 0 */
+        };
+    };
+};
+
+struct tree {
+    struct volume *volume;
+    pthread_mutex_t mutex; /* taken last, and never held across I/O */
+    struct hash_table nodes, names;
+    struct node *root;
+    struct node *cached[DIRECTORY_FDS]; /* directories that hold an fd, oldest at `hand` */
+    size_t hand;
+};
+
+/* A name in a directory, with a reference to the directory. All zeros is no place. */
+struct place {
+    struct node *dir;
+    char *name;
+};
+
+int tree_init(struct tree *tree, struct volume *volume);
+void tree_destroy(struct tree *tree);
+
+#define AUTO_NODE __attribute__((cleanup(node_at_exit)))
+void node_at_exit(struct node **node);
+struct node *node_get(struct node *node);
+void node_put(struct node *node, uint64_t count);
+void place_clear(struct place *place);
+
+/* These return a reference. A path is relative to the volume, and may pass through no link. */
+int node_lookup(struct node *dir, const char *name, struct node **node, struct inode *inode);
+int node_resolve(struct tree *tree, const char *path, struct node **node, struct inode *inode);
+
+/*
+ * Returns a new descriptor, or -ESTALE if the inode is out of reach. Fills `inode`, and `place`
+ * with the name that led to it if one did; both may be NULL.
+ */
+int node_open(struct node *node, int flags, struct inode *inode, struct place *place);
+int node_stat(struct node *node, struct inode *inode);
+bool node_is(const struct node *node, const struct inode *inode);
+
+/* The latest name of a node. False if it has none. */
+bool node_place(struct node *node, struct place *place);
+bool node_is_at(struct node *node, const struct place *place);
+char *node_path(struct node *node);
+
+/* The records of the directories above a node, or of `node` too if it is one; innermost first. */
+size_t node_ancestry(struct node *node, int64_t records[static ANCESTRY_MAX]);
+
+void node_lend(struct node *node, struct loan *loan);
+void node_reclaim(struct node *node, struct loan *loan);
+
+/* ---- Telling the tree of a change, with volume.names held ---- */
+
+/* A new inode at a name. Returns a reference. */
+struct node *node_enter(struct node *dir, const char *name, const struct inode *inode);
+
+/* The name now leads to `node`, or nowhere if that is NULL. */
+void node_set_name(struct node *dir, const char *name, struct node *node);
+
+/* Keeps a node that has lost a name within reach. Takes over `pin`, an O_PATH descriptor or -1. */
+void node_unlinked(struct node *node, int pin, bool deleted);
+
+/* Sets node.unsynced and takes a reference, unless it is set. The other clears the flag alone. */
+bool node_claim_sync(struct node *node);
+void node_release_sync(struct node *node);
+bool node_is_deleted(struct node *node);
+
+/* ---- Between node.c and reach.c ---- */
+
+/* Enters the result of a stat. -EAGAIN if the directory has changed since node_changes(). */
+int node_found(struct node *dir, const char *name, const struct inode *inode, uint32_t changes,
+               struct node **out);
+uint32_t node_changes(struct node *dir);
+bool node_nth_place(struct node *node, size_t index, struct place *place);
+
+/* A copy of a descriptor that the node has on loan, cached or pinned, or -ESTALE. */
+int node_held_fd(struct node *node);
+void node_cache_fd(struct node *dir, int fd);
+
+/* What node.seen holds. Never 0. */
+uint64_t stamp_digest(const struct inode *inode);

@@ -1,0 +1,58 @@
+/* The backing store: what it can be trusted with, and how to ask it about a file. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "db/rows.h"
+
+struct store {
+    int root_fd;
+    dev_t device;
+    uint64_t mount_id;
+    bool local;        /* inode numbers last, and syncfs() makes everything durable */
+    bool trusts_ctime; /* after a power cut, a file that was rewritten differs in size or ctime */
+};
+
+struct inode {
+    struct stat st;
+    int64_t birth; /* 0 unless it and the inode number can be relied on */
+    bool foreign;  /* on another mount than the root */
+};
+
+int store_open(struct store *store, const char *path);
+void store_close(struct store *store);
+
+/* Never follows a link. An empty name means `dir_fd` itself. */
+int store_stat(const struct store *store, int dir_fd, const char *name, struct inode *inode);
+
+/* By a path of any length from the root, following no link. -ENOENT if a part is no directory. */
+int store_stat_path(const struct store *store, const char *path, struct inode *inode);
+
+/* Makes all of the root's file system durable, with whatever lies under it if it is FUSE. */
+int store_sync(const struct store *store);
+
+/* See volume_readers(). */
+unsigned store_readers(const struct store *store);
+
+struct hint hint_of(const struct inode *inode);
+bool hint_equal(struct hint a, struct hint b);
+struct stamp stamp_of(const struct inode *inode);
+
+/* A path to an open file, for the calls that take no O_PATH descriptor. */
+struct short_text fd_path(int fd);
+int fd_reopen(int fd, int flags);
+
+/* For whom a change is made. NULL stands for the process itself. */
+struct caller {
+    uid_t uid;
+    gid_t gid;
+    const gid_t *groups;
+    size_t group_count;
+};
+
+/*
+ * Between these, the thread has the caller's rights and no more, so that the store sets owners,
+ * clears set-id bits and keeps its reserved blocks by its own rules. They preserve errno.
+ */
+void caller_enter(const struct caller *caller);
+void caller_leave(const struct caller *caller);

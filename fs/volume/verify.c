@@ -1,0 +1,160 @@
+/* Going through a whole file: for a scrub, and for seeking past its holes. */
+#include <unistd.h>
+
+#include "fs/volume/internal.h"
+
+bool handle_claim(struct handle *handle, int64_t run)
+{
+    struct ledger *ledger = &handle->file->ledger;
+
+    file_lock(handle->file);
+    bool first = ledger->record.attempted != run;
+    ledger->record.attempted = run;
+    ledger->dirty |= first;
+    file_unlock(handle->file);
+    return first;
+}
+
+/* How many segments lie wholly before `offset`. */
+static uint64_t segments_before(const struct ledger *ledger, uint64_t offset)
+{
+    return offset >= ledger->record.stamp.size ? ledger_segments(ledger)
+                                               : offset / ledger->shared->segment_size;
+}
+
+/* Advances `offset` over segments that are holes on the disk, and not data in the record. */
+static int pass_hole(struct handle *handle, uint64_t *offset)
+{
+    struct file *file = handle->file;
+    struct ledger *ledger = &file->ledger;
+    uint64_t from = *offset / ledger->shared->segment_size, to;
+    struct inode inode;
+    int err = handle_stat(handle, &inode);
+
+    if (err)
+        return err;
+    uint64_t disk_size = (uint64_t)inode.st.st_size;
+    uint64_t data = next_data_on_disk(handle, *offset, disk_size);
+
+    file_lock(file);
+    const struct range *bad = ranges_next(&file->finding.ranges, *offset);
+    data = bad ? MIN(data, bad->start) : data;
+    err = ledger_next_data(ledger, from, segments_before(ledger, data), &to);
+    if (!err && to > from) {
+        if (!(err = ledger_set_zeros(ledger, from, to)))
+            err = ledger_settle(ledger, false);
+        *offset = to * ledger->shared->segment_size;
+    }
+    /* What a file has lost to an outside truncation is in its finding already. */
+    if (*offset >= disk_size && bad && bad->start <= *offset && bad->end >= ledger->record.stamp.size)
+        *offset = TO_THE_END;
+    file_unlock(file);
+    return err;
+}
+
+int handle_next_slice(struct handle *handle, uint64_t offset, struct range *slice)
+{
+    const struct stat *st = &handle->opened.st;
+    int err = 0;
+
+    pthread_rwlock_rdlock(&handle->file->io);
+    uint64_t size = file_size(handle->file);
+    if (offset < size && (st->st_blocks * 512 < st->st_size || offset >= (uint64_t)st->st_size))
+        err = pass_hole(handle, &offset);
+    pthread_rwlock_unlock(&handle->file->io);
+
+    offset = MIN(offset, size);
+    *slice = (struct range){offset, MIN(offset + HANDLE_MAX_IO, size)};
+    return err;
+}
+
+int handle_verify(struct handle *handle, struct range slice, void *buffer)
+{
+    uint64_t start = ROUND_DOWN(slice.start, handle->volume->settings.segment_size);
+    ssize_t count;
+    int tries = 0;
+    bool damaged;
+
+    do {
+        pthread_rwlock_rdlock(&handle->file->io);
+        count = check_segments(handle, start, slice.end - start, buffer, &damaged);
+        pthread_rwlock_unlock(&handle->file->io);
+    } while (adopt_and_retry(handle, &count, &tries));
+    return (int)MIN(count, 0);
+}
+
+int handle_conclude(struct handle *handle)
+{
+    struct file *file = handle->file;
+    struct record *record = &file->ledger.record;
+    struct inode inode;
+    int err = handle->adopted ? handle_fill(handle, 0, TO_THE_END, SUM_CRC32) : 0;
+
+    if (err)
+        return err;
+    pthread_rwlock_rdlock(&file->io);
+    err = handle_stat(handle, &inode);
+    file_lock(file);
+    if (!err)
+        err = ledger_settle(&file->ledger, true);
+    if (!err && file->finding.state == STATE_OK) {
+        record->verified = realtime_ns() / NS_PER_S;
+        record->flags &= ~(unsigned)(RECORD_MOVED | RECORD_RECOVERED);
+        if (stamp_digest(&inode) == stamp_digest(&handle->opened)) {
+            file_restamp(file, &inode);
+            record->flags &= ~(unsigned)RECORD_TOUCHED;
+        }
+    }
+    record->resume = 0;
+    file->ledger.dirty = true;
+    file_unlock(file);
+    pthread_rwlock_unlock(&file->io);
+    return err;
+}
+
+/*
+ * Sparse-aware copiers skip holes unread. One that covers only part of a segment is safe to show,
+ * as the copier will read the rest. Returns the first offset that is not in such a safe hole.
+ */
+static off_t seek_data(struct handle *handle, uint64_t offset, uint64_t size)
+{
+    struct ledger *ledger = &handle->file->ledger;
+    uint32_t segment_size = ledger->shared->segment_size;
+    uint64_t data = next_data_on_disk(handle, offset, size), index = offset / segment_size;
+
+    if (data > offset && next_data_on_disk(handle, index * segment_size, size) < offset)
+        index++;
+    file_lock(handle->file);
+    uint64_t end = segments_before(ledger, data);
+    int err = ledger_next_data(ledger, index, end, &index);
+    file_unlock(handle->file);
+    return err ? err : (off_t)(index < end ? MAX(offset, index * segment_size) : data);
+}
+
+static off_t seek_locked(struct handle *handle, uint64_t offset, int whence)
+{
+    uint64_t size = file_size(handle->file);
+
+    if (offset >= size)
+        return -ENXIO;
+    if (whence == SEEK_DATA) {
+        off_t data = seek_data(handle, offset, size);
+        return data >= (off_t)size ? -ENXIO : data;
+    }
+
+    off_t hole = lseek(handle->loan.fd, (off_t)offset, SEEK_HOLE);
+    if (hole < 0 || hole >= (off_t)size)
+        return (off_t)size;
+    off_t data = seek_data(handle, (uint64_t)hole, size);
+    return data < 0 ? data : data == hole ? (off_t)size : hole;
+}
+
+off_t handle_seek(struct handle *handle, uint64_t offset, int whence)
+{
+    if (whence != SEEK_DATA && whence != SEEK_HOLE)
+        return -EINVAL;
+    pthread_rwlock_rdlock(&handle->file->io);
+    off_t result = seek_locked(handle, offset, whence);
+    pthread_rwlock_unlock(&handle->file->io);
+    return result;
+}
