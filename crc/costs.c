@@ -38,8 +38,9 @@ uint64_t costs_cpu_share(const struct costs *costs, sum_set set, uint64_t untake
 }
 
 /*
- * The best share is the one with which both lanes finish together. The GPU's time includes waking
- * its feeder, and then the callers.
+ * The GPU takes half of the share with which both lanes would finish together, so that a wrong
+ * estimate does not leave the CPU waiting for it. Its time includes waking its feeder, and then the
+ * callers.
  */
 uint64_t costs_gpu_share(const struct costs *costs, struct backlog backlog, uint64_t in_flight)
 {
@@ -48,6 +49,7 @@ uint64_t costs_gpu_share(const struct costs *costs, struct backlog backlog, uint
     if (backlog.cpu_ns <= delay_ns)
         return 0;
     double cpu_byte_ns = backlog.cpu_ns / (double)backlog.bytes;
-    uint64_t share = (uint64_t)((backlog.cpu_ns - delay_ns) / (cpu_byte_ns + costs->gpu.byte_ns));
+    double even_share = (backlog.cpu_ns - delay_ns) / (cpu_byte_ns + costs->gpu.byte_ns);
+    uint64_t share = (uint64_t)(even_share / 2);
     return share >= MIN_GPU_SHARE ? share : 0;
 }

@@ -27,7 +27,7 @@
 
 #define ABREAST 8 /* vectors in flight */
 #define ROW_BYTES (ABREAST * sizeof(vector))
-#define VECTOR_BLOCKS (sizeof(vector) / sizeof(block))
+#define VECTOR_BLOCKS (sizeof(vector) / 16)
 
 _Static_assert(ROW_BYTES <= CRC_MAX_FOLD, "the factors must reach across a row");
 
@@ -119,7 +119,7 @@ static TARGET uint64_t fold_shift(const struct crc *crc, uint64_t state, uint64_
 /* Folds a whole number of vectors, at least one, onto the last. */
 INLINE vector fold_vectors(const struct crc *crc, uint64_t state, const uint8_t *data, size_t size)
 {
-    vector sum = load_vector(data) ^ (vector) { state };
+    vector start = {state}, sum = start ^ load_vector(data);
     size_t done = sizeof(vector);
 
     if (size >= ROW_BYTES) {

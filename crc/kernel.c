@@ -17,8 +17,9 @@ static const struct kernel kernel_portable = {
 
 const struct kernel *const kernels[] = {
 #if defined(__x86_64__)
-    &kernel_avx512,   &kernel_vpclmul,
-    &kernel_pclmul,
+    &kernel_avx512,  /* 64 bytes a fold */
+    &kernel_vpclmul, /* 32 */
+    &kernel_pclmul,  /* 16 */
 #elif defined(__AARCH64EL__)
     &kernel_pmull,
 #endif
@@ -64,9 +65,11 @@ static struct sums compute_in_turn(const struct kernel *kernel, sum_set set, con
 struct sums kernel_compute(const struct kernel *kernel, sum_set set, const void *data, size_t size)
 {
     set &= SUMS_CRC;
-    if (set == SUM_BIT(SUM_CRC32))
-        return (struct sums){
-            {kernel->update(&crcs[SUM_CRC32], UINT32_MAX, data, size) ^ UINT32_MAX}};
+    if (set == SUM_BIT(SUM_CRC32)) {
+        uint64_t state = kernel->update(&crcs[SUM_CRC32], UINT32_MAX, data, size);
+
+        return (struct sums){{state ^ UINT32_MAX}};
+    }
     if (set == SUMS_PAIR && kernel->update_pair) {
         uint64_t states[] = {UINT32_MAX, UINT32_MAX};
 

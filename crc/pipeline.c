@@ -7,8 +7,8 @@
 
 #include "crc/scheduler.h"
 
-/* A batch up to this size is summed in less time than it takes to wait for a seat. */
-#define SMALL_BATCH (128 * KIB)
+/* A batch up to this size is summed in about the time that it takes to sleep and be woken. */
+#define SMALL_BATCH (512 * KIB)
 
 struct pipeline {
     enum engine engine;

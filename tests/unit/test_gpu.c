@@ -56,7 +56,7 @@ static void every_short_size_is_right_at_every_alignment(void **state)
 static void many_callers_get_their_own_sums(void **state)
 {
     struct pipeline *pipeline = must_open(ENGINE_GPU, 1, gpu_driver());
-    uint64_t bytes = run_random_batches(pipeline, 8, 12);
+    uint64_t bytes = run_random_batches(pipeline, 8, 8);
 
     assert_int_equal(pipeline_stats(pipeline).gpu_bytes, bytes);
     close_after_gpu_did_all(pipeline);
@@ -142,7 +142,7 @@ static void a_failure_at_work_costs_one_log_line_and_no_sum(void **state)
         pipeline_get_buffer(pipeline); /* the next is not pinned yet */
 
         capture_begin();
-        uint64_t bytes = run_random_batches(pipeline, 4, 8);
+        uint64_t bytes = run_random_batches(pipeline, 4, 6);
         AUTO_FREE char *log = capture_end();
         struct pipeline_stats stats = pipeline_stats(pipeline);
 

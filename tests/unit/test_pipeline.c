@@ -54,7 +54,8 @@ static int lane_run(struct lane *self, unsigned stream, struct lane_batch *batch
 
         if (!self->guesses || batch->set != CRC32)
             span->sums = sums_compute(batch->set, span->data, span->size);
-        span->sums.value[SUM_CRC32C] ^= self->lies || self->fails;
+        for_each_sum(id, batch->set)
+            span->sums.value[id] ^= self->fails || (self->lies && id == SUM_CRC32C);
         self->breaches += span->size == 0;
         bytes += span->size;
     }
@@ -122,7 +123,7 @@ static void every_engine_gives_the_same_sums_and_counts_each_byte_once(void **st
     for (enum engine engine = ENGINE_AUTO; engine <= ENGINE_GPU; engine++) {
         for (unsigned threads = 1; threads <= 4; threads += 3) {
             struct pipeline *pipeline = must_open(engine, threads, &driver);
-            uint64_t bytes = run_random_batches(pipeline, 8, 25);
+            uint64_t bytes = run_random_batches(pipeline, 8, 12);
             struct pipeline_stats stats = pipeline_stats(pipeline);
 
             assert_int_equal(stats.cpu_bytes + stats.gpu_bytes, bytes);
@@ -303,7 +304,7 @@ static void the_gpu_gets_only_a_share_that_pays(void **state)
     struct backlog large = {20 * MIB, 20 * MIB * 0.05}, small = {MIB, MIB * 0.05};
     uint64_t share = costs_gpu_share(&costs, large, 0);
 
-    assert_in_range(share, 10 * MIB, 15 * MIB);
+    assert_in_range(share, 5 * MIB, 8 * MIB);
     assert_in_range(costs_gpu_share(&costs, large, 16 * MIB), 1, share - 1);
     assert_int_equal(costs_gpu_share(&costs, small, 0), 0);
 

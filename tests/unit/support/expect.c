@@ -57,7 +57,7 @@ static void *caller_main(void *argument)
         bool mixed = random_below(seed, 2);
 
         for (size_t i = 0; i < count; i++) {
-            size_t size = random_size(seed, 19);
+            size_t size = random_size(seed, 20);
             bool adjacent = end + size <= MIB && random_below(seed, 2);
             size_t offset = adjacent ? end : random_below(seed, MIB - size);
 
