@@ -32,7 +32,9 @@ THREAD void NAME(load_chunk)(WORD *words, uint64_t address)
     uint4 chunk = __ldg((const uint4 *)address);
     memcpy(words, &chunk, CHUNK_BYTES);
 #else
-    memcpy(words, __builtin_assume_aligned((const void *)address, CHUNK_BYTES), CHUNK_BYTES);
+    if (address % CHUNK_BYTES)
+        __builtin_trap(); /* as a GPU would */
+    memcpy(words, (const void *)address, CHUNK_BYTES);
 #endif
 }
 
@@ -61,7 +63,7 @@ THREAD uint32_t NAME(head_size)(struct task task)
 /* The copies of the tables that fit. They are interleaved, word by word. */
 THREAD uint32_t NAME(copies)(uint32_t shared_bytes)
 {
-    return shared_bytes / (TABLE_WORDS * sizeof(WORD));
+    return shared_bytes / sizeof(WORD) / TABLE_WORDS;
 }
 
 /* A thread's part in filling its block's shared memory. */
@@ -85,17 +87,19 @@ THREAD WORD NAME(advance)(const WORD *copy, uint32_t copies, WORD state)
 }
 
 /* The sum of each state times its factor, by Horner's rule on all of them at once. */
-THREAD WORD NAME(place)(WORD polynomial, const WORD *states, const uint64_t *factors)
+THREAD WORD NAME(place)(WORD polynomial, const WORD *states, const uint64_t *positions)
 {
-    WORD sum = 0;
+    WORD factors[WORDS], sum = 0;
 
+    UNROLLED
+    for (uint32_t w = 0; w < WORDS; w++)
+        factors[w] = (WORD)positions[w];
     UNROLLED
     for (uint32_t bit = 0; bit < 8 * sizeof(WORD); bit++) {
         sum = NAME(times_x)(polynomial, sum);
         UNROLLED
         for (uint32_t w = 0; w < WORDS; w++)
-            if (states[w] >> bit & 1)
-                sum ^= (WORD)factors[w];
+            sum ^= states[w] >> bit & 1 ? factors[w] : 0;
     }
     return sum;
 }
