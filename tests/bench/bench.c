@@ -59,7 +59,8 @@ static size_t enter(const struct race *race, struct tally *tallies)
         *tally = (struct tally){each, 1};
         while (time_run(race, tally) < SAMPLE_NS)
             tally->repeats *= 2;
-        if (each->answer && each->answer(each->context) != ours->answer(ours->context)) {
+        if (each->answer && ours->answer &&
+            each->answer(each->context) != ours->answer(ours->context)) {
             log_error("%s: %s and %s disagree", race->title, ours->name, each->name);
             exit(1);
         }

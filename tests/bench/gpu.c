@@ -144,6 +144,7 @@ static void race_on_device(struct rig *rig, const char *title, size_t size)
         race.contenders[1] = (struct contender){"nvCOMP", run_nvcomp, nvcomp_answer, rig};
     run_race(&race);
     if (size == SEGMENT) {
+        race.title = "The same, beside the device's memory";
         race.contenders[1] =
             (struct contender){"copy, read plus written", run_device_copy, NULL, rig};
         run_race(&race);
