@@ -5,10 +5,12 @@
 #include <stdio.h>
 #include <syslog.h>
 
-static atomic_bool use_syslog;
+static atomic_bool use_syslog, errors_only;
 
 static void PRINTF_LIKE(2, 0) log_line(int priority, const char *format, va_list args)
 {
+    if (errors_only && priority != LOG_ERR)
+        return;
     if (use_syslog) {
         vsyslog(priority, format, args);
         return;
@@ -42,6 +44,11 @@ void log_to_syslog(void)
 {
     openlog(program_invocation_short_name, LOG_PID, LOG_DAEMON);
     use_syslog = true;
+}
+
+void log_errors_only(void)
+{
+    errors_only = true;
 }
 
 int fail(struct error *error, int code, const char *format, ...)

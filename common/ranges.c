@@ -63,8 +63,8 @@ bool ranges_add(struct ranges *set, uint64_t start, uint64_t end)
     if (from < to) {
         if (set->items[from].start <= start && set->items[from].end >= end)
             return false;
-        merged = (struct range){MIN(start, set->items[from].start),
-                                MAX(end, set->items[to - 1].end)};
+        merged =
+            (struct range){MIN(start, set->items[from].start), MAX(end, set->items[to - 1].end)};
     }
     splice(set, from, to, &merged, 1);
     return true;

@@ -236,6 +236,13 @@ char *path_join(const char *dir, const char *name)
     return xasprintf("%s%s%s", dir, slash ? "/" : "", name);
 }
 
+void path_trim(char *path)
+{
+    char *slash = strrchr(path, '/');
+
+    *(!slash ? path : slash == path ? path + 1 : slash) = '\0';
+}
+
 const char *path_below(const char *path, const char *dir)
 {
     size_t length = strlen(dir);

@@ -37,5 +37,8 @@ char *base64_decode(const char *text, size_t *size);
 /* "dir/name", or the one that is not empty. The caller frees it. */
 char *path_join(const char *dir, const char *name);
 
+/* Cuts off the last name, in place: "a/b" to "a" to "", and "/a" to "/". */
+void path_trim(char *path);
+
 /* The part of `path` below `dir`, "" if they are equal, or NULL. An empty `dir` holds all. */
 const char *path_below(const char *path, const char *dir);

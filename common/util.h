@@ -42,6 +42,9 @@ int sys_result(int result);
 /* Reads until `size` bytes or the end of the file. Returns the count or a negative errno. */
 ssize_t pread_full(int fd, void *buffer, size_t size, uint64_t offset);
 
+/* To the hard limit. */
+void raise_descriptor_limit(void);
+
 int64_t monotonic_ns(void);
 int64_t realtime_ns(void);
 void sleep_ms(unsigned milliseconds);

@@ -187,8 +187,8 @@ int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_m
         err = connect_to_copy(catalog, dir_fd, name);
     } else {
         catalog->dir_fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        err = catalog->dir_fd < 0 ? -errno
-                                  : connect_in_place(catalog, name, mode == CATALOG_CREATE);
+        err =
+            catalog->dir_fd < 0 ? -errno : connect_in_place(catalog, name, mode == CATALOG_CREATE);
     }
     if (err)
         fail(error, err, "%s: %s", quoted(label), catalog_strerror(err));

@@ -1,4 +1,5 @@
-/* The tree of names. A directory's name is stored with a "/" after it, so key order is path order. */
+/* The tree of names. A directory's name is stored with a "/" after it, so key order is path order.
+ */
 #include <stdio.h>
 
 #include "common/text.h"
@@ -85,8 +86,9 @@ static int step(struct catalog *catalog, const char *sql, int64_t id, struct ent
 
 int catalog_next_child(struct catalog *catalog, int64_t parent, struct entry *entry)
 {
-    return step(catalog, "SELECT * FROM entry WHERE parent = ?1 AND name > ?3 ORDER BY name LIMIT 1",
-                parent, entry);
+    return step(catalog,
+                "SELECT * FROM entry WHERE parent = ?1 AND name > ?3 ORDER BY name LIMIT 1", parent,
+                entry);
 }
 
 int catalog_next_name(struct catalog *catalog, int64_t id, struct entry *entry)
@@ -129,9 +131,9 @@ int catalog_digest_children(struct catalog *catalog, int64_t parent, uint64_t *s
 
     do { /* in pages, so that a huge directory does not hold the lock for long */
         struct key after = digest.last;
-        err = query_rows(catalog,
-                         "SELECT * FROM entry WHERE parent = ? AND name > ? ORDER BY name LIMIT 512",
-                         VALUES(INT(parent), text_value(after.text)), digest_entry, &digest);
+        err = query_rows(
+            catalog, "SELECT * FROM entry WHERE parent = ? AND name > ? ORDER BY name LIMIT 512",
+            VALUES(INT(parent), text_value(after.text)), digest_entry, &digest);
     } while (!err);
     *sum = digest.sum;
     return err == -ENOENT ? 0 : err;

@@ -148,8 +148,8 @@ static struct value column(sqlite3_stmt *handle, int index)
     if (value.type == SQLITE_INTEGER) {
         value.number = sqlite3_value_int64(source);
     } else if (value.type != SQLITE_NULL) {
-        value.data = value.type == SQLITE_BLOB ? sqlite3_value_blob(source)
-                                               : sqlite3_value_text(source);
+        value.data =
+            value.type == SQLITE_BLOB ? sqlite3_value_blob(source) : sqlite3_value_text(source);
         value.size = (size_t)sqlite3_value_bytes(source);
     }
     return value;

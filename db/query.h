@@ -29,7 +29,7 @@ struct catalog {
     uint64_t committed; /* transactions so far; the open one is the next */
     _Atomic uint64_t durable;
     atomic_bool untroubled; /* catalog_room() has said yes, and no commit has failed since */
-    int commit_error; /* of the last commit */
+    int commit_error;       /* of the last commit */
     int64_t retry_at;
     int final_error; /* once set, nothing commits */
 };
@@ -47,7 +47,7 @@ struct values {
 };
 
 #define MAX_COLUMNS 24
-#define VALUES(...)                                \
+#define VALUES(...)                                 \
     ((struct values){(struct value[]){__VA_ARGS__}, \
                      sizeof((struct value[]){__VA_ARGS__}) / sizeof(struct value)})
 #define NO_VALUES ((struct values){0})

@@ -91,8 +91,8 @@ static int write_record(struct catalog *catalog, const char *sql, const struct r
 
 int catalog_put_record(struct catalog *catalog, const struct record *record)
 {
-    return write_record(catalog, "REPLACE INTO record VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                        record);
+    return write_record(
+        catalog, "REPLACE INTO record VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", record);
 }
 
 int catalog_update_record(struct catalog *catalog, const struct record *record)
@@ -141,7 +141,8 @@ int catalog_add_orphan(struct catalog *catalog, int64_t id)
 
 int catalog_next_orphan(struct catalog *catalog, int64_t after, int64_t *id)
 {
-    return query_next(catalog, "SELECT min(record) FROM orphan WHERE record > ?", VALUES(INT(after)), id);
+    return query_next(catalog, "SELECT min(record) FROM orphan WHERE record > ?",
+                      VALUES(INT(after)), id);
 }
 
 int catalog_forget_orphan(struct catalog *catalog, int64_t id)
@@ -204,9 +205,9 @@ int catalog_delete_chunks(struct catalog *catalog, int64_t id, uint64_t from, ui
                           uint64_t *count)
 {
     catalog_lock(catalog);
-    int err = query_change(catalog,
-                           "DELETE FROM chunk WHERE record = ? AND number >= ? AND number < ?",
-                           VALUES(INT(id), INT(from), INT(to)));
+    int err =
+        query_change(catalog, "DELETE FROM chunk WHERE record = ? AND number >= ? AND number < ?",
+                     VALUES(INT(id), INT(from), INT(to)));
     *count = err ? 0 : (uint64_t)sqlite3_changes(catalog->db);
     catalog_unlock(catalog);
     return err;

@@ -53,7 +53,7 @@ enum record_flag {
     RECORD_MOVED = 4,     /* for the next scrub to report */
     RECORD_RECOVERED = 8, /* likewise */
     RECORD_COPIED = 16,   /* made from a durable record, so durable whatever its id */
-    RECORD_LINKED = 32, /* has had more than one name */
+    RECORD_LINKED = 32,   /* has had more than one name */
 };
 
 struct record {

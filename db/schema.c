@@ -57,9 +57,12 @@ static const char *const steps[CATALOG_FORMAT] = {
     "    WHEN substr(c.known, s.key + 1, 1) = x'00' THEN NULL\n"
     "    ELSE nullif(lower(hex(substr(c.sums, 2 + 4 * s.key, 4))), '') END\n"
     "  FROM file_record f CROSS JOIN record r ON r.id = f.record CROSS JOIN volume v\n"
-    "  CROSS JOIN " SERIES("(" SEGMENT_COUNT " + 127) / 128") " n\n"
-    "  LEFT JOIN chunk c ON c.record = r.id AND c.number = n.key\n"
-    "  CROSS JOIN " SERIES("min(128, " SEGMENT_COUNT " - n.key * 128)") " s;\n",
+    "  CROSS JOIN " SERIES(
+        "(" SEGMENT_COUNT
+        " + 127) / 128") " n\n"
+                         "  LEFT JOIN chunk c ON c.record = r.id AND c.number = n.key\n"
+                         "  CROSS JOIN " SERIES("min(128, " SEGMENT_COUNT
+                                                " - n.key * 128)") " s;\n",
 };
 
 static int upgrade(struct catalog *catalog, int64_t format)

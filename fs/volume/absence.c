@@ -90,7 +90,8 @@ static int drop_accepted(struct volume *volume, const struct entry *entry)
     pthread_mutex_lock(&volume->names);
     int err = entry->damaged ? 0 : still_there(volume, entry);
     if (!err)
-        err = home_is_present(&volume->home, &volume->store) ? entry_drop(volume, entry, "accepted") : -ENODEV;
+        err = home_is_present(&volume->home, &volume->store) ? entry_drop(volume, entry, "accepted")
+                                                             : -ENODEV;
     intent_barrier(volume);
     pthread_mutex_unlock(&volume->names);
     return err == -ENOENT ? 0 : err;
@@ -104,7 +105,9 @@ int entry_accept(struct volume *volume, const struct entry *entry, const char *p
     int err = entry->damaged ? -ECATALOG : node_resolve(&volume->tree, path, &node, &inode);
 
     if (!err)
-        err = node->type == S_IFREG ? handle_open(node, &(struct open_options){OPEN_BLINDLY}, &handle) : -ENOENT;
+        err = node->type == S_IFREG
+                  ? handle_open(node, &(struct open_options){OPEN_BLINDLY}, &handle)
+                  : -ENOENT;
     if (err)
         return err == -ENOENT || err == -ECATALOG ? drop_accepted(volume, entry) : err;
 
@@ -119,14 +122,17 @@ int entry_accept(struct volume *volume, const struct entry *entry, const char *p
     return err;
 }
 
-int record_status(struct volume *volume, int64_t id, struct file_status *status)
+int entry_status(struct volume *volume, const struct entry *entry, struct file_status *status)
 {
-    struct file *file;
-    int err = file_get(volume, id, &file);
+    struct file *file = NULL;
 
-    if (err)
-        return err;
-    *status = file_status(file);
+    pthread_mutex_lock(&volume->names);
+    int err = entry->damaged ? -ECATALOG : file_get(volume, entry->id, &file);
+    if (!err)
+        *status = file_status(file);
+    else if (!entry->damaged && still_there(volume, entry) == -ENOENT)
+        err = -ENOENT;
     file_put(file);
-    return 0;
+    pthread_mutex_unlock(&volume->names);
+    return err;
 }

@@ -16,5 +16,5 @@ int directory_visit(struct node *dir, int64_t *id, bool *moved);
 /* Forgets the sums of the file at an entry, or the entry itself if the file has gone. */
 int entry_accept(struct volume *volume, const struct entry *entry, const char *path);
 
-/* The status of a record, without a look at the disk. */
-int record_status(struct volume *volume, int64_t id, struct file_status *status);
+/* The status of a file, without a look at the disk. -ENOENT if the entry has gone meanwhile. */
+int entry_status(struct volume *volume, const struct entry *entry, struct file_status *status);

@@ -64,7 +64,8 @@ static int follow(struct node *dir, const struct place *place, struct entry *ent
     struct entry old;
     int found = dir->hint.birth ? 0 : -ENOENT;
 
-    while (!found && !(found = catalog_next_with_inode(catalog, dir->hint.inode, entry->id, &entry->id)))
+    while (!found &&
+           !(found = catalog_next_with_inode(catalog, dir->hint.inode, entry->id, &entry->id)))
         found = has_left(dir, entry->id, entry, &old);
     if (found < 0)
         return found;

@@ -8,7 +8,8 @@ struct binding {
     struct volume *volume;
     struct node *node;
     const struct inode *inode;
-    struct entry entry; /* `parent` is 0 for a node with no name, and `id` for a name with no entry */
+    struct entry
+        entry; /* `parent` is 0 for a node with no name, and `id` for a name with no entry */
 };
 
 /* Where one of a record's names leads now. */
@@ -123,7 +124,8 @@ static int find_by_inode(const struct binding *b, struct file **out)
     int err;
 
     if (b->node->file)
-        return b->node->file->id == b->entry.id ? -ENOENT : file_get(b->volume, b->node->file->id, out);
+        return b->node->file->id == b->entry.id ? -ENOENT
+                                                : file_get(b->volume, b->node->file->id, out);
     while (!(err = catalog_next_with_inode(b->volume->catalog, b->node->hint.inode, id, &id))) {
         struct file *file;
         if (id == b->entry.id || (err = file_get(b->volume, id, &file)) == -ECATALOG)
@@ -254,7 +256,9 @@ static int is_settled(const struct binding *b, struct file *file)
         !has_our_hint(b, &record))
         return false;
 
-    int err = record.flags & RECORD_LINKED ? catalog_count_names(b->volume->catalog, file->id, &names) : 0;
+    int err = record.flags & RECORD_LINKED
+                  ? catalog_count_names(b->volume->catalog, file->id, &names)
+                  : 0;
     return err ? err : (uint64_t)names <= b->inode->st.st_nlink;
 }
 

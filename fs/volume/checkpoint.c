@@ -88,7 +88,8 @@ void checkpoint_include(struct node *node)
         unsynced->everything = true;
     } else if (node_claim_sync(node)) {
         if (unsynced->count % FEW_NODES == 0)
-            unsynced->nodes = xrealloc(unsynced->nodes, unsynced->count + FEW_NODES, sizeof(void *));
+            unsynced->nodes =
+                xrealloc(unsynced->nodes, unsynced->count + FEW_NODES, sizeof(void *));
         unsynced->nodes[unsynced->count++] = node;
     }
     pthread_mutex_unlock(&volume->checkpoints.mutex);
@@ -127,7 +128,8 @@ static int sync_unsynced(struct volume *volume, struct unsynced *unsynced)
 
     for (size_t i = 0; i < unsynced->count; i++) {
         struct node *node = unsynced->nodes[i];
-        bool done = everything && (syncs_with_store(node) || (node->type == S_IFDIR && !node->foreign));
+        bool done =
+            everything && (syncs_with_store(node) || (node->type == S_IFDIR && !node->foreign));
         int result = err || done || node_is_deleted(node) ? 0 : try_fsync(node);
         if (result == -ESTALE) {
             missed = true;

@@ -9,8 +9,11 @@ void ledgers_init(struct ledgers *shared, struct catalog *catalog, const struct 
 {
     AUTO_FREE void *zeros = xcalloc(1, settings->segment_size);
 
-    *shared = (struct ledgers){catalog, settings->segment_size, settings->sums,
-                               {settings->sums, sums_compute(settings->sums, zeros, settings->segment_size)}};
+    *shared = (struct ledgers){
+        catalog,
+        settings->segment_size,
+        settings->sums,
+        {settings->sums, sums_compute(settings->sums, zeros, settings->segment_size)}};
 }
 
 int ledger_load(struct ledger *ledger, struct ledgers *shared, int64_t id)
@@ -55,7 +58,8 @@ static int flush_chunk(struct ledger *ledger, struct cached_chunk *cached)
     if (needed)
         err = catalog_put_chunk(catalog, record->id, chunk);
     else if (cached->stored)
-        err = catalog_delete_chunks(catalog, record->id, chunk->number, chunk->number + 1, &deleted);
+        err =
+            catalog_delete_chunks(catalog, record->id, chunk->number, chunk->number + 1, &deleted);
     if (err)
         return err;
     record->chunk_count += (uint64_t)(needed - cached->stored);

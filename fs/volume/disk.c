@@ -1,4 +1,5 @@
-/* Getting a file's bytes from the disk itself. A good copy in the page cache can hide a bad disk. */
+/* Getting a file's bytes from the disk itself. A good copy in the page cache can hide a bad disk.
+ */
 #include <fcntl.h>
 #include <unistd.h>
 

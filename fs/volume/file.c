@@ -198,6 +198,8 @@ struct file_status file_status(struct file *file)
     struct file_status status = {
         .state = file->finding.state ? file->finding.state : record_state(record),
         .size = record->stamp.size,
+        .summed = record->total.known,
+        .changed = record->stamp.ctime / NS_PER_S,
         .verified = record->verified,
         .attempted = record->attempted,
         .finding = file->finding,

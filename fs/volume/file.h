@@ -68,7 +68,8 @@ void file_changed(struct file *file, struct node *node, const struct inode *befo
 /* finding.c: compares the inode with the record. -EDAMAGE or -EADOPT if the size differs. */
 int finding_observe(struct file *file, const struct inode *inode);
 
-/* These bytes differ from the record. Returns -EDAMAGE, -EADOPT, or -ECATALOG if that is to blame. */
+/* These bytes differ from the record. Returns -EDAMAGE, -EADOPT, or -ECATALOG if that is to blame.
+ */
 int finding_mismatch(struct file *file, const struct inode *inode, uint64_t start, uint64_t end);
 
 /* Whether a mismatch would be taken as an edit to follow, not as a finding. */
@@ -81,8 +82,6 @@ int finding_remove(struct file *file, uint64_t start, uint64_t end, const char *
 int finding_close(struct file *file, const char *path, const char *reason);
 
 /* ---- For read.c, write.c and their kin; file.io is held. ---- */
-
-int handle_stat(struct handle *handle, struct inode *inode);
 
 /* Exclusive. Forgets the sums, to take the content as it is now. */
 int handle_forget(struct handle *handle, const char *reason);
@@ -116,5 +115,5 @@ bool adopt_and_retry(struct handle *handle, ssize_t *result, int *tries);
 int handle_fill(struct handle *handle, uint64_t start, uint64_t end, enum sum_id id);
 
 /* Takes over `fd` and the reference to `file`. Needs volume.names. */
-struct handle *handle_attach(struct node *node, struct file *file, int fd, const struct inode *inode,
-                             const struct open_options *options);
+struct handle *handle_attach(struct node *node, struct file *file, int fd,
+                             const struct inode *inode, const struct open_options *options);

@@ -65,7 +65,10 @@ int finding_close(struct file *file, const char *path, const char *reason)
     int err = ledger_flush(&file->ledger);
     if (!err)
         err = catalog_close_finding(file->volume->catalog, file->id,
-                                    path ? path : found_path ? found_path : "", reason);
+                                    path         ? path
+                                    : found_path ? found_path
+                                                 : "",
+                                    reason);
     intent_barrier(file->volume);
     return err;
 }
@@ -111,7 +114,8 @@ int finding_mismatch(struct file *file, const struct inode *inode, uint64_t star
 
     int err = ledger_audit(&file->ledger);
     if (!err)
-        err = finding_add(file, is_edited(record, inode) ? STATE_MODIFIED : STATE_CORRUPT, start, end);
+        err = finding_add(file, is_edited(record, inode) ? STATE_MODIFIED : STATE_CORRUPT, start,
+                          end);
     if (!err && stamp.size != record->stamp.size)
         err = finding_add(file, STATE_MODIFIED, MIN(stamp.size, record->stamp.size),
                           MAX(stamp.size, record->stamp.size));

@@ -47,8 +47,8 @@ static int open_backing(struct node *node, unsigned wanted, int *flags, struct i
     }
 }
 
-struct handle *handle_attach(struct node *node, struct file *file, int fd, const struct inode *inode,
-                             const struct open_options *options)
+struct handle *handle_attach(struct node *node, struct file *file, int fd,
+                             const struct inode *inode, const struct open_options *options)
 {
     struct handle *handle = xcalloc(1, sizeof(*handle));
 
@@ -85,8 +85,9 @@ static int observe(struct handle *handle)
         file_lock(file);
         err = finding_observe(file, &handle->opened);
         if (!(handle->flags & OPEN_DAMAGED)) /* a scrub or an attribute drops no pages */
-            handle->cache_is_stale |= atomic_exchange(&handle->node->seen, err ? 0 : digest) != digest ||
-                                      file->finding.state;
+            handle->cache_is_stale |=
+                atomic_exchange(&handle->node->seen, err ? 0 : digest) != digest ||
+                file->finding.state;
         file_unlock(file);
 
         bool tolerated = handle->flags & OPEN_DAMAGED ||
@@ -137,7 +138,8 @@ int handle_open(struct node *node, const struct open_options *options, struct ha
     else if (node->file && !options->place)
         err = file_get(volume, node->file->id, &file);
     else
-        err = bind_wherever(node, options->place ? options->place : &place, &inode, BIND_CREATE, &file);
+        err = bind_wherever(node, options->place ? options->place : &place, &inode, BIND_CREATE,
+                            &file);
     if (!err)
         *out = handle_attach(node, file, fd, &inode, options);
     pthread_mutex_unlock(&volume->names);
@@ -168,11 +170,6 @@ void handle_close(struct handle *handle)
     close(handle->loan.fd);
     node_put(handle->node, 1);
     free(handle);
-}
-
-const struct inode *handle_inode(const struct handle *handle)
-{
-    return &handle->opened;
 }
 
 bool handle_cache_is_stale(const struct handle *handle)
@@ -249,7 +246,9 @@ static int adopt(struct handle *handle)
 
 bool adopt_and_retry(struct handle *handle, ssize_t *result, int *tries)
 {
-    enum { MAX_TRIES = 8 }; /* someone may be writing to it outside the mount right now */
+    enum {
+        MAX_TRIES = 8
+    }; /* someone may be writing to it outside the mount right now */
 
     if (*result != -EADOPT)
         return false;

@@ -38,10 +38,10 @@ struct open_options {
 int handle_open(struct node *node, const struct open_options *options, struct handle **out);
 void handle_close(struct handle *handle);
 
-/* The inode as it was at the open; and whether pages cached before then may be outdated. */
-const struct inode *handle_inode(const struct handle *handle);
+/* Whether pages that were cached before this open may be outdated. */
 bool handle_cache_is_stale(const struct handle *handle);
 int64_t handle_record(const struct handle *handle);
+int handle_stat(struct handle *handle, struct inode *inode);
 
 /*
  * Returns the count, short only at the end of the file, and points `data` into `buffer`, which is
@@ -71,8 +71,10 @@ int handle_segment_sum(struct handle *handle, enum sum_id id, uint64_t index, ui
 struct file_status {
     enum state state;
     uint64_t size;
-    int64_t verified, attempted;
-    struct finding finding; /* the caller clears its ranges */
+    bool summed;                 /* every segment is known */
+    int64_t changed;             /* seconds: its ctime */
+    int64_t verified, attempted; /* as in its record */
+    struct finding finding;      /* the caller clears its ranges */
 };
 
 struct file_status handle_status(struct handle *handle);
@@ -91,5 +93,6 @@ int handle_next_slice(struct handle *handle, uint64_t offset, struct range *slic
 /* Checks a slice, through `buffer`. Damage in it is no error. */
 int handle_verify(struct handle *handle, struct range slice, void *buffer);
 
-/* After the last slice. A file with no finding counts as verified now; `moved` and such are spent. */
+/* After the last slice. A file with no finding counts as verified now; `moved` and such are spent.
+ */
 int handle_conclude(struct handle *handle);

@@ -77,7 +77,7 @@ static int take_lock(const struct home *home, int dir_fd, const char *name)
     int fd = sys_result(openat(dir_fd, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600));
 
     if (fd >= 0 && flock(fd, (home->scratch ? LOCK_SH : LOCK_EX) | LOCK_NB) < 0) {
-        int err = errno == EWOULDBLOCK ? -EBUSY : -errno;
+        int err = errno == EWOULDBLOCK ? -EOWNED : -errno;
         close(fd);
         return err;
     }
@@ -145,7 +145,7 @@ static int locate_catalog(struct opening *o)
 {
     struct home *home = o->home;
     const char *named = o->had_marker ? o->marker.catalog : DEFAULT_CATALOG;
-    AUTO_FREE char *path = o->options->db ? xstrdup(o->options->db)
+    AUTO_FREE char *path = o->options->db    ? xstrdup(o->options->db)
                            : named[0] == '/' ? xstrdup(named)
                                              : xasprintf("%s/" HOME_NAME "/%s", o->source, named);
     AUTO_FREE char *given_dir = xasprintf("%.*s.", (int)(basename(path) - path), path);
@@ -158,7 +158,8 @@ static int locate_catalog(struct opening *o)
         return fail(o->error, -errno, "%s: %s", quoted(path), strerror(errno));
     home->catalog_path = path_join(dir, basename(path));
     home->catalog_dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (home->catalog_dir_fd < 0 || store_stat(o->store, home->catalog_dir_fd, "", &home->catalog_dir))
+    if (home->catalog_dir_fd < 0 ||
+        store_stat(o->store, home->catalog_dir_fd, "", &home->catalog_dir))
         return fail_at(o, -errno, dir);
 
     o->had_catalog = lstat(home->catalog_path, &st) == 0;
@@ -219,7 +220,7 @@ static int open_catalog(struct opening *o, struct catalog **catalog)
     if (!home_is(home, &home->catalog_dir)) {
         AUTO_FREE char *lock = xasprintf("%s-lock", name);
         home->catalog_lock_fd = take_lock(home, home->catalog_dir_fd, lock);
-        if (home->catalog_lock_fd == -EBUSY)
+        if (home->catalog_lock_fd == -EOWNED)
             return fail(o->error, -EXDEV,
                         "%s: is in use by another volume, of which %s may be a copy; give it a "
                         "copy of the catalog, with db= or --db",
@@ -278,7 +279,8 @@ static void apply_options(const struct opening *o, struct settings *settings)
     snprintf(settings->location, sizeof(settings->location), "%s", o->home->catalog_path);
 }
 
-static int save_settings(struct opening *o, struct catalog *catalog, const struct settings *settings)
+static int save_settings(struct opening *o, struct catalog *catalog,
+                         const struct settings *settings)
 {
     int err = catalog_put_settings(catalog, settings);
 
@@ -296,7 +298,9 @@ static int update_marker(struct opening *o, const struct settings *settings)
 
     memcpy(marker.id, settings->id, sizeof(marker.id));
     snprintf(marker.catalog, sizeof(marker.catalog), "%s%s", inside && !at_home ? "../" : "",
-             at_home ? at_home : inside ? inside : path);
+             at_home  ? at_home
+             : inside ? inside
+                      : path);
     if (o->home->scratch || (o->had_marker && (!o->options->db || !o->options->keep_db ||
                                                !strcmp(marker.catalog, o->marker.catalog))))
         return 0;
@@ -307,7 +311,8 @@ static int update_marker(struct opening *o, const struct settings *settings)
     return err ? fail_at(o, err, MARKER_PATH) : 0;
 }
 
-/* The catalog is durable before the marker that names it, so a crash here leaves no orphan marker. */
+/* The catalog is durable before the marker that names it, so a crash here leaves no orphan marker.
+ */
 static int establish(struct opening *o, struct catalog *catalog, struct settings *settings)
 {
     struct hint identity = {0};
@@ -335,7 +340,8 @@ static int establish(struct opening *o, struct catalog *catalog, struct settings
 
     marker_identity(o->store, &settings->marker);
     bool changed = !hint_equal(before.marker, settings->marker) || before.sums != settings->sums ||
-                   before.adopt != settings->adopt || strcmp(before.source, settings->source) != 0 ||
+                   before.adopt != settings->adopt ||
+                   strcmp(before.source, settings->source) != 0 ||
                    strcmp(before.location, settings->location) != 0;
     return changed ? save_settings(o, catalog, settings) : 0;
 }

@@ -108,7 +108,8 @@ static void note_miss(struct intents *intents, const int64_t *ancestry, size_t c
 }
 
 /* Lets a wide intent stand in for `intent`, or counts the miss and perhaps makes one. */
-static int seek_wide(struct volume *volume, struct node *node, unsigned flags, struct intent *intent)
+static int seek_wide(struct volume *volume, struct node *node, unsigned flags,
+                     struct intent *intent)
 {
     struct intents *intents = &volume->intents;
     int64_t ancestry[ANCESTRY_MAX];
@@ -134,7 +135,8 @@ static int seek_wide(struct volume *volume, struct node *node, unsigned flags, s
 static void raise_ticket(const struct intents *intents, const struct intent *intent, unsigned flags,
                          uint64_t *ticket)
 {
-    uint64_t needed = flags & COVER_WIDE ? MIN(intent->ticket, intent->wide_ticket) : intent->ticket;
+    uint64_t needed =
+        flags & COVER_WIDE ? MIN(intent->ticket, intent->wide_ticket) : intent->ticket;
 
     *ticket = MAX(*ticket, MAX(needed, intents->barrier));
 }
@@ -162,7 +164,8 @@ int intent_cover_name(struct node *dir, int64_t dir_record, const char *name, un
 /* With an intent that waited, the catalog on disk may show the file as large, or not as it is. */
 static bool has_only_wide_born(const struct intents *intents, int64_t record)
 {
-    for (struct hash_link *link = hash_find(&intents->table, intent_hash(INTENT_BYTES, record, NULL));
+    for (struct hash_link *link =
+             hash_find(&intents->table, intent_hash(INTENT_BYTES, record, NULL));
          link; link = hash_find_next(link))
         if (container_of(link, struct intent, link)->wide_ticket == NO_TICKET)
             return false;
@@ -211,8 +214,12 @@ int intent_begin_move(struct volume *volume, const char *from, const char *to, u
     *serial = ++volume->intents.last_serial;
     pthread_mutex_unlock(&volume->intents.mutex);
 
-    struct intent_row row = {*serial, INTENT_MOVE, exchange ? INTENT_EXCHANGE : 0,
-                             .range.start = inode, .name = (char *)from, .path = (char *)to};
+    struct intent_row row = {*serial,
+                             INTENT_MOVE,
+                             exchange ? INTENT_EXCHANGE : 0,
+                             .range.start = inode,
+                             .name = (char *)from,
+                             .path = (char *)to};
     int err = catalog_put_intent(volume->catalog, &row);
     return err ? err : catalog_wait(volume->catalog, catalog_ticket(volume->catalog));
 }
@@ -263,7 +270,8 @@ int intents_retire(struct volume *volume)
     int err = 0;
 
     pthread_mutex_lock(&intents->mutex);
-    for (struct hash_link *link = hash_walk(&intents->table, NULL), *next; link && !err; link = next) {
+    for (struct hash_link *link = hash_walk(&intents->table, NULL), *next; link && !err;
+         link = next) {
         next = hash_walk(&intents->table, link);
         err = retire(volume, container_of(link, struct intent, link));
     }

@@ -14,7 +14,8 @@ void known_append(struct known_sums *sums, const struct known_sums *next, uint64
 {
     sums->known &= next->known & SUMS_CRC;
     for_each_sum(id, sums->known)
-        sums->sums.value[id] = crc_combine(id, sums->sums.value[id], next->sums.value[id], next_size);
+        sums->sums.value[id] =
+            crc_combine(id, sums->sums.value[id], next->sums.value[id], next_size);
 }
 
 sum_set known_differ(const struct known_sums *a, const struct known_sums *b)

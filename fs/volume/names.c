@@ -12,7 +12,8 @@
 #include "fs/volume/bind.h"
 #include "fs/volume/internal.h"
 
-/* An unlinked file above this size is not pinned, so that its space is free when unlink() returns. */
+/* An unlinked file above this size is not pinned, so that its space is free when unlink() returns.
+ */
 #define PIN_MAX_SIZE (1 * MIB)
 
 struct end {
@@ -61,7 +62,11 @@ static int look(struct end *end)
     return err == -ENOENT || err == -ECATALOG ? 0 : err;
 }
 
-enum presence { MUST_EXIST, MAY_EXIST, MUST_NOT_EXIST };
+enum presence {
+    MUST_EXIST,
+    MAY_EXIST,
+    MUST_NOT_EXIST
+};
 
 static int resolve(struct operation *op, struct end *end, enum presence presence)
 {
@@ -137,7 +142,8 @@ static int run(struct operation *op, struct node *dir, bool grows)
     pthread_mutex_lock(&volume->names);
     err = op->plan(op);
     if (!err && !catalog_is_durable(volume->catalog, op->ticket)) {
-        /* Others go on meanwhile, and may share the sync. Rarely does the plan then need another. */
+        /* Others go on meanwhile, and may share the sync. Rarely does the plan then need another.
+         */
         pthread_mutex_unlock(&volume->names);
         release_ends(op);
         err = catalog_wait(volume->catalog, op->ticket);
@@ -235,7 +241,8 @@ static int open_made(struct operation *op, int fd)
     /* A store with no birth times may have reused the number of a file that is still open. */
     int err = op->node->file ? -ESTALE : bind_file(op->node, &place, op->inode, BIND_FRESH, &file);
     if (!err)
-        *op->making->handle = handle_attach(op->node, file, fd, op->inode, &(struct open_options){OPEN_WRITE});
+        *op->making->handle =
+            handle_attach(op->node, file, fd, op->inode, &(struct open_options){OPEN_WRITE});
     return err;
 }
 
@@ -252,7 +259,8 @@ static int apply_make(struct operation *op)
 
     int err = recorded(op, drop_file_entry(op, end, "replaced"));
     if (!err)
-        err = store_stat(&op->volume->store, opens ? fd : end->dir_fd, opens ? "" : end->name, op->inode);
+        err = store_stat(&op->volume->store, opens ? fd : end->dir_fd, opens ? "" : end->name,
+                         op->inode);
     if (!err && !(op->node = node_enter(end->dir, end->name, op->inode)))
         err = -ELOOP;
     if (!err && opens)
@@ -267,7 +275,8 @@ static int apply_make(struct operation *op)
 int names_make(struct node *dir, const char *name, const struct making *making, struct node **node,
                struct inode *inode)
 {
-    struct operation op = {plan_make, apply_make, .to = {dir, name}, .making = making, .inode = inode};
+    struct operation op = {plan_make, apply_make, .to = {dir, name}, .making = making,
+                           .inode = inode};
     int err = run(&op, dir, true);
 
     *node = err ? NULL : op.node;
@@ -311,7 +320,8 @@ static int apply_link(struct operation *op)
         note_ctime(from->file, from->pin, "");
         err = entry_put(op->volume, &entry);
     }
-    return err ? recorded(op, err) : store_stat(&op->volume->store, to->dir_fd, to->name, op->inode);
+    return err ? recorded(op, err)
+               : store_stat(&op->volume->store, to->dir_fd, to->name, op->inode);
 }
 
 int names_link(struct node *node, struct node *dir, const char *name, struct inode *inode)
@@ -350,7 +360,9 @@ static int apply_remove(struct operation *op)
 
 int names_remove(struct node *dir, const char *name, bool is_dir)
 {
-    return run(&(struct operation){plan_remove, apply_remove, .from = {dir, name}, .is_dir = is_dir}, dir, false);
+    return run(
+        &(struct operation){plan_remove, apply_remove, .from = {dir, name}, .is_dir = is_dir}, dir,
+        false);
 }
 
 /* ---- Renaming ---- */

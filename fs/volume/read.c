@@ -75,8 +75,8 @@ static int plan(struct file *file, uint64_t offset, size_t length, const uint8_t
     for (size_t i = 0; i < batch->count && !err; i++) {
         uint64_t at = i * segment_size;
         batch->spans[i] = (struct span){buffer + at, MIN(segment_size, batch->length - at)};
-        batch->bad[i] = ranges_overlap(&file->finding.ranges, offset + at,
-                                       offset + at + batch->spans[i].size);
+        batch->bad[i] =
+            ranges_overlap(&file->finding.ranges, offset + at, offset + at + batch->spans[i].size);
         err = ledger_get(ledger, batch->first + i, &batch->expected[i]);
     }
     file_unlock(file);

@@ -59,11 +59,11 @@ static int survey(struct recovery *r)
 
 static int end_of_move(struct recovery *r, const char *path, struct entry *entry)
 {
-    const char *name = basename(path);
-    AUTO_FREE char *dir = xasprintf("%.*s", (int)MAX(name - path - 1, 0), path);
-    int err = catalog_find_path(r->catalog, dir, true, entry);
+    AUTO_FREE char *dir = xstrdup(path);
 
-    *entry = entry_make(entry->id, name, false, 0);
+    path_trim(dir);
+    int err = catalog_find_path(r->catalog, dir, true, entry);
+    *entry = entry_make(entry->id, basename(path), false, 0);
     return err;
 }
 
@@ -145,7 +145,8 @@ static int judge_entry(void *context, const struct entry *entry, const char *pat
         return tolerate(err);
 
     /* Neither a finding nor an outdated hint lets a change go ahead under a wide intent alone. */
-    bool exempt = file->finding.state || file->ledger.record.generation != r->volume->settings.generation;
+    bool exempt =
+        file->finding.state || file->ledger.record.generation != r->volume->settings.generation;
     if (!is_wide(r->intent) || !exempt)
         err = judging->judge(r, entry, file);
     file_put(file);
@@ -174,7 +175,8 @@ static int judge_covered(struct recovery *r, judge *visit)
 
 /* ---- 3. Names that no longer lead to their files ---- */
 
-static bool is_same_file(const struct recovery *r, const struct file *file, const struct inode *inode)
+static bool is_same_file(const struct recovery *r, const struct file *file,
+                         const struct inode *inode)
 {
     const struct record *record = &file->ledger.record;
     struct stamp stamp = stamp_of(inode);
@@ -279,10 +281,12 @@ static int suspect(struct recovery *r, const struct entry *entry, struct file *f
         return 0;
 
     int err = entry_stat(r->volume, entry, &inode);
-    if (err || (stamp_of(&inode).size == recorded->size && stamp_of(&inode).ctime == recorded->ctime))
+    if (err ||
+        (stamp_of(&inode).size == recorded->size && stamp_of(&inode).ctime == recorded->ctime))
         return err;
-    return catalog_put_intent(r->catalog, &(struct intent_row){++r->last_serial, INTENT_BYTES,
-                                                               .record = file->id, .range = {0, TO_THE_END}});
+    return catalog_put_intent(r->catalog,
+                              &(struct intent_row){++r->last_serial, INTENT_BYTES,
+                                                   .record = file->id, .range = {0, TO_THE_END}});
 }
 
 /* A file may have been renamed after it was written, so any covered name is looked at. */

@@ -155,7 +155,11 @@ int store_sync(const struct store *store)
 
 unsigned store_readers(const struct store *store)
 {
-    enum { SPINNING = 1, UNKNOWN = 4, FLASH = 16 };
+    enum {
+        SPINNING = 1,
+        UNKNOWN = 4,
+        FLASH = 16
+    };
     char name[NAME_MAX + 1];
 
     if (!device_name(store, name))

@@ -30,7 +30,8 @@ int handle_fill(struct handle *handle, uint64_t start, uint64_t end, enum sum_id
 }
 
 /* Appends the CRC of part of one segment to `sums`. */
-static int append_piece(struct handle *handle, uint64_t start, uint64_t end, struct known_sums *sums)
+static int append_piece(struct handle *handle, uint64_t start, uint64_t end,
+                        struct known_sums *sums)
 {
     uint32_t segment_size = handle->volume->settings.segment_size;
     bool damaged;

@@ -46,7 +46,8 @@ static int pass_hole(struct handle *handle, uint64_t *offset)
         *offset = to * ledger->shared->segment_size;
     }
     /* What a file has lost to an outside truncation is in its finding already. */
-    if (*offset >= disk_size && bad && bad->start <= *offset && bad->end >= ledger->record.stamp.size)
+    if (*offset >= disk_size && bad && bad->start <= *offset &&
+        bad->end >= ledger->record.stamp.size)
         *offset = TO_THE_END;
     file_unlock(file);
     return err;

@@ -9,7 +9,8 @@ static struct volume *volume_new(const struct volume_options *options)
 
     volume->options = *options;
     volume->store.root_fd = -1;
-    volume->home = (struct home){.fd = -1, .lock_fd = -1, .catalog_lock_fd = -1, .catalog_dir_fd = -1};
+    volume->home =
+        (struct home){.fd = -1, .lock_fd = -1, .catalog_lock_fd = -1, .catalog_dir_fd = -1};
     volume->names = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     volume->intents.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     volume->checkpoints.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -20,7 +21,8 @@ static struct volume *volume_new(const struct volume_options *options)
 
 static int start(struct volume *volume, struct error *error)
 {
-    int err = catalog_unused_id(volume->catalog, volume->settings.durable_below, &volume->next_record);
+    int err =
+        catalog_unused_id(volume->catalog, volume->settings.durable_below, &volume->next_record);
 
     volume->provisional_from = volume->next_record;
     ledgers_init(&volume->ledgers, volume->catalog, &volume->settings);
@@ -113,7 +115,8 @@ bool volume_hides(const struct node *dir, const char *name)
 
     if (dir == dir->tree->root && !strcmp(name, HOME_NAME))
         return true;
-    return dir->hint.inode == home->catalog_dir.st.st_ino && dir->device == home->catalog_dir.st.st_dev &&
+    return dir->hint.inode == home->catalog_dir.st.st_ino &&
+           dir->device == home->catalog_dir.st.st_dev &&
            catalog_owns_name(basename(home->catalog_path), name);
 }
 

@@ -15,6 +15,9 @@
 #define SEGMENT_SIZE_DEFAULT (64 * KIB)
 #define SUMS_DEFAULT (SUM_BIT(SUM_CRC32) | SUM_BIT(SUM_CRC32C))
 
+/* No backing file system returns this errno. */
+#define EOWNED EUSERS
+
 struct node;
 struct volume;
 
@@ -52,7 +55,7 @@ struct volume_options {
     void *context;
 };
 
-/* Recovers from a crash if there was one. -EBUSY if another process owns the volume. */
+/* Recovers from a crash if there was one. -EOWNED if another process owns the volume. */
 int volume_open(const char *source, const struct volume_options *options, struct volume **out,
                 struct error *error);
 

@@ -121,7 +121,9 @@ static int load_edges(struct edit *e)
     if (shrinks(e))
         return end % e->segment_size ? load_edge(e, end / e->segment_size) : 0;
     if (start >= e->size)
-        return e->size % e->segment_size && !tail_extends(e) ? load_edge(e, e->size / e->segment_size) : 0;
+        return e->size % e->segment_size && !tail_extends(e)
+                   ? load_edge(e, e->size / e->segment_size)
+                   : 0;
     if (start % e->segment_size)
         err = load_edge(e, start / e->segment_size);
     if (!err && end % e->segment_size && end < e->size)
@@ -163,7 +165,8 @@ static int cover(struct edit *e)
 {
     struct volume *volume = e->handle->volume;
     struct file *file = e->file;
-    bool resizes = e->truncates || e->range.end > e->size, appends = !shrinks(e) && e->range.start >= e->size;
+    bool resizes = e->truncates || e->range.end > e->size,
+         appends = !shrinks(e) && e->range.start >= e->size;
     uint64_t first = MIN(MIN(e->range.start, e->range.end), e->size);
     struct range needed = {ROUND_DOWN(first, e->segment_size),
                            resizes ? TO_THE_END : ROUND_UP(e->range.end, e->segment_size)};
@@ -179,8 +182,10 @@ static int cover(struct edit *e)
     file_lock(file);
     if (file->finding.state != STATE_OK) {
         /* An edge is good, or about to match its old sums: it is not being replaced. */
-        uint64_t from = needed.start + (find_edge(e, needed.start / e->segment_size) ? e->segment_size : 0);
-        uint64_t to = needed.end - (find_edge(e, needed.end / e->segment_size - 1) ? e->segment_size : 0);
+        uint64_t from =
+            needed.start + (find_edge(e, needed.start / e->segment_size) ? e->segment_size : 0);
+        uint64_t to =
+            needed.end - (find_edge(e, needed.end / e->segment_size - 1) ? e->segment_size : 0);
         flags = ranges_overlap(&file->finding.ranges, from, to) ? COVER_REPLACES : 0;
         padded = needed;
     } else if ((appends || (e->truncates && e->range.end == 0)) && e->size <= WIDE_FILE_SIZE &&
@@ -189,7 +194,8 @@ static int cover(struct edit *e)
     }
     file_unlock(file);
 
-    int err = intent_cover_bytes(e->handle->node, file->id, needed, padded, flags, &ticket, &missed);
+    int err =
+        intent_cover_bytes(e->handle->node, file->id, needed, padded, flags, &ticket, &missed);
     if (!err && missed && !appends)
         file->padding = MIN(2 * padding, MAX_PADDING);
     return err ? err : catalog_wait(volume->catalog, ticket);
@@ -223,7 +229,8 @@ static void sum_pieces(struct edit *e, struct pieces *pieces)
         if (!find_edge(e, at / e->segment_size))
             add_piece(pieces, at, e->data + (at - e->range.start), next - at);
     }
-    pipeline_run(e->handle->pipeline, e->handle->volume->settings.sums, pieces->spans, pieces->count);
+    pipeline_run(e->handle->pipeline, e->handle->volume->settings.sums, pieces->spans,
+                 pieces->count);
 }
 
 /* A piece that starts inside a segment is appended: to the old tail, and zeros after it. */
@@ -235,7 +242,8 @@ static int record_piece(struct edit *e, uint64_t start, const struct span *span,
     uint64_t index = start / e->segment_size, segment_start = index * e->segment_size;
 
     if (start > segment_start) {
-        struct known_sums whole = e->size > segment_start ? *old_tail : (struct known_sums){sums.known};
+        struct known_sums whole =
+            e->size > segment_start ? *old_tail : (struct known_sums){sums.known};
         known_extend(&whole, start - MAX(e->size, segment_start));
         known_append(&whole, &sums, span->size);
         sums = whole;
@@ -266,7 +274,8 @@ static int record_zeros(struct edit *e)
     if (from >= to)
         return 0;
     int err = ledger_set_zeros(&e->file->ledger, from, to);
-    return err ? err : finding_remove(e->file, from * e->segment_size, to * e->segment_size, "rewritten");
+    return err ? err
+               : finding_remove(e->file, from * e->segment_size, to * e->segment_size, "rewritten");
 }
 
 static int record_content(struct edit *e, const struct pieces *pieces)
@@ -322,7 +331,8 @@ static int record_failure(struct edit *e, int err)
     if ((err = handle_stat(e->handle, &inode)))
         return err;
     if (inode.st.st_size != e->before.st.st_size)
-        return resum(e->handle, (struct range){MIN(e->range.start, e->range.end), TO_THE_END}, false);
+        return resum(e->handle, (struct range){MIN(e->range.start, e->range.end), TO_THE_END},
+                     false);
     if (e->truncates || e->range.start >= e->size)
         return 0;
     return resum(e->handle, (struct range){e->range.start, MIN(e->range.end, e->size)}, false);
@@ -353,7 +363,8 @@ static bool fit(struct edit *e)
     }
     if (!e->data) {
         e->range.start = zeroes ? MIN(e->allocation.start, e->size) : e->size;
-        e->range.end = e->mode & FALLOC_FL_KEEP_SIZE ? MIN(e->allocation.end, e->size) : e->allocation.end;
+        e->range.end =
+            e->mode & FALLOC_FL_KEEP_SIZE ? MIN(e->allocation.end, e->size) : e->allocation.end;
     }
     return e->range.start < e->range.end;
 }
@@ -417,7 +428,8 @@ static int perform_write(struct edit *e)
     uint64_t at = e->range.start;
 
     while (at < e->range.end) {
-        ssize_t count = pwrite(e->handle->loan.fd, e->data + (at - e->range.start), e->range.end - at, (off_t)at);
+        ssize_t count = pwrite(e->handle->loan.fd, e->data + (at - e->range.start),
+                               e->range.end - at, (off_t)at);
         if (count > 0)
             at += (uint64_t)count;
         else if (count == 0 || errno != EINTR)
@@ -433,7 +445,8 @@ static int perform_write(struct edit *e)
 ssize_t handle_write(struct handle *handle, uint64_t offset, size_t length, const void *data,
                      const struct caller *caller)
 {
-    struct edit e = {handle, caller, perform_write, {offset, offset + MIN(length, HANDLE_MAX_IO)}, data};
+    struct edit e = {
+        handle, caller, perform_write, {offset, offset + MIN(length, HANDLE_MAX_IO)}, data};
     int err = length ? edit(&e, e.range.end) : 0;
 
     return err ? err : (ssize_t)e.written;
@@ -446,7 +459,9 @@ static int perform_truncate(struct edit *e)
 
 int handle_truncate(struct handle *handle, uint64_t size, const struct caller *caller)
 {
-    return edit(&(struct edit){handle, caller, perform_truncate, .range.end = size, .truncates = true}, size);
+    return edit(
+        &(struct edit){handle, caller, perform_truncate, .range.end = size, .truncates = true},
+        size);
 }
 
 static int perform_allocate(struct edit *e)
@@ -458,7 +473,8 @@ static int perform_allocate(struct edit *e)
 int handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t length,
                     const struct caller *caller)
 {
-    struct edit e = {handle, caller, perform_allocate, .mode = mode, .allocation = {offset, offset + length}};
+    struct edit e = {handle, caller, perform_allocate, .mode = mode,
+                     .allocation = {offset, offset + length}};
 
     if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
         return -EOPNOTSUPP;

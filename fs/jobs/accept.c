@@ -1,0 +1,142 @@
+/*
+ * Makes what is on the disk the truth.
+ *
+ * A file that is named is checked first. Under a directory only findings already made are
+ * accepted, so damage that nobody has seen yet is never taken in with them.
+ *
+ * Request: "state", to accept only that. Events: "accepted", and "file" for what remains open.
+ */
+#include "fs/jobs/job.h"
+#include "fs/volume/absence.h"
+
+struct accepting {
+    struct job *job;
+    enum state only;   /* STATE_OK for any */
+    bool unverifiable; /* the file that was named has proved to be */
+    uint64_t count;
+};
+
+/* Reads a whole file: checks what has sums, and records what has none. */
+static int check_file(struct job *job, const char *path)
+{
+    struct pipeline *pipeline = volume_pipeline(job->volume);
+    AUTO_NODE struct node *node = NULL;
+    struct range slice = {0};
+    struct handle *handle;
+    struct inode inode;
+    int err = node_resolve(volume_root(job->volume)->tree, path, &node, &inode);
+
+    if (!err && node->type != S_IFREG)
+        err = node->type == S_IFDIR ? -EISDIR : -ENOENT;
+    if (err ||
+        (err = handle_open(
+             node, &(struct open_options){OPEN_DAMAGED | OPEN_NOATIME | OPEN_UNCACHED}, &handle)))
+        return err;
+
+    void *buffer = pipeline_get_buffer(pipeline);
+    while (!err && !(err = handle_next_slice(handle, slice.end, &slice)) && slice.start < slice.end)
+        err = job_cancelled(job) ? -ECANCELED : handle_verify(handle, slice, buffer);
+    pipeline_put_buffer(pipeline, buffer);
+    if (!err)
+        err = handle_conclude(handle);
+    handle_close(handle);
+    return err;
+}
+
+static int check_absence(void *context, const struct entry *entry, const char *path)
+{
+    struct job *job = context;
+    bool absent;
+    int err = entry->damaged ? 0 : absence_check(job->volume, entry, &absent);
+
+    (void)path;
+    return err == -ECATALOG ? 0 : err;
+}
+
+static int state_of(struct accepting *a, const struct entry *entry, enum state *state)
+{
+    struct file_status status = {STATE_OK};
+    int err = entry->damaged  ? -ECATALOG
+              : entry->is_dir ? 0
+                              : entry_status(a->job->volume, entry, &status);
+
+    *state =
+        err == -ECATALOG || (a->unverifiable && !entry->is_dir) ? STATE_UNVERIFIABLE : status.state;
+    ranges_clear(&status.finding.ranges);
+    return err == -ECATALOG || err == -ENOENT ? 0 : err;
+}
+
+static int accept_entry(void *context, const struct entry *entry, const char *path)
+{
+    struct accepting *a = context;
+    struct job *job = a->job;
+    enum state state;
+    int err = state_of(a, entry, &state);
+
+    if (!err && entry->is_dir && !entry->damaged && entry->id != ROOT_RECORD)
+        return check_absence(job, entry, path); /* drops it, if it is gone and now empty */
+    if (err || (!state_is_finding(state) && state != STATE_UNVERIFIABLE) ||
+        (a->only && state != a->only))
+        return err;
+    if (job_cancelled(job))
+        return -ECANCELED;
+
+    if (!(err = entry_accept(job->volume, entry, path))) {
+        json_object *event = event_new("accepted", path);
+        json_set_text(event, "state", state_name(state));
+        job_emit(job, event);
+        a->count++;
+        err = check_file(job, path);
+    }
+    if (err == -ENODEV || err == -ECANCELED)
+        return err;
+    if (err && err != -ENOENT && err != -EISDIR)
+        job_errno(job, path, err);
+    return 0;
+}
+
+static int accept_path(struct accepting *a, const char *path)
+{
+    struct job *job = a->job;
+    struct entry entry;
+    int err = check_file(job, path);
+
+    a->unverifiable = err == -ECATALOG;
+    if (err == -ENOENT)
+        err = catalog_walk(job->catalog, path, check_absence, job);
+    if (err && err != -EISDIR && err != -ECATALOG)
+        return err;
+
+    /* A walk cannot start from an entry that is itself damaged. */
+    for (int is_dir = 0; is_dir < 2; is_dir++)
+        if (catalog_find_path(job->catalog, path, is_dir, &entry) == -ECATALOG) {
+            entry.damaged = true;
+            return accept_entry(a, &entry, path);
+        }
+    return catalog_walk(job->catalog, path, accept_entry, a);
+}
+
+static void list_remaining(void *job, const char *path, int64_t id,
+                           const struct file_status *status)
+{
+    job_emit(job, file_event(job, path, id, status->state, &status->finding.ranges));
+}
+
+void accept_job(struct job *job)
+{
+    const char *only = json_text(job->request, "state");
+    struct accepting a = {job};
+
+    if (only && !state_find(only, &a.only)) {
+        job_error(job, NULL, "%s is not a state", quoted(only));
+        return;
+    }
+    for (size_t i = 0; i < job->path_count; i++) {
+        int err = job_path_exists(job, job->paths[i]) ? accept_path(&a, job->paths[i]) : 0;
+        if (err && err != -ENOENT)
+            job_errno(job, job->paths[i], err);
+    }
+    if (!a.count && !job->result)
+        job_notice(job, NULL, "nothing to accept; crcfs-verify looks for new findings");
+    job_each_finding(job, list_remaining, job);
+}

@@ -1,0 +1,234 @@
+#include "fs/jobs/job.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/volume/absence.h"
+
+static const struct job_kind kinds[] = {
+    {"scrub", scrub_job, ACCESS_WRITE, .is_long = true},
+    {"status", status_job, ACCESS_WRITE_IF_POSSIBLE},
+    {"findings", findings_job, ACCESS_WRITE_IF_POSSIBLE},
+    {"accept", accept_job, ACCESS_WRITE},
+};
+
+const struct job_kind *job_find(const char *name)
+{
+    for (size_t i = 0; name && i < ARRAY_SIZE(kinds); i++)
+        if (!strcmp(name, kinds[i].name))
+            return &kinds[i];
+    return NULL;
+}
+
+static bool read_paths(struct job *job)
+{
+    json_object *paths = json_array(job->request, "paths");
+    bool valid = true;
+
+    job->path_count = json_length(paths);
+    job->paths = xcalloc(job->path_count, sizeof(char *));
+    for (size_t i = 0; i < job->path_count; i++)
+        valid &= (job->paths[i] = json_name(json_object_array_get_idx(paths, i), "path")) != NULL;
+    return valid && job->path_count;
+}
+
+int job_run(struct volume *volume, const char *mountpoint, json_object *request,
+            const struct sink *sink)
+{
+    const struct job_kind *kind = job_find(json_text(request, "job"));
+    struct job job = {volume,       volume_catalog(volume),
+                      request,      .mountpoint = mountpoint,
+                      .sink = sink, .emitting = PTHREAD_MUTEX_INITIALIZER};
+
+    if (!read_paths(&job) || !kind)
+        job_error(
+            &job, NULL,
+            "the volume's owner does not know this request; if crcfs was upgraded, mount it again");
+    else if (volume_failure(volume))
+        job_error(&job, "", "has been read-only since an error (%s); mount it again to recover",
+                  catalog_strerror(volume_failure(volume)));
+    else
+        kind->run(&job);
+
+    int err = kind && kind->access == ACCESS_WRITE && !volume_failure(volume)
+                  ? volume_checkpoint(volume)
+                  : 0;
+    if (err)
+        job_error(&job, "", "cannot store the results in the catalog: %s", catalog_strerror(err));
+    for (size_t i = 0; i < job.path_count; i++)
+        free(job.paths[i]);
+    free(job.paths);
+    return job.result;
+}
+
+bool job_cancelled(struct job *job)
+{
+    return job->sink->cancelled(job->sink->context);
+}
+
+json_object *event_new(const char *type, const char *path)
+{
+    json_object *event = json_object_new_object();
+
+    json_set_text(event, "type", type);
+    if (path)
+        json_set_name(event, "path", path);
+    return event;
+}
+
+void job_emit(struct job *job, json_object *event)
+{
+    pthread_mutex_lock(&job->emitting);
+    job->sink->emit(job->sink->context, event);
+    pthread_mutex_unlock(&job->emitting);
+    json_object_put(event);
+}
+
+static void PRINTF_LIKE(4, 0) emit_message(struct job *job, const char *type, const char *path,
+                                           const char *format, va_list args)
+{
+    json_object *event = event_new(type, path);
+    struct error message;
+
+    vsnprintf(message.text, sizeof(message.text), format, args);
+    json_set_name(event, "message", message.text);
+    job_emit(job, event);
+}
+
+void job_notice(struct job *job, const char *path, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    emit_message(job, "notice", path, format, args);
+    va_end(args);
+}
+
+void job_error(struct job *job, const char *path, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    emit_message(job, "error", path, format, args);
+    va_end(args);
+    job->result |= JOB_TROUBLE;
+}
+
+void job_errno(struct job *job, const char *path, int err)
+{
+    if (err == -ENODEV)
+        job_error(job, "", "the volume has vanished; is its disk still mounted?");
+    else if (err == -ECATALOG)
+        job_error(job, path,
+                  "the catalog is damaged here; put back a copy of it, or give up the "
+                  "sums that are lost with crcfs-ctl accept");
+    else
+        job_error(job, path, "%s", strerror(-err));
+}
+
+bool job_includes(const struct job *job, const char *path)
+{
+    for (size_t i = 0; i < job->path_count; i++)
+        if (path_below(path, job->paths[i]))
+            return true;
+    return false;
+}
+
+bool job_path_exists(struct job *job, const char *path)
+{
+    AUTO_NODE struct node *node = NULL;
+    struct entry entry;
+    struct inode inode;
+    int err = node_resolve(volume_root(job->volume)->tree, path, &node, &inode);
+
+    if (!err && node->type != S_IFDIR && node->type != S_IFREG)
+        err = -ENOENT;
+    for (int is_dir = 0; is_dir < 2 && err == -ENOENT; is_dir++)
+        err = catalog_find_path(job->catalog, path, is_dir, &entry);
+    if (err == -ENOENT)
+        job_error(job, path,
+                  "no such regular file or directory, on the disk or in the catalog, so nothing "
+                  "was checked");
+    else if (err && err != -ECATALOG)
+        job_errno(job, path, err);
+    return !err || err == -ECATALOG;
+}
+
+static json_object *other_names(struct catalog *catalog, int64_t id, const char *path)
+{
+    json_object *links = NULL;
+    struct entry name = {0};
+
+    while (!catalog_next_name(catalog, id, &name)) {
+        AUTO_FREE char *other = NULL;
+        if (catalog_entry_path(catalog, &name, &other) || !strcmp(other, path))
+            continue;
+        json_object *link = json_object_new_object();
+        json_set_name(link, "path", other);
+        links = links ? links : json_object_new_array();
+        json_object_array_add(links, link);
+    }
+    return links;
+}
+
+json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
+                        const struct ranges *ranges)
+{
+    json_object *event = event_new("file", path);
+
+    json_set_text(event, "state", state_name(state));
+    if (!state_is_finding(state))
+        return event;
+
+    json_object *list = json_object_new_array();
+    for (size_t i = 0; i < ranges->count; i++) {
+        json_object *range = json_object_new_object();
+        json_set_int(range, "offset", (int64_t)ranges->items[i].start);
+        json_set_int(range, "length", (int64_t)(ranges->items[i].end - ranges->items[i].start));
+        json_object_array_add(list, range);
+    }
+    json_object_object_add(event, "ranges", list);
+
+    json_object *links = id ? other_names(job->catalog, id, path) : NULL;
+    if (links)
+        json_object_object_add(event, "links", links);
+    return event;
+}
+
+/* A name of the record that is under the job's paths. */
+static int included_name(struct job *job, int64_t id, struct entry *name, char **path)
+{
+    int err;
+
+    while (!(err = catalog_next_name(job->catalog, id, name)) &&
+           !(err = catalog_entry_path(job->catalog, name, path)) && !job_includes(job, *path)) {
+        free(*path);
+        *path = NULL;
+    }
+    return err;
+}
+
+void job_each_finding(struct job *job, finding_visitor *visit, void *context)
+{
+    int64_t id = 0;
+    int err;
+
+    while (!(err = catalog_next_finding(job->catalog, id, &id))) {
+        AUTO_FREE char *path = NULL;
+        struct file_status status;
+        struct entry name = {0};
+        if (!(err = included_name(job, id, &name, &path)))
+            err = entry_status(job->volume, &name, &status);
+        if (err && err != -ENOENT)
+            job_errno(job, path ? path : "", err);
+        if (err)
+            continue;
+        if (state_is_finding(status.state)) {
+            job->result |= JOB_FINDINGS;
+            visit(context, path, id, &status);
+        }
+        ranges_clear(&status.finding.ranges);
+    }
+    if (err != -ENOENT)
+        job_errno(job, "", err);
+}

@@ -1,0 +1,85 @@
+/*
+ * Jobs: scrub, status and the rest. Each is written once, and runs in whichever process owns the
+ * volume. A job takes a request and emits events; both are JSON objects, so they cross the socket
+ * as they are, and `--json` prints them as they are.
+ *
+ * A request has "job", and "paths": a list of {"path": ...}, relative to the volume. An event has
+ * "type". Those of type "error" and "notice" have a "message", and perhaps a "path".
+ */
+#pragma once
+
+#include "common/json.h"
+#include "fs/volume/handle.h"
+
+/* Bits of a job's result, which is the tool's exit status. */
+enum {
+    JOB_FINDINGS = 1,
+    JOB_TROUBLE = 2,
+};
+
+struct sink {
+    void (*emit)(void *context, json_object *event); /* called by one thread at a time */
+    bool (*cancelled)(void *context);                /* by any */
+    void *context;
+};
+
+struct job {
+    struct volume *volume;
+    struct catalog *catalog;
+    json_object *request;
+    char **paths;
+    size_t path_count;
+    const char *mountpoint; /* or NULL */
+    const struct sink *sink;
+    pthread_mutex_t emitting;
+    atomic_int result;
+};
+
+struct job_kind {
+    const char *name;
+    void (*run)(struct job *job);
+    enum catalog_access access; /* that it needs when it runs unmounted */
+    bool is_long;
+};
+
+const struct job_kind *job_find(const char *name);
+
+/* Returns once what the job changed is durable. */
+int job_run(struct volume *volume, const char *mountpoint, json_object *request,
+            const struct sink *sink);
+
+/* ---- For the jobs themselves ---- */
+
+void scrub_job(struct job *job);
+void status_job(struct job *job);
+void findings_job(struct job *job);
+void accept_job(struct job *job);
+
+bool job_cancelled(struct job *job);
+
+/* `path` may be NULL. job_emit() takes over the event. */
+json_object *event_new(const char *type, const char *path);
+void job_emit(struct job *job, json_object *event);
+void job_notice(struct job *job, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* These add JOB_TROUBLE to the result. */
+void job_error(struct job *job, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
+void job_errno(struct job *job, const char *path, int err);
+
+/* Whether `path` is at or below one of the job's. */
+bool job_includes(const struct job *job, const char *path);
+
+/* Whether the disk or the catalog has `path`. If neither does, says so. */
+bool job_path_exists(struct job *job, const char *path);
+
+/* A "file" event. With a finding it has "ranges", and "links" if the record has other names. */
+json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
+                        const struct ranges *ranges);
+
+/* Visits each open finding that has a name under the job's paths, with that name. */
+typedef void finding_visitor(void *context, const char *path, int64_t id,
+                             const struct file_status *status);
+void job_each_finding(struct job *job, finding_visitor *visit, void *context);
+
+/* The engine's figures and the count of findings, as in `user.crcfs.stats`. */
+void add_volume_stats(json_object *object, struct volume *volume);

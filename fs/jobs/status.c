@@ -1,0 +1,151 @@
+/*
+ * What the catalog knows of a path, without reading any file.
+ *
+ * Request: "max_age" in seconds, if it is to be enforced. Event: one "status" per path.
+ */
+#include <string.h>
+
+#include "fs/jobs/job.h"
+#include "fs/volume/absence.h"
+
+struct tally {
+    struct job *job;
+    uint64_t files, bytes, summed_files, summed_bytes, verified_files, verified_bytes;
+    uint64_t findings, unverifiable;
+    int64_t oldest_verified, waiting_since;
+};
+
+void add_volume_stats(json_object *object, struct volume *volume)
+{
+    struct volume_info info = volume_info(volume);
+    struct pipeline_stats stats = pipeline_stats(volume_pipeline(volume));
+    int64_t findings;
+
+    json_set_text(object, "engine", engine_name(info.engine.engine));
+    json_set_text(object, "kernel", crc_kernel_name());
+    json_set_int(object, "cpu_bytes", (int64_t)stats.cpu_bytes);
+    json_set_int(object, "gpu_bytes", (int64_t)stats.gpu_bytes);
+    json_set_int(object, "gpu_batches", (int64_t)stats.gpu_batches);
+    json_set_int(object, "gpu_errors", (int64_t)stats.gpu_errors);
+    if (!catalog_count_findings(volume_catalog(volume), &findings))
+        json_set_int(object, "findings", findings);
+}
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return a && b ? MIN(a, b) : a | b;
+}
+
+static int count_entry(void *context, const struct entry *entry, const char *path)
+{
+    struct tally *tally = context;
+    struct file_status status;
+    int err = entry->damaged  ? -ECATALOG
+              : entry->is_dir ? -EISDIR
+                              : entry_status(tally->job->volume, entry, &status);
+
+    (void)path;
+    tally->unverifiable += err == -ECATALOG;
+    if (err)
+        return err == -ECATALOG || err == -EISDIR || err == -ENOENT ? 0 : err;
+
+    tally->files++;
+    tally->bytes += status.size;
+    tally->summed_files += status.summed;
+    tally->summed_bytes += status.summed ? status.size : 0;
+    tally->verified_files += status.verified != 0;
+    tally->verified_bytes += status.verified ? status.size : 0;
+    tally->findings += state_is_finding(status.state);
+    tally->oldest_verified = earlier(tally->oldest_verified, status.verified);
+    if (!state_is_finding(status.state))
+        tally->waiting_since =
+            earlier(tally->waiting_since, status.verified ? status.verified : status.changed);
+    ranges_clear(&status.finding.ranges);
+    return tally->files % 1024 == 0 && job_cancelled(tally->job) ? -ECANCELED : 0;
+}
+
+/* The latest scrub of `path` or of a directory above it, or NULL. */
+static json_object *last_scrub(struct job *job, const char *path)
+{
+    AUTO_FREE char *above = xstrdup(path);
+    struct scrub_row latest = {0}, row;
+
+    for (bool more = true; more; path_trim(above)) {
+        more = *above;
+        if (!catalog_get_scrub(job->catalog, above, &row) && row.started > latest.started)
+            latest = row;
+    }
+    if (!latest.started)
+        return NULL;
+
+    json_object *scrub = json_object_new_object();
+    json_set_time(scrub, "started", latest.started / 1000000);
+    json_set_time(scrub, "ended", latest.ended);
+    json_set_bool(scrub, "complete", latest.complete);
+    json_set_int(scrub, "files", (int64_t)latest.files);
+    json_set_int(scrub, "bytes", (int64_t)latest.bytes);
+    return scrub;
+}
+
+static json_object *status_event(struct job *job, const char *path, const struct tally *tally)
+{
+    struct volume_info info = volume_info(job->volume);
+    json_object *event = event_new("status", path), *sums = json_object_new_array();
+
+    json_set_name(event, "source", info.source);
+    json_set_name(event, "catalog", info.catalog_path);
+    json_set_bool(event, "mounted", job->mountpoint);
+    if (job->mountpoint)
+        json_set_name(event, "mountpoint", job->mountpoint);
+    json_set_int(event, "segment_size", info.segment_size);
+    for_each_sum(id, info.sums)
+        json_object_array_add(sums, json_object_new_string(sum_name(id)));
+    json_object_object_add(event, "sums", sums);
+    json_set_text(event, "outside", info.adopt ? "adopt" : "refuse");
+
+    json_set_int(event, "files", (int64_t)tally->files);
+    json_set_int(event, "bytes", (int64_t)tally->bytes);
+    json_set_int(event, "summed_files", (int64_t)tally->summed_files);
+    json_set_int(event, "summed_bytes", (int64_t)tally->summed_bytes);
+    json_set_int(event, "verified_files", (int64_t)tally->verified_files);
+    json_set_int(event, "verified_bytes", (int64_t)tally->verified_bytes);
+    json_set_time(event, "oldest_verified", tally->oldest_verified);
+    json_set_int(event, "longest_wait",
+                 tally->waiting_since ? MAX(realtime_ns() / NS_PER_S - tally->waiting_since, 0)
+                                      : 0);
+    json_object_object_add(event, "last_scrub", last_scrub(job, path));
+
+    add_volume_stats(event, job->volume);
+    json_set_int(event, "findings", (int64_t)tally->findings); /* under this path alone */
+    json_set_int(event, "unverifiable", (int64_t)tally->unverifiable);
+    return event;
+}
+
+static void report_path(struct job *job, const char *path)
+{
+    struct tally tally = {job};
+    int err = catalog_walk(job->catalog, path, count_entry, &tally);
+
+    if (err && err != -ENOENT) {
+        job_errno(job, path, err);
+        return;
+    }
+
+    json_object *event = status_event(job, path, &tally);
+    int64_t wait = json_int(event, "longest_wait");
+    job_emit(job, event);
+    if (tally.findings)
+        job->result |= JOB_FINDINGS;
+    if (tally.unverifiable)
+        job_errno(job, path, -ECATALOG);
+    if (json_object_object_get(job->request, "max_age") && wait > json_int(job->request, "max_age"))
+        job_error(job, path, "a file has waited %s for a scrub; run crcfs-verify",
+                  format_duration((uint64_t)wait).text);
+}
+
+void status_job(struct job *job)
+{
+    for (size_t i = 0; i < job->path_count; i++)
+        if (job_path_exists(job, job->paths[i]))
+            report_path(job, job->paths[i]);
+}

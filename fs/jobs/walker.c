@@ -1,0 +1,259 @@
+/*
+ * To compare in both directions in bounded memory, the walker keeps no listing. It compares a
+ * digest of each directory's names with the catalog's, and goes back only to those that differ.
+ */
+#include "fs/jobs/walker.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "fs/volume/absence.h"
+
+/* With more directories to go back to than this, it goes back to all. */
+#define MAX_SUSPECTS 65536
+
+struct level {
+    struct level *up;
+    struct node *dir;
+    DIR *stream;
+    char *path;
+    bool moved;
+    int64_t record;
+    uint64_t difference; /* the catalog's digest, less that of the names seen so far */
+};
+
+struct walker {
+    struct job *job;
+    bool counting;
+    size_t next_path;
+    struct level *level;
+    int64_t *suspects;
+    size_t suspect_count;
+};
+
+struct walker *walker_open(struct job *job, bool counting)
+{
+    struct walker *walker = xcalloc(1, sizeof(*walker));
+
+    *walker = (struct walker){job, counting};
+    return walker;
+}
+
+static void complain(struct walker *walker, const char *path, int err)
+{
+    if (!walker->counting && err != -ENOENT && err != -ESTALE) /* those have just been removed */
+        job_errno(walker->job, path, err);
+}
+
+static void ascend(struct walker *walker)
+{
+    struct level *level = walker->level;
+
+    if (level->difference && level->record) {
+        if (!walker->suspects)
+            walker->suspects = xcalloc(MAX_SUSPECTS, sizeof(int64_t));
+        if (walker->suspect_count < MAX_SUSPECTS)
+            walker->suspects[walker->suspect_count++] = level->record;
+    }
+    walker->level = level->up;
+    closedir(level->stream);
+    node_put(level->dir, 1);
+    free(level->path);
+    free(level);
+}
+
+/* One that was copied in through the mount, catalog and all, is ordinary data of ours. */
+static bool is_nested_volume(struct walker *walker, int fd, const char *path)
+{
+    AUTO_FREE char *home = path_join(path, ".crcfs");
+    struct entry entry;
+
+    return *path && volume_is_at(fd, "") &&
+           catalog_find_path(walker->job->catalog, home, true, &entry);
+}
+
+static void compare_with_catalog(struct walker *walker, struct level *level)
+{
+    int err = directory_visit(level->dir, &level->record, &level->moved);
+
+    level->moved |= level->up && level->up->moved;
+    if (err)
+        complain(walker, level->path, err);
+    else if (catalog_digest_children(walker->job->catalog, level->record, &level->difference))
+        level->difference = 1; /* the second look will say what is wrong */
+}
+
+static void descend(struct walker *walker, struct node *dir, const char *path)
+{
+    int fd = node_open(dir, O_RDONLY | O_NOATIME, NULL, NULL);
+
+    if (fd == -EPERM)
+        fd = node_open(dir, O_RDONLY, NULL, NULL);
+
+    bool nested = fd >= 0 && is_nested_volume(walker, fd, path);
+    DIR *stream = fd < 0 || nested ? NULL : fdopendir(fd);
+    if (nested && !walker->counting)
+        job_notice(walker->job, path, "skipped: it is a volume of its own");
+    else if (!stream)
+        complain(walker, path, fd < 0 ? fd : -errno);
+    if (!stream) {
+        close_at_exit(&fd);
+        return;
+    }
+
+    struct level *level = xcalloc(1, sizeof(*level));
+    *level = (struct level){walker->level, node_get(dir), stream, xstrdup(path)};
+    walker->level = level;
+    if (!walker->counting)
+        compare_with_catalog(walker, level);
+}
+
+static bool start_path(struct walker *walker, const char *path, struct found_file *found)
+{
+    struct tree *tree = volume_root(walker->job->volume)->tree;
+    const char *name = basename(path);
+    AUTO_FREE char *above = xstrdup(path);
+    AUTO_NODE struct node *node = NULL;
+    struct inode inode;
+
+    if ((!walker->counting && !job_path_exists(walker->job, path)) ||
+        node_resolve(tree, path, &node, &inode))
+        return false;
+    if (node->type == S_IFDIR)
+        descend(walker, node, path);
+    path_trim(above);
+    if (node->type != S_IFREG || node_resolve(tree, above, &found->place.dir, &inode))
+        return false;
+    found->place.name = xstrdup(name);
+    found->path = xstrdup(path);
+    return true;
+}
+
+static bool visit(struct walker *walker, const struct dirent *child, struct found_file *found)
+{
+    struct level *level = walker->level;
+    const char *name = child->d_name;
+    AUTO_NODE struct node *node = NULL;
+    mode_t type = DTTOIF(child->d_type);
+    struct inode inode;
+
+    if (!strcmp(name, ".") || !strcmp(name, "..") || volume_hides(level->dir, name))
+        return false;
+
+    AUTO_FREE char *path = path_join(level->path, name);
+    if (type == S_IFDIR || child->d_type == DT_UNKNOWN) {
+        int err = node_lookup(level->dir, name, &node, &inode);
+        if (err)
+            complain(walker, path, err);
+        type = err ? 0 : node->type;
+    }
+    if (type == S_IFDIR || type == S_IFREG)
+        level->difference -= hash_key(type == S_IFDIR, name, strlen(name));
+    if (type == S_IFDIR)
+        descend(walker, node, path);
+    if (type == S_IFREG)
+        *found =
+            (struct found_file){{node_get(level->dir), xstrdup(name)}, xstrdup(path), level->moved};
+    return type == S_IFREG;
+}
+
+bool walker_next(struct walker *walker, struct found_file *found)
+{
+    struct job *job = walker->job;
+
+    *found = (struct found_file){0};
+    while (walker->level || walker->next_path < job->path_count) {
+        if (!walker->level) {
+            if (start_path(walker, job->paths[walker->next_path++], found))
+                return true;
+            continue;
+        }
+        errno = 0;
+        const struct dirent *child = readdir(walker->level->stream);
+        if (child && visit(walker, child, found))
+            return true;
+        if (!child && errno)
+            complain(walker, walker->level->path, -errno);
+        if (!child)
+            ascend(walker);
+    }
+    return false;
+}
+
+void found_file_clear(struct found_file *found)
+{
+    place_clear(&found->place);
+    free(found->path);
+    found->path = NULL;
+}
+
+void walker_close(struct walker *walker)
+{
+    while (walker->level)
+        ascend(walker);
+    free(walker->suspects);
+    free(walker);
+}
+
+/* ---- The second look ---- */
+
+static int check_entry(void *context, const struct entry *entry, const char *path)
+{
+    struct job *job = context;
+    bool absent;
+    int err = entry->damaged ? -ECATALOG : absence_check(job->volume, entry, &absent);
+
+    if (err && err != -ENODEV)
+        job_errno(job, path, err);
+    return err == -ENODEV ? err : job_cancelled(job) ? -ECANCELED : 0;
+}
+
+/* A directory that is on the disk has had its own turn; one that is not has all to be gone through.
+ */
+static int check_subtree(struct job *job, const struct entry *entry, const char *path, bool all)
+{
+    bool absent = all;
+    int err =
+        entry->is_dir && !entry->damaged && !all ? absence_check(job->volume, entry, &absent) : 0;
+
+    if (!err && entry->is_dir && !entry->damaged && absent)
+        err = catalog_walk_below(job->catalog, entry->id, path, check_entry, job);
+    return err ? err : check_entry(job, entry, path);
+}
+
+static int check_children(struct job *job, int64_t dir)
+{
+    AUTO_FREE char *dir_path = NULL;
+    struct entry entry = {0};
+    int err = catalog_record_path(job->catalog, dir, &dir_path);
+
+    while (!err && !(err = catalog_next_child(job->catalog, dir, &entry))) {
+        AUTO_FREE char *path = path_join(dir_path, entry.name);
+        err = check_subtree(job, &entry, path, false);
+    }
+    return err;
+}
+
+static bool carry_on(struct job *job, const char *path, int err)
+{
+    if (err && err != -ENOENT && err != -ECANCELED)
+        job_errno(job, path, err);
+    return err != -ENODEV && err != -ECANCELED;
+}
+
+void walker_find_missing(struct walker *walker)
+{
+    struct job *job = walker->job;
+    bool all = walker->suspect_count == MAX_SUSPECTS, going = true;
+
+    for (size_t i = 0; i < 2 * job->path_count && going; i++) {
+        const char *path = job->paths[i / 2];
+        struct entry entry;
+        int err = catalog_find_path(job->catalog, path, i % 2, &entry);
+        going = carry_on(job, path, err ? err : check_subtree(job, &entry, path, all));
+    }
+    for (size_t i = 0; i < walker->suspect_count && !all && going; i++)
+        going = carry_on(job, "", check_children(job, walker->suspects[i]));
+}

@@ -1,0 +1,26 @@
+/* The regular files under a job's paths, one at a time, as the disk lists them. Not thread-safe. */
+#pragma once
+
+#include "fs/jobs/job.h"
+
+struct walker;
+
+struct found_file {
+    struct place place;
+    char *path;
+    bool dir_moved; /* a directory above it was renamed outside the mount */
+};
+
+/* A `counting` walker only looks: it leaves the catalog alone, and reports no errors. */
+struct walker *walker_open(struct job *job, bool counting);
+void walker_close(struct walker *walker);
+
+/* False at the end. The caller clears what is found. */
+bool walker_next(struct walker *walker, struct found_file *found);
+void found_file_clear(struct found_file *found);
+
+/*
+ * After the last file has been checked, so that records have followed the files that moved: gives
+ * a `missing` finding to each name that the catalog has and the disk does not.
+ */
+void walker_find_missing(struct walker *walker);

@@ -1,0 +1,33 @@
+/*
+ * The socket between a tool and a volume's owner: one JSON object a line.
+ *
+ * The owner sends a "hello", or an "error". The tool sends a request. The owner sends the job's
+ * events, and an "exit" with its result. A tool cancels by shutting down its sending side.
+ *
+ * An address is a random name in the abstract namespace, so it works on any backing store and
+ * under an in-place mount. Tools learn it from the volume's lock, or from the mount's root.
+ */
+#pragma once
+
+#include "common/json.h"
+
+#define WIRE_ADDRESS_XATTR "user.crcfs.socket"
+#define WIRE_ADDRESS_SIZE 48
+
+struct wire {
+    int fd;
+    char *buffer;
+    size_t start, end, size; /* [start, end) has been received and not yet used */
+};
+
+/* These return a descriptor or a negative errno. wire_listen() chooses the address. */
+int wire_listen(char address[static WIRE_ADDRESS_SIZE]);
+int wire_connect(const char *address);
+
+int wire_peer(int fd, uid_t *uid);
+void wire_close(struct wire *wire);
+
+int wire_send(const struct wire *wire, json_object *object);
+
+/* -EPIPE at the end, -EPROTO for what is not an object or is too long, -EINTR for a signal. */
+int wire_receive(struct wire *wire, json_object **object);
