@@ -15,28 +15,42 @@ ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o,$^) $(filter %.a,$^) \
 	$(LIBS) $(LDLIBS)
 LIBS = -lsqlite3 -ljson-c -lxxhash -ldl
+FUSE_CFLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags fuse3))
+FUSE_LIBS = $(shell $(PKG_CONFIG) --libs fuse3)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 
 PROGRAMS := $(addprefix $(BUILD)/,crcfs crcfs-verify crcfs-ctl crcfs-sum)
 LIBRARY := $(BUILD)/obj/libcrcfs.a
 
-.PHONY: all clean
+.PHONY: all setup demo clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
 all: $(PROGRAMS)
 
--include gpu/gpu.mk
+include gpu/gpu.mk
 
 $(LIBRARY): $(call objects,common/*.c crc/*.c db/*.c fs/volume/*.c fs/jobs/*.c) $(GPU_OBJECTS)
 	$(RM) $@
 	$(AR) qcs $@ $^
 
+$(BUILD)/obj/fs/mount/%.o: ALL_CPPFLAGS += $(FUSE_CFLAGS)
+
+$(BUILD)/crcfs: $(call objects,fs/mount/*.c tools/cli.c) $(LIBRARY)
+	$(LINK) $(FUSE_LIBS)
+
+$(BUILD)/crcfs-verify: $(call objects,tools/verify/*.c tools/*.c) $(LIBRARY)
+	$(LINK)
+
+$(BUILD)/crcfs-ctl: $(call objects,tools/ctl/*.c tools/*.c) $(LIBRARY)
+	$(LINK)
+
 $(BUILD)/crcfs-sum: $(call objects,tools/sum/*.c tools/cli.c) $(LIBRARY)
 	$(LINK)
 
-$(BUILD)/obj/%.o: %.c
+# In `make -j setup demo`, nothing compiles until the packages are in.
+$(BUILD)/obj/%.o: %.c | $(filter setup,$(MAKECMDGOALS))
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
@@ -44,7 +58,13 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) -lcmocka -lz
 
--include tests/unit/unit.mk tests/bench/bench.mk
+include tests/tests.mk
+
+setup:
+	tools/setup.sh
+
+demo: all
+	@BUILD=$(BUILD) PYTHON=$(PYTHON) tools/demo.sh
 
 clean:
 	$(RM) -r $(BUILD)

@@ -21,9 +21,11 @@ typedef unsigned sum_set;
 #define SUMS_ALL (SUM_BIT(SUM_COUNT) - 1)
 #define SUMS_CRC (SUMS_ALL & ~SUM_BIT(SUM_XXH3))
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `id` is declared
 #define for_each_sum(id, set)                      \
     for (enum sum_id id = 0; id < SUM_COUNT; id++) \
         if ((set)&SUM_BIT(id))
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Values by sum_id. Those outside the set that was asked for are 0. */
 struct sums {

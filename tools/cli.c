@@ -43,21 +43,22 @@ uint64_t cli_duration(const char *option, const char *text)
     return seconds;
 }
 
-unsigned cli_threads(const char *text)
+unsigned cli_threads(const char *option, const char *text)
 {
     uint64_t count;
 
     if (!parse_number(text, &count) || count < 1 || count > PIPELINE_MAX_THREADS)
-        cli_usage_error("-j: %s is not a number from 1 to %d", quoted(text), PIPELINE_MAX_THREADS);
+        cli_usage_error("%s: %s is not a number from 1 to %d", option, quoted(text),
+                        PIPELINE_MAX_THREADS);
     return (unsigned)count;
 }
 
-enum engine cli_engine(const char *text)
+enum engine cli_engine(const char *option, const char *text)
 {
     enum engine engine;
 
     if (!engine_find(text, &engine))
-        cli_usage_error("--engine: %s is not auto, cpu or gpu", quoted(text));
+        cli_usage_error("%s: %s is not auto, cpu or gpu", option, quoted(text));
     return engine;
 }
 

@@ -18,8 +18,8 @@ _Noreturn void cli_bad_option(void);
 /* Each returns the option's value, or ends in cli_usage_error(). */
 uint64_t cli_size(const char *option, const char *text);
 uint64_t cli_duration(const char *option, const char *text);
-unsigned cli_threads(const char *text);
-enum engine cli_engine(const char *text);
+unsigned cli_threads(const char *option, const char *text);
+enum engine cli_engine(const char *option, const char *text);
 
 _Noreturn void cli_help(const char *text);
 _Noreturn void cli_version(void);

@@ -122,10 +122,10 @@ static void apply_option(struct options *options, int option)
         set_range(options, optarg);
         break;
     case OPTION_ENGINE:
-        options->config.engine = cli_engine(optarg);
+        options->config.engine = cli_engine("--engine", optarg);
         break;
     case 'j':
-        options->config.threads = cli_threads(optarg);
+        options->config.threads = cli_threads("-j", optarg);
         break;
     case OPTION_BASE64:
         options->format.base64 = true;

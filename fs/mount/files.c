@@ -1,0 +1,114 @@
+/*
+ * Open files. There is no handler for FLUSH, which would have nothing to report; for locks, which
+ * the kernel then keeps itself; or for copy_file_range, so that copies are read and checked.
+ */
+#include "fs/mount/mount.h"
+
+#define OPEN_FOR_EXEC 040 /* the kernel's __FMODE_EXEC */
+
+void describe_handle(fuse_req_t req, struct handle *handle, struct fuse_file_info *info)
+{
+    info->fh = (uintptr_t)handle;
+    info->keep_cache = !handle_cache_is_stale(handle);
+
+    /*
+     * This saves a copy, and a GETXATTR for each write. It rules out shared mappings, which a
+     * write-only handle cannot make anyway, and the kernel would not follow O_SYNC with an FSYNC.
+     */
+    info->direct_io = mount_of(req)->direct_writes && (info->flags & O_ACCMODE) == O_WRONLY &&
+                      !(info->flags & O_DSYNC);
+}
+
+static unsigned open_flags(int flags)
+{
+    int access = flags & O_ACCMODE;
+
+    return (access != O_RDONLY ? OPEN_WRITE : 0) | (flags & O_TRUNC ? OPEN_TRUNCATE : 0) |
+           (flags & O_NOATIME ? OPEN_NOATIME : 0) |
+           (access == O_RDONLY && flags & O_DIRECT && !(flags & O_TRUNC) ? OPEN_UNCACHED : 0) |
+           (access == O_WRONLY || flags & OPEN_FOR_EXEC ? OPEN_ANY_MODE : 0);
+}
+
+void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+{
+    AUTO_IDENTITY struct identity identity = {0};
+    struct open_options options = {open_flags(info->flags), caller_of(req, false, &identity)};
+    struct handle *handle;
+    int err = handle_open(node_of(req, ino), &options, &handle);
+
+    if (err) {
+        reply_result(req, err);
+        return;
+    }
+    /* With an old size the kernel would cut reads short. For attributes alone this waits on no
+     * page. */
+    if (handle_cache_is_stale(handle) && !(info->flags & O_TRUNC))
+        fuse_lowlevel_notify_inval_inode(mount_of(req)->session, ino, -1, 0);
+    describe_handle(req, handle, info);
+    if (fuse_reply_open(req, info))
+        handle_close(handle);
+}
+
+/* A short reply would mean the end of the file, so damage anywhere fails the whole request. */
+void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct fuse_file_info *info)
+{
+    struct pipeline *pipeline = volume_pipeline(mount_of(req)->volume);
+    void *buffer = pipeline_get_buffer(pipeline);
+    const void *data;
+    ssize_t count = handle_read(handle_of(info), (uint64_t)offset, size, buffer, &data);
+
+    (void)ino;
+    if (count < 0)
+        reply_result(req, (int)count);
+    else
+        fuse_reply_buf(req, data, (size_t)count);
+    pipeline_put_buffer(pipeline, buffer);
+}
+
+void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t offset,
+              struct fuse_file_info *info)
+{
+    AUTO_IDENTITY struct identity identity = {0};
+    ssize_t count = handle_write(handle_of(info), (uint64_t)offset, size, data,
+                                 caller_of(req, false, &identity));
+
+    (void)ino;
+    if (count < 0)
+        reply_result(req, (int)count);
+    else
+        fuse_reply_write(req, (size_t)count);
+}
+
+void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t length,
+                  struct fuse_file_info *info)
+{
+    AUTO_IDENTITY struct identity identity = {0};
+
+    (void)ino;
+    reply_result(req, handle_allocate(handle_of(info), mode, (uint64_t)offset, (uint64_t)length,
+                                      caller_of(req, false, &identity)));
+}
+
+void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct fuse_file_info *info)
+{
+    off_t result = handle_seek(handle_of(info), (uint64_t)offset, whence);
+
+    (void)ino;
+    if (result < 0)
+        reply_result(req, (int)result);
+    else
+        fuse_reply_lseek(req, result);
+}
+
+void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *info)
+{
+    (void)ino;
+    reply_result(req, handle_sync(handle_of(info), data_only));
+}
+
+void op_release(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+{
+    (void)ino;
+    handle_close(handle_of(info));
+    reply_result(req, 0);
+}

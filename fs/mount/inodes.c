@@ -1,0 +1,132 @@
+/* Finding inodes, and their attributes. */
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "fs/mount/mount.h"
+
+void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+    struct node *node = NULL;
+    struct inode inode;
+    int err = node_lookup(node_of(req, parent), name, &node, &inode);
+
+    reply_entry(req, err, node, &inode);
+}
+
+void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)
+{
+    if (ino != FUSE_ROOT_ID)
+        node_put(node_of(req, ino), count);
+    fuse_reply_none(req);
+}
+
+void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+{
+    struct inode inode;
+
+    reply_attributes(
+        req, info ? handle_stat(handle_of(info), &inode) : node_stat(node_of(req, ino), &inode),
+        &inode);
+}
+
+struct new_attributes {
+    const struct stat *attr;
+    int which;
+};
+
+#define OWNER (FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID)
+#define TIMES (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)
+
+static struct timespec time_to_set(int which, int given, int now, struct timespec time)
+{
+    return which & now     ? (struct timespec){0, UTIME_NOW}
+           : which & given ? time
+                           : (struct timespec){0, UTIME_OMIT};
+}
+
+static int set_attributes(int fd, void *context)
+{
+    const struct new_attributes *new = context;
+    const struct stat *attr = new->attr;
+    int which = new->which;
+    struct timespec times[] = {
+        time_to_set(which, FUSE_SET_ATTR_ATIME, FUSE_SET_ATTR_ATIME_NOW, attr->st_atim),
+        time_to_set(which, FUSE_SET_ATTR_MTIME, FUSE_SET_ATTR_MTIME_NOW, attr->st_mtim),
+    };
+
+    /* The owner first, since changing it clears set-id bits. */
+    if (which & OWNER &&
+        fchownat(fd, "", which & FUSE_SET_ATTR_UID ? attr->st_uid : (uid_t)-1,
+                 which & FUSE_SET_ATTR_GID ? attr->st_gid : (gid_t)-1, AT_EMPTY_PATH) < 0)
+        return -errno;
+    if (which & FUSE_SET_ATTR_MODE && chmod(fd_path(fd).text, attr->st_mode & ALLPERMS) < 0)
+        return -errno;
+    return which & TIMES ? sys_result(utimensat(AT_FDCWD, fd_path(fd).text, times, 0)) : 0;
+}
+
+static int set_size(fuse_req_t req, struct node *node, uint64_t size, struct fuse_file_info *info)
+{
+    AUTO_IDENTITY struct identity identity = {0};
+    const struct caller *caller = caller_of(req, false, &identity);
+    struct handle *handle;
+
+    if (info)
+        return handle_truncate(handle_of(info), size, caller);
+
+    int err = handle_open(node, &(struct open_options){OPEN_WRITE | OPEN_ANY_MODE | OPEN_DAMAGED},
+                          &handle);
+    if (!err) {
+        err = handle_truncate(handle, size, caller);
+        handle_close(handle);
+    }
+    return err;
+}
+
+void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
+                struct fuse_file_info *info)
+{
+    struct node *node = node_of(req, ino);
+    struct inode inode;
+    int err = which & FUSE_SET_ATTR_SIZE ? set_size(req, node, (uint64_t)attr->st_size, info) : 0;
+
+    if (!err && which & (OWNER | TIMES | FUSE_SET_ATTR_MODE))
+        err =
+            attributes_change(node, set_attributes, &(struct new_attributes){attr, which}, &inode);
+    else if (!err)
+        err = node_stat(node, &inode);
+    reply_attributes(req, err, &inode);
+}
+
+/* Only asked when the daemon's own user is the only one. */
+void op_access(fuse_req_t req, fuse_ino_t ino, int mask)
+{
+    AUTO_CLOSE int fd = node_open(node_of(req, ino), O_PATH, NULL, NULL);
+
+    reply_result(req, fd < 0 ? fd : sys_result(access(fd_path(fd).text, mask)));
+}
+
+void op_readlink(fuse_req_t req, fuse_ino_t ino)
+{
+    AUTO_CLOSE int fd = node_open(node_of(req, ino), O_PATH, NULL, NULL);
+    char target[PATH_MAX + 1];
+    int length = fd < 0 ? fd : sys_result((int)readlinkat(fd, "", target, PATH_MAX));
+
+    if (length < 0) {
+        reply_result(req, length);
+        return;
+    }
+    target[length] = '\0';
+    fuse_reply_readlink(req, target);
+}
+
+void op_statfs(fuse_req_t req, fuse_ino_t ino)
+{
+    AUTO_CLOSE int fd = node_open(node_of(req, ino), O_PATH, NULL, NULL);
+    struct statvfs fs;
+    int err = fd < 0 ? fd : sys_result(fstatvfs(fd, &fs));
+
+    if (err)
+        reply_result(req, err);
+    else
+        fuse_reply_statfs(req, &fs);
+}

@@ -1,0 +1,159 @@
+/* crcfs: takes the volume, mounts it, and serves until it is unmounted. */
+#include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#include "fs/jobs/owner.h"
+#include "fs/mount/options.h"
+#include "fs/mount/process.h"
+#include "tools/cli.h"
+
+#define MAX_THREADS 16
+
+/* How long to wait for a tool that has the volume. */
+#define PATIENCE_NS (10 * NS_PER_S)
+
+static void log_finding(void *context, const char *path, const struct finding *finding)
+{
+    const struct mount *mount = context;
+    AUTO_FREE char *full = path_join(mount->mountpoint, path);
+    const struct range *first = ranges_next(&finding->ranges, 0);
+
+    log_error("%s: %s, from byte %llu; restore it from a backup, or keep it as it is with: "
+              "crcfs-ctl accept %s",
+              quoted(full), state_name(finding->state),
+              first ? (unsigned long long)first->start : 0, quoted(full));
+}
+
+static void PRINTF_LIKE(2, 0)
+    log_for_libfuse(enum fuse_log_level level, const char *format, va_list args)
+{
+    struct error line;
+
+    (void)level;
+    vsnprintf(line.text, sizeof(line.text), format, args);
+    log_error("%.*s", (int)strcspn(line.text, "\n"), line.text);
+}
+
+static int resolve_directory(const char *path, char **resolved, struct error *error)
+{
+    struct stat st;
+    int err = !(*resolved = realpath(path, NULL)) || stat(*resolved, &st) < 0 ? -errno
+              : S_ISDIR(st.st_mode)                                           ? 0
+                                                                              : -ENOTDIR;
+
+    if (err == -ENOTCONN)
+        return fail(error, err,
+                    "%s: holds a mount whose daemon has died; clear it with: fusermount3 -u %s",
+                    quoted(path), quoted(path));
+    if (!err && getxattr(*resolved, WIRE_ADDRESS_XATTR, NULL, 0) > 0)
+        return fail(error, -EBUSY, "%s: is a crcfs mount already", quoted(path));
+    return err ? fail(error, err, "%s: %s", quoted(path), strerror(-err)) : 0;
+}
+
+static int take_volume(const char *source, const struct volume_options *options,
+                       struct owner *owner, struct error *error)
+{
+    int64_t deadline = monotonic_ns() + PATIENCE_NS;
+    struct peer peer;
+    int err;
+
+    while ((err = owner_acquire(source, options, NULL, owner, &peer, error)) == -EOWNED) {
+        bool give_up = peer.mountpoint || monotonic_ns() > deadline;
+        if (peer.mountpoint)
+            fail(error, err, "%s: is mounted already, at %s; for a second view, use mount --bind",
+                 quoted(source), quoted(peer.mountpoint));
+        else
+            fail(error, err,
+                 "%s: is being scrubbed by process %lld; stop that, or mount it afterwards",
+                 quoted(source), (long long)peer.pid);
+        peer_close(&peer);
+        if (give_up)
+            break;
+        sleep_ms(100);
+    }
+    return err;
+}
+
+static int serve(struct mount *mount, struct owner *owner, int ready_fd, struct error *error)
+{
+    struct fuse_session *session = mount->session;
+
+    mount->volume = owner->volume;
+    mount->root = volume_root(owner->volume);
+    mount->address = server_address(owner->server);
+    if (fuse_set_signal_handlers(session) || fuse_session_mount(session, mount->mountpoint))
+        return fail(error, -EIO, "%s: cannot mount there", quoted(mount->mountpoint));
+
+    int err =
+        server_start(owner->server, owner->volume, mount->mountpoint, fuse_session_fd(session));
+    if (!err) {
+        struct fuse_loop_config *config = fuse_loop_cfg_create();
+        if (ready_fd >= 0)
+            process_ready(ready_fd);
+        fuse_loop_cfg_set_max_threads(config, MAX_THREADS);
+        err = MIN(fuse_session_loop_mt(session, config), 0); /* above 0 is a signal */
+        fuse_loop_cfg_destroy(config);
+    }
+    server_stop(owner->server);
+    fuse_session_unmount(session);
+    return err ? fail(error, err, "%s: cannot go on serving: %s", quoted(mount->mountpoint),
+                      strerror(-err))
+               : 0;
+}
+
+static int run(struct options *options, const char *source, const char *mountpoint,
+               struct error *error)
+{
+    const char *inside = path_below(mountpoint, source);
+    struct mount mount = {.mountpoint = mountpoint,
+                          .shared = options->allow_other,
+                          .list_sums = options->list_sums,
+                          .max_read = options->max_read};
+    struct owner owner;
+
+    if (inside && *inside)
+        return fail(error, -EINVAL,
+                    "%s: is inside the source; mount elsewhere, or on the source itself",
+                    quoted(options->mountpoint));
+
+    int ready_fd = options->foreground ? -1 : process_detach();
+    process_set_rights();
+    mount.session = fuse_session_new(&options->fuse, &operations, sizeof(operations), &mount);
+    if (!mount.session)
+        return fail(error, -EINVAL, "crcfs --help lists the options");
+
+    options->volume.on_finding = log_finding;
+    options->volume.context = &mount;
+    int err = take_volume(source, &options->volume, &owner, error);
+    if (!err) {
+        err = serve(&mount, &owner, ready_fd, error);
+        int unsaved = owner_release(&owner);
+        if (unsaved && !err)
+            err = fail(error, unsaved, "%s: was not closed cleanly", quoted(source));
+        fuse_remove_signal_handlers(mount.session);
+    }
+    fuse_session_destroy(mount.session);
+    return err;
+}
+
+int main(int argc, char **argv)
+{
+    AUTO_FREE char *source = NULL;
+    AUTO_FREE char *mountpoint = NULL;
+    struct options options;
+    struct error error;
+
+    fuse_set_log_func(log_for_libfuse);
+    options_parse(argc, argv, &options);
+
+    int err = resolve_directory(options.source, &source, &error);
+    if (!err)
+        err = resolve_directory(options.mountpoint, &mountpoint, &error);
+    if (!err)
+        err = run(&options, source, mountpoint, &error);
+    if (err)
+        log_error("%s", error.text);
+    options_free(&options);
+    return err ? EXIT_TROUBLE : 0;
+}

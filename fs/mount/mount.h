@@ -1,0 +1,115 @@
+/* What the FUSE handlers share. A FUSE inode number is a node's address, and a file handle a
+ * handle's. */
+#pragma once
+
+#define FUSE_USE_VERSION 312
+#include <fuse_lowlevel.h>
+
+#include "fs/volume/names.h"
+
+struct mount {
+    struct volume *volume;
+    struct node *root;
+    struct fuse_session *session;
+    const char *mountpoint;
+    const char *address; /* of the socket */
+    bool shared;         /* other users may come, so the kernel checks permissions */
+    bool list_sums;
+    unsigned max_read;  /* as the option gave it, or 0; libfuse wants it said twice */
+    bool direct_writes; /* the kernel keeps its cache right across them */
+    _Atomic int64_t next_complaint;
+};
+
+extern const struct fuse_lowlevel_ops operations;
+
+/* ---- request.c ---- */
+
+struct mount *mount_of(fuse_req_t req);
+struct node *node_of(fuse_req_t req, fuse_ino_t ino);
+struct handle *handle_of(const struct fuse_file_info *info);
+
+/* Replies with a negative errno of the volume's, or with success for 0. */
+void reply_result(fuse_req_t req, int err);
+
+/* An inode number that is unique in the mount, though subvolumes and nested mounts repeat them. */
+ino_t visible_inode(const struct mount *mount, dev_t device, ino_t inode);
+struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct inode *inode);
+
+/* Hands the kernel the reference to `node`, unless there is an error. */
+void reply_entry(fuse_req_t req, int err, struct node *node, const struct inode *inode);
+void reply_attributes(fuse_req_t req, int err, const struct inode *inode);
+
+struct identity {
+    struct caller caller;
+    gid_t few_groups[32];
+    gid_t *many_groups;
+};
+
+#define AUTO_IDENTITY __attribute__((cleanup(identity_at_exit)))
+void identity_at_exit(struct identity *identity);
+
+/* NULL if the daemon acts as itself. Groups cost a read of /proc. `identity` starts as zeros. */
+const struct caller *caller_of(fuse_req_t req, bool with_groups, struct identity *identity);
+
+/* ---- Handlers: inodes.c ---- */
+
+void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name);
+void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count);
+void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
+void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
+                struct fuse_file_info *info);
+void op_access(fuse_req_t req, fuse_ino_t ino, int mask);
+void op_readlink(fuse_req_t req, fuse_ino_t ino);
+void op_statfs(fuse_req_t req, fuse_ino_t ino);
+
+/* ---- directories.c ---- */
+
+void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
+               struct fuse_file_info *info);
+void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t device);
+void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode);
+void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *name);
+void op_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const char *name);
+void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name);
+void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name);
+void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
+               const char *new_name, unsigned flags);
+void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
+void op_readdir(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
+                struct fuse_file_info *info);
+void op_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
+                    struct fuse_file_info *info);
+void op_fsyncdir(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *info);
+void op_releasedir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
+
+/* ---- files.c ---- */
+
+/* Fills in the reply to an open or a create. */
+void describe_handle(fuse_req_t req, struct handle *handle, struct fuse_file_info *info);
+
+void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
+void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
+             struct fuse_file_info *info);
+void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t offset,
+              struct fuse_file_info *info);
+void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t length,
+                  struct fuse_file_info *info);
+void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence,
+              struct fuse_file_info *info);
+void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *info);
+void op_release(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
+
+/* ---- xattrs.c ---- */
+
+void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size);
+void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *value, size_t size,
+                 int flags);
+void op_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size);
+void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name);
+
+/* ---- own_xattrs.c: the attributes that crcfs computes ---- */
+
+bool is_own_xattr(const char *name);
+
+/* The caller frees `value`. */
+int get_own_xattr(struct mount *mount, struct node *node, const char *name, char **value);

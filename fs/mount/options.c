@@ -1,0 +1,180 @@
+#include "fs/mount/options.h"
+
+#include <getopt.h>
+#include <string.h>
+
+#include "gpu/gpu.h"
+#include "tools/cli.h"
+
+static const char help[] =
+    "Usage: crcfs [-f] [-o OPTION,...] SOURCE MOUNTPOINT\n"
+    "Show the directory SOURCE at MOUNTPOINT, checking every byte that is read against sums\n"
+    "taken when it was written. The two may be the same. Unmount with fusermount3 -u.\n"
+    "\n"
+    "  -f                    stay in the foreground, and log to standard error\n"
+    "  -o db=PATH            the catalog (default SOURCE/.crcfs/catalog.db)\n"
+    "  -o nocreate           fail rather than create a catalog\n"
+    "  -o segment=SIZE       a power of two, 4K to 1M (default 64K); fixed at creation\n"
+    "  -o sums=A:B           from crc32 (always on), crc32c (default), crc64nvme\n"
+    "  -o engine=ENGINE      auto (default), cpu or gpu\n"
+    "  -o threads=N          CPU checksum workers\n"
+    "  -o on_error=eio|log   fail reads of bad bytes (default), or serve and log them\n"
+    "  -o outside=refuse|adopt\n"
+    "                        edits outside the mount are findings (default), or accepted\n"
+    "  -o list_xattrs        show the sums in listxattr\n"
+    "  -o ro,allow_other,... the usual mount and FUSE options\n"
+    "      --help, --version\n"
+    "\n"
+    "segment, sums and outside hold until they are given again.\n";
+
+/* Meant for mount(8) or systemd; some versions pass them on. */
+static const char *const ignored[] = {"",           "defaults", "auto",       "noauto",
+                                      "user",       "nouser",   "users",      "nofail",
+                                      "_netdev",    "relatime", "norelatime", "strictatime",
+                                      "nodiratime", "lazytime", "nolazytime", "nonempty"};
+
+static bool is_ignored(const char *option)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
+        if (!strcmp(option, ignored[i]))
+            return true;
+    return !strncmp(option, "x-", 2);
+}
+
+/* The value of `option`, if it is NAME=VALUE with this name. */
+static const char *value_of(const char *option, const char *name)
+{
+    size_t length = strlen(name);
+
+    if (strncmp(option, name, length) != 0 || (option[length] && option[length] != '='))
+        return NULL;
+    if (!option[length] || !option[length + 1])
+        cli_usage_error("%s: needs a value, as in %s=VALUE", name, name);
+    return option + length + 1;
+}
+
+static bool is_second(const char *name, const char *value, const char *first, const char *second)
+{
+    if (strcmp(value, first) != 0 && strcmp(value, second) != 0)
+        cli_usage_error("%s: %s is neither %s nor %s", name, quoted(value), first, second);
+    return !strcmp(value, second);
+}
+
+/* Returns whether the option is crcfs's own. */
+static bool take_own(struct options *options, const char *option)
+{
+    struct volume_options *volume = &options->volume;
+    struct error error;
+    const char *value;
+
+    if ((value = value_of(option, "db"))) {
+        free(options->db);
+        volume->db = options->db = xstrdup(value);
+    } else if ((value = value_of(option, "segment"))) {
+        if (parse_segment_size(value, &volume->segment_size, &error))
+            cli_usage_error("segment: %s", error.text);
+    } else if ((value = value_of(option, "sums"))) {
+        if (parse_sums(value, &volume->sums, &error))
+            cli_usage_error("sums: %s", error.text);
+    } else if ((value = value_of(option, "engine"))) {
+        volume->pipeline.engine = cli_engine("engine", value);
+    } else if ((value = value_of(option, "threads"))) {
+        volume->pipeline.threads = cli_threads("threads", value);
+    } else if ((value = value_of(option, "on_error"))) {
+        volume->serve_damage = is_second("on_error", value, "eio", "log");
+    } else if ((value = value_of(option, "outside"))) {
+        volume->adopt = is_second("outside", value, "refuse", "adopt") ? CHOICE_ON : CHOICE_OFF;
+    } else if (!strcmp(option, "nocreate")) {
+        volume->create = false;
+    } else if (!strcmp(option, "list_xattrs")) {
+        options->list_sums = true;
+    } else {
+        return is_ignored(option);
+    }
+    return true;
+}
+
+/* Those that libfuse acts on, and that we need to know of too. */
+static void note_shared(struct options *options, const char *option)
+{
+    const char *max_read = value_of(option, "max_read");
+
+    if (!strcmp(option, "ro") || !strcmp(option, "rw"))
+        options->volume.read_only = !strcmp(option, "ro");
+    if (max_read)
+        options->max_read = (unsigned)cli_size("max_read", max_read);
+    options->allow_other |= !strcmp(option, "allow_other") || !strcmp(option, "allow_root");
+    options->has_fsname |= value_of(option, "fsname") != NULL;
+    options->foreground |= !strcmp(option, "debug");
+}
+
+static void pass_on(struct options *options, const char *option)
+{
+    AUTO_FREE char *escaped = NULL;
+
+    if (fuse_opt_add_opt_escaped(&escaped, option) || fuse_opt_add_arg(&options->fuse, "-o") ||
+        fuse_opt_add_arg(&options->fuse, escaped))
+        exit(EXIT_TROUBLE);
+}
+
+static int take_option(void *options, const char *option, int key, struct fuse_args *unused)
+{
+    (void)key, (void)unused;
+    if (!take_own(options, option)) {
+        note_shared(options, option);
+        pass_on(options, option);
+    }
+    return 0;
+}
+
+/* libfuse splits the list, so that commas are escaped as in any other FUSE file system. */
+static void take_options(struct options *options, char *list)
+{
+    struct fuse_args args = FUSE_ARGS_INIT(3, ((char *[]){"crcfs", "-o", list, NULL}));
+
+    if (fuse_opt_parse(&args, options, NULL, take_option))
+        exit(EXIT_TROUBLE);
+    fuse_opt_free_args(&args);
+}
+
+void options_parse(int argc, char **argv, struct options *options)
+{
+    static const struct option longs[] = {
+        {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'V'}, {0}};
+
+    *options =
+        (struct options){.volume = {.keep_db = true, .create = true, .pipeline.gpu = gpu_driver()}};
+    fuse_opt_add_arg(&options->fuse, argv[0]);
+    for (int option; (option = getopt_long(argc, argv, "fo:hV", longs, NULL)) != -1;) {
+        if (option == 'f')
+            options->foreground = true;
+        else if (option == 'o')
+            take_options(options, optarg);
+        else if (option == 'h')
+            cli_help(help);
+        else if (option == 'V')
+            cli_version();
+        else
+            cli_bad_option();
+    }
+    if (argc - optind != 2)
+        cli_usage_error("needs a SOURCE and a MOUNTPOINT");
+    options->source = argv[optind];
+    options->mountpoint = argv[optind + 1];
+    if (options->volume.read_only)
+        options->volume.access = ACCESS_WRITE_IF_POSSIBLE;
+
+    AUTO_FREE char *source = realpath(options->source, NULL);
+    AUTO_FREE char *fsname = xasprintf("fsname=%s", source ? source : options->source);
+    if (!options->has_fsname)
+        pass_on(options, fsname);
+    if (options->allow_other)
+        pass_on(options, "default_permissions");
+    pass_on(options, "subtype=crcfs");
+}
+
+void options_free(struct options *options)
+{
+    fuse_opt_free_args(&options->fuse);
+    free(options->db);
+}

@@ -1,0 +1,18 @@
+/* The command line of crcfs. */
+#pragma once
+
+#include "fs/mount/mount.h"
+
+struct options {
+    const char *source, *mountpoint;
+    bool foreground;
+    bool allow_other, list_sums, has_fsname;
+    unsigned max_read;
+    struct volume_options volume;
+    char *db;
+    struct fuse_args fuse; /* what is left for libfuse */
+};
+
+/* Exits after --help, --version or a mistake. */
+void options_parse(int argc, char **argv, struct options *options);
+void options_free(struct options *options);

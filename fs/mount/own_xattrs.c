@@ -1,0 +1,95 @@
+/* user.crc32 and its kin, and user.crcfs.*. docs/crcfs.1.md lists them. */
+#include <string.h>
+
+#include "fs/jobs/job.h"
+#include "fs/jobs/wire.h"
+#include "fs/mount/mount.h"
+
+#define FACTS "user.crcfs."
+
+/* What follows `prefix`, or NULL. */
+static const char *after(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) != 0 ? NULL : text + strlen(prefix);
+}
+
+/* For "user.SUM" and "user.SUM.*", what follows the sum's name. */
+static const char *after_sum(const char *name, enum sum_id *id)
+{
+    const char *sum = after(name, "user.");
+    size_t length = sum ? strcspn(sum, ".") : 0;
+
+    return sum && sum_find(sum, length, id) ? sum + length : NULL;
+}
+
+bool is_own_xattr(const char *name)
+{
+    enum sum_id id;
+
+    return after(name, FACTS) || after_sum(name, &id);
+}
+
+static int get_sum(struct handle *handle, enum sum_id id, const char *form, char **value)
+{
+    const char *segment = after(form, ".segment."), *range = after(form, ".range.");
+    bool base64 = !strcmp(form, ".base64");
+    uint64_t first, last, sum;
+    int err = -ENODATA;
+
+    if (!*form || base64)
+        err = handle_sum(handle, id, (struct range){0, TO_THE_END}, &sum);
+    else if (segment && parse_number(segment, &first))
+        err = handle_segment_sum(handle, id, first, &sum);
+    else if (range && parse_range(range, &first, &last) && last < TO_THE_END - 1)
+        err = handle_sum(handle, id, (struct range){first, last + 1}, &sum);
+    if (!err)
+        *value = xstrdup((base64 ? sum_base64(id, sum) : sum_hex(id, sum)).text);
+    return err;
+}
+
+static int get_fact(struct handle *handle, const char *name, char **value)
+{
+    struct file_status status = handle_status(handle);
+
+    ranges_clear(&status.finding.ranges);
+    if (!strcmp(name, FACTS "state"))
+        *value = xstrdup(state_name(status.state));
+    else if (!strcmp(name, FACTS "verified") && status.verified)
+        *value = xstrdup(format_time(status.verified).text);
+    return *value ? 0 : -ENODATA;
+}
+
+static int get_of_file(struct node *node, const char *name, char **value)
+{
+    struct handle *handle;
+    enum sum_id id;
+    const char *form = after_sum(name, &id);
+    int err = handle_open(node, &(struct open_options){OPEN_DAMAGED | OPEN_NOATIME}, &handle);
+
+    if (err == -ECATALOG && !strcmp(name, FACTS "state")) {
+        *value = xstrdup(state_name(STATE_UNVERIFIABLE));
+        return 0;
+    }
+    if (err)
+        return err;
+    err = form ? get_sum(handle, id, form, value) : get_fact(handle, name, value);
+    handle_close(handle);
+    return err;
+}
+
+int get_own_xattr(struct mount *mount, struct node *node, const char *name, char **value)
+{
+    *value = NULL;
+    if (!strcmp(name, FACTS "segment_size")) {
+        *value = xasprintf("%u", volume_info(mount->volume).segment_size);
+    } else if (node == mount->root && !strcmp(name, WIRE_ADDRESS_XATTR)) {
+        *value = xstrdup(mount->address);
+    } else if (node == mount->root && !strcmp(name, FACTS "stats")) {
+        AUTO_JSON json_object *stats = json_object_new_object();
+        add_volume_stats(stats, mount->volume);
+        *value = xstrdup(json_line(stats));
+    } else {
+        return node->type == S_IFREG ? get_of_file(node, name, value) : -ENODATA;
+    }
+    return 0;
+}

@@ -1,0 +1,13 @@
+/* Becoming a daemon. */
+#pragma once
+
+/*
+ * Forks, before SQLite or CUDA is in use, since neither survives that. Only the child returns. The
+ * parent exits with 0 at process_ready(), or with the child's status if that exits first.
+ */
+int process_detach(void);
+void process_ready(int ready_fd);
+
+/* Takes the limits that a file server needs, and sheds the rights that its users must not borrow.
+ */
+void process_set_rights(void);

@@ -1,0 +1,111 @@
+/* From the kernel's terms to the volume's, and back. */
+#include <unistd.h>
+
+#include "fs/mount/mount.h"
+
+/* How long the kernel may trust a name or attributes; so how long an outside change can hide. */
+#define CACHE_SECONDS 1.0
+
+struct mount *mount_of(fuse_req_t req)
+{
+    return fuse_req_userdata(req);
+}
+
+struct node *node_of(fuse_req_t req, fuse_ino_t ino)
+{
+    return ino == FUSE_ROOT_ID ? mount_of(req)->root : (struct node *)(uintptr_t)ino;
+}
+
+struct handle *handle_of(const struct fuse_file_info *info)
+{
+    return (struct handle *)(uintptr_t)info->fh;
+}
+
+static void complain_of_catalog(struct mount *mount)
+{
+    int64_t now = monotonic_ns(), due = mount->next_complaint;
+
+    if (now >= due &&
+        atomic_compare_exchange_strong(&mount->next_complaint, &due, now + 600 * NS_PER_S))
+        log_error(
+            "the catalog is damaged, and files that depend on that part give I/O errors; list "
+            "them with: crcfs-verify %s",
+            quoted(mount->mountpoint));
+}
+
+void reply_result(fuse_req_t req, int err)
+{
+    if (err == -ECATALOG)
+        complain_of_catalog(mount_of(req));
+    if (err == -ENOSYS) /* the kernel would never ask again, for any file */
+        err = -EOPNOTSUPP;
+    fuse_reply_err(req, err == -ECATALOG || err == -EDAMAGE ? EIO : -err);
+}
+
+ino_t visible_inode(const struct mount *mount, dev_t device, ino_t inode)
+{
+    return device == mount->root->device ? inode : inode ^ (hash_key(device, NULL, 0) | 1) << 40;
+}
+
+struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct inode *inode)
+{
+    /* A write can clear set-id bits behind the kernel's back, and exec must never see old ones. */
+    bool set_id = S_ISREG(inode->st.st_mode) && inode->st.st_mode & (S_ISUID | S_ISGID);
+    struct fuse_entry_param entry = {
+        .ino = (uintptr_t)node,
+        .attr = inode->st,
+        .attr_timeout = set_id ? 0 : CACHE_SECONDS,
+        .entry_timeout = CACHE_SECONDS,
+    };
+
+    entry.attr.st_ino = visible_inode(mount_of(req), inode->st.st_dev, inode->st.st_ino);
+    return entry;
+}
+
+void reply_entry(fuse_req_t req, int err, struct node *node, const struct inode *inode)
+{
+    if (err) {
+        reply_result(req, err);
+        return;
+    }
+
+    struct fuse_entry_param entry = entry_of(req, node, inode);
+    if (fuse_reply_entry(req, &entry))
+        node_put(node, 1);
+}
+
+void reply_attributes(fuse_req_t req, int err, const struct inode *inode)
+{
+    if (err) {
+        reply_result(req, err);
+        return;
+    }
+
+    struct fuse_entry_param entry = entry_of(req, NULL, inode);
+    fuse_reply_attr(req, &entry.attr, entry.attr_timeout);
+}
+
+void identity_at_exit(struct identity *identity)
+{
+    free(identity->many_groups);
+}
+
+const struct caller *caller_of(fuse_req_t req, bool with_groups, struct identity *identity)
+{
+    const struct fuse_ctx *context = fuse_req_ctx(req);
+    struct caller *caller = &identity->caller;
+    int room = ARRAY_SIZE(identity->few_groups);
+
+    if (!mount_of(req)->shared || (context->uid == 0 && context->gid == 0) || geteuid() != 0)
+        return NULL;
+
+    int count = with_groups ? fuse_req_getgroups(req, room, identity->few_groups) : 0;
+    *caller = (struct caller){context->uid, context->gid, identity->few_groups};
+    if (count > room) {
+        room = count;
+        caller->groups = identity->many_groups = xcalloc((size_t)room, sizeof(gid_t));
+        count = fuse_req_getgroups(req, room, identity->many_groups);
+    }
+    caller->group_count = (size_t)MAX(MIN(count, room), 0);
+    return caller;
+}

@@ -1,0 +1,134 @@
+/* Extended attributes pass through, except that crcfs answers for its own names. */
+#include <linux/limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#include "fs/mount/mount.h"
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return !strncmp(text, prefix, strlen(prefix));
+}
+
+static bool is_acl(const char *name)
+{
+    return starts_with(name, "system.posix_acl_");
+}
+
+/* A `size` of 0 asks for the length alone. */
+static void reply_value(fuse_req_t req, const char *value, ssize_t length, size_t size)
+{
+    if (length < 0)
+        reply_result(req, (int)length);
+    else if (size == 0)
+        fuse_reply_xattr(req, (size_t)length);
+    else if ((size_t)length > size)
+        reply_result(req, -ERANGE);
+    else
+        fuse_reply_buf(req, value, (size_t)length);
+}
+
+static ssize_t get_stored(struct node *node, const char *name, char *value, size_t size)
+{
+    AUTO_CLOSE int fd = node_open(node, O_PATH, NULL, NULL);
+    int length = fd < 0 ? fd : sys_result((int)getxattr(fd_path(fd).text, name, value, size));
+
+    /* The kernel would refuse all access, rather than go by the mode. */
+    return length == -EOPNOTSUPP && is_acl(name) ? -ENODATA : length;
+}
+
+void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
+{
+    AUTO_FREE char *value = NULL;
+    ssize_t length;
+
+    if (is_own_xattr(name)) {
+        int err = get_own_xattr(mount_of(req), node_of(req, ino), name, &value);
+        length = err ? err : (ssize_t)strlen(value);
+    } else {
+        value = xrealloc(NULL, size, 1);
+        length = get_stored(node_of(req, ino), name, value, size);
+    }
+    reply_value(req, value, length, size);
+}
+
+struct xattr_change {
+    const char *name, *value;
+    size_t size;
+    int flags;
+    const struct caller *caller;
+};
+
+static int set_stored(int fd, void *context)
+{
+    const struct xattr_change *change = context;
+
+    caller_enter(change->caller);
+    int result =
+        setxattr(fd_path(fd).text, change->name, change->value, change->size, change->flags);
+    caller_leave(change->caller);
+    return sys_result(result);
+}
+
+void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *value, size_t size,
+                 int flags)
+{
+    /* Whether an ACL clears the set-gid bit depends on who sets it. */
+    AUTO_IDENTITY struct identity identity = {0};
+    struct xattr_change change = {name, value, size, flags,
+                                  is_acl(name) ? caller_of(req, true, &identity) : NULL};
+    struct inode inode;
+
+    reply_result(req, attributes_change(node_of(req, ino), set_stored, &change, &inode));
+}
+
+static int remove_stored(int fd, void *name)
+{
+    return sys_result(removexattr(fd_path(fd).text, name));
+}
+
+void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
+{
+    struct inode inode;
+    int err = attributes_change(node_of(req, ino), remove_stored, (char *)name, &inode);
+
+    /* Programs that make one list match another remove what list_xattrs shows. */
+    reply_result(req, (err == -ENODATA || err == -EOPNOTSUPP) && is_own_xattr(name) ? 0 : err);
+}
+
+/* Drops crcfs's own names, and those that the store shows only because the daemon is root. */
+static ssize_t filter_names(char *names, ssize_t length, bool privileged)
+{
+    ssize_t kept = 0;
+
+    for (ssize_t at = 0, size; at < length; at += size) {
+        size = (ssize_t)strlen(names + at) + 1;
+        if (is_own_xattr(names + at) || (!privileged && starts_with(names + at, "trusted.")))
+            continue;
+        memmove(names + kept, names + at, (size_t)size);
+        kept += size;
+    }
+    return kept;
+}
+
+void op_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size)
+{
+    struct mount *mount = mount_of(req);
+    struct node *node = node_of(req, ino);
+    sum_set listed =
+        mount->list_sums && node->type == S_IFREG ? volume_info(mount->volume).sums & SUMS_CRC : 0;
+    AUTO_FREE char *names = xrealloc(NULL, XATTR_LIST_MAX + SUM_COUNT * (XATTR_NAME_MAX + 1), 1);
+    AUTO_CLOSE int fd = node_open(node, O_PATH, NULL, NULL);
+    ssize_t length =
+        fd < 0 ? fd : sys_result((int)listxattr(fd_path(fd).text, names, XATTR_LIST_MAX));
+
+    if (length == -EOPNOTSUPP)
+        length = 0;
+    if (length >= 0) {
+        length = filter_names(names, length, fuse_req_ctx(req)->uid == 0);
+        for_each_sum(id, listed)
+            length += sprintf(names + length, "user.%s", sum_name(id)) + 1;
+    }
+    reply_value(req, names, length, size);
+}

@@ -1,0 +1,90 @@
+#include <stdio.h>
+
+#include "tools/ctl/command.h"
+
+static void take_option(struct session *session, int option, const char *value)
+{
+    (void)option;
+    json_set_int(session->request, "max_age", (int64_t)cli_duration("--max-age", value));
+}
+
+static void print_name(const char *label, json_object *status, const char *key)
+{
+    AUTO_FREE char *name = json_name(status, key);
+
+    printf("%-12s%s\n", label, name ? quoted(name) : "no");
+}
+
+static void print_share(const char *label, json_object *status, const char *files,
+                        const char *bytes)
+{
+    printf("%-12s%lld files, %s", label, (long long)json_int(status, files),
+           format_size((uint64_t)json_int(status, bytes)).text);
+}
+
+static void print_settings(json_object *status)
+{
+    json_object *sums = json_array(status, "sums");
+
+    printf("%-12s", "Sums");
+    for (size_t i = 0; i < json_length(sums); i++)
+        printf("%s%s", i ? ", " : "", json_object_get_string(json_object_array_get_idx(sums, i)));
+    printf(" in segments of %s; outside=%s\n",
+           format_size((uint64_t)json_int(status, "segment_size")).text,
+           json_text(status, "outside"));
+}
+
+static void print_last_scrub(json_object *scrub)
+{
+    printf("%-12s", "Last scrub");
+    if (!scrub)
+        puts("never");
+    else if (!json_text(scrub, "ended"))
+        printf("began %s, and has not ended\n", json_text(scrub, "started"));
+    else
+        printf("%s, %s: %lld files, %s\n", json_text(scrub, "ended"),
+               json_flag(scrub, "complete") ? "complete" : "stopped early",
+               (long long)json_int(scrub, "files"),
+               format_size((uint64_t)json_int(scrub, "bytes")).text);
+}
+
+static void print(struct session *session, json_object *status)
+{
+    AUTO_FREE char *path = session_path(session, status);
+    const char *oldest = json_text(status, "oldest_verified");
+    long long findings = json_int(status, "findings");
+
+    printf("%-12s%s\n", "Path", quoted(path));
+    print_name("Volume", status, "source");
+    print_name("Catalog", status, "catalog");
+    print_name("Mounted", status, "mountpoint");
+    print_settings(status);
+    print_share("Recorded", status, "files", "bytes");
+    print_share("\nSummed      ", status, "summed_files", "summed_bytes");
+    print_share("\nVerified    ", status, "verified_files", "verified_bytes");
+    printf("%s%s\n", oldest ? "; the oldest at " : "", oldest ? oldest : "");
+    printf("%-12s%s at the longest\n", "Unscrubbed",
+           format_duration((uint64_t)json_int(status, "longest_wait")).text);
+    print_last_scrub(json_object_object_get(status, "last_scrub"));
+    printf("%-12s%lld%s\n", "Findings", findings,
+           findings ? "; crcfs-ctl findings lists them" : "");
+    printf("%-12s%s, with the %s kernel", "Engine", json_text(status, "engine"),
+           json_text(status, "kernel"));
+    if (json_flag(status, "mounted"))
+        printf("; since mounting, %s on the CPU and %s on the GPU",
+               format_size((uint64_t)json_int(status, "cpu_bytes")).text,
+               format_size((uint64_t)json_int(status, "gpu_bytes")).text);
+    putchar('\n');
+}
+
+const struct command cmd_status = {
+    .name = "status",
+    .arguments = "PATH...",
+    .summary = "Show what the catalog covers, when it was last scrubbed, and the findings.",
+    .options_help = "      --max-age TIME    exit 2 if a file has waited longer for a scrub\n",
+    .shorts = "h",
+    .longs =
+        (const struct option[]){{"max-age", required_argument, NULL, OPTION_OWN}, COMMON_OPTIONS},
+    .take_option = take_option,
+    .print = print,
+};

@@ -1,0 +1,185 @@
+#include "tools/session.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "gpu/gpu.h"
+
+#define MAX_RANGES_SHOWN 8
+
+static atomic_bool interrupted;
+
+static void interrupt(int signal_number)
+{
+    (void)signal_number;
+    interrupted = true;
+}
+
+static bool is_interrupted(void *context)
+{
+    (void)context;
+    return interrupted;
+}
+
+/* Without SA_RESTART, so that a wait on the socket ends. A second signal ends the process. */
+static void catch_signals(void)
+{
+    struct sigaction action = {.sa_handler = interrupt, .sa_flags = (int)SA_RESETHAND}, before;
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+    for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+        if (!sigaction(signals[i], NULL, &before) &&
+            (before.sa_handler != SIG_IGN || signals[i] != SIGHUP))
+            sigaction(signals[i], &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+void status_line(const char *text)
+{
+    static bool shown;
+
+    if (text || shown)
+        fprintf(stderr, "\r%s\033[K", text ? text : "");
+    shown = text;
+}
+
+char *session_path(const struct session *session, json_object *object)
+{
+    AUTO_FREE char *inside = json_name(object, "path");
+    AUTO_FREE char *full = path_join(session->root, inside ? inside : "");
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    const char *below = here && here[1] ? path_below(full, here) : NULL;
+
+    return !below    ? xstrdup(full)
+           : !*below ? xstrdup(".")
+                     : xasprintf("%s%s", *below == '-' ? "./" : "", below);
+}
+
+void session_print_file(const struct session *session, json_object *event)
+{
+    AUTO_FREE char *path = session_path(session, event);
+    AUTO_FREE char *word = quote(path);
+    json_object *ranges = json_array(event, "ranges");
+    const char *state = json_text(event, "state");
+    size_t count = strcmp(state, "missing") != 0 ? json_length(ranges) : 0;
+
+    printf("%-10s %s", state, word);
+    for (size_t i = 0; i < MIN(count, MAX_RANGES_SHOWN); i++) {
+        json_object *range = json_object_array_get_idx(ranges, i);
+        long long offset = json_int(range, "offset");
+        printf("%s%lld-%lld", i ? ", " : "  bytes ", offset,
+               offset + json_int(range, "length") - 1);
+    }
+    if (count > MAX_RANGES_SHOWN)
+        printf(" and %zu more ranges", count - MAX_RANGES_SHOWN);
+}
+
+void session_print_links(const struct session *session, json_object *event)
+{
+    json_object *links = json_array(event, "links");
+
+    for (size_t i = 0; i < json_length(links); i++) {
+        AUTO_FREE char *path = session_path(session, json_object_array_get_idx(links, i));
+        AUTO_FREE char *word = quote(path);
+        printf("%-10s %s\n", "  also", word);
+    }
+}
+
+static void print_message(struct session *session, json_object *event)
+{
+    AUTO_FREE char *path = json_text(event, "path") ? session_path(session, event) : NULL;
+
+    log_error("%s%s%s", path ? quoted(path) : "", path ? ": " : "", json_text(event, "message"));
+}
+
+static void handle_event(void *context, json_object *event)
+{
+    struct session *session = context;
+    const char *type = json_text(event, "type");
+    bool is_notice = !strcmp(type, "notice"), is_message = is_notice || !strcmp(type, "error");
+
+    if ((is_notice && session->quiet) ||
+        (!is_message && session->intercept && session->intercept(session, event)))
+        return;
+    status_line(NULL);
+    if (is_message) {
+        print_message(session, event);
+    } else if (session->json) {
+        if (session->several_volumes)
+            json_set_name(event, "volume", session->root);
+        puts(json_line(event));
+    } else {
+        session->print(session, event);
+    }
+    if (fflush(stdout) != 0) /* nobody is listening */
+        interrupted = true;
+}
+
+struct session session_new(const char *job)
+{
+    struct session session = {.options.pipeline.gpu = gpu_driver(),
+                              .request = json_object_new_object()};
+
+    json_set_text(session.request, "job", job);
+    return session;
+}
+
+static bool same_volume(const struct location *a, const struct location *b)
+{
+    return a->root && b->root && !strcmp(a->root, b->root);
+}
+
+/* Runs the job on the first location's volume, and clears the others that are in it. */
+static int run_volume(struct session *session, struct location *locations, int count)
+{
+    json_object *paths = json_object_new_array();
+    struct sink sink = {handle_event, is_interrupted, session};
+    struct error error;
+
+    for (int i = 0; i < count; i++) {
+        if (!same_volume(&locations[0], &locations[i]))
+            continue;
+        json_object *item = json_object_new_object();
+        json_set_name(item, "path", locations[i].path);
+        json_object_array_add(paths, item);
+        if (i > 0)
+            location_clear(&locations[i]);
+    }
+    json_object_object_add(session->request, "paths", paths);
+    session->root = locations[0].root;
+
+    int result = client_run(&locations[0], &session->options, session->request, &sink, &error);
+    status_line(NULL);
+    if (result < 0)
+        log_error("%s", error.text);
+    return result < 0 ? EXIT_TROUBLE : result;
+}
+
+int session_run(struct session *session, char **paths, int count)
+{
+    AUTO_FREE struct location *locations = xcalloc((size_t)count, sizeof(*locations));
+    const struct location *first = NULL;
+    struct error error;
+    int status = 0;
+
+    catch_signals();
+    raise_descriptor_limit();
+    for (int i = 0; i < count; i++) {
+        if (location_find(paths[i], &session->options, &locations[i], &error)) {
+            log_error("%s", error.text);
+            status |= EXIT_TROUBLE;
+            continue;
+        }
+        first = first ? first : &locations[i];
+        session->several_volumes |= !same_volume(first, &locations[i]);
+    }
+    for (int i = 0; i < count; i++) {
+        if (locations[i].root)
+            status |= interrupted ? EXIT_TROUBLE : run_volume(session, locations + i, count - i);
+        location_clear(&locations[i]);
+    }
+    json_object_put(session->request);
+    return status;
+}

@@ -1,0 +1,39 @@
+/* A tool's run of one job over its PATH arguments, which may lie in several volumes. */
+#pragma once
+
+#include "fs/jobs/client.h"
+#include "tools/cli.h"
+
+struct session {
+    struct volume_options options;
+    json_object *request; /* without its paths */
+    bool json;            /* print events as they are, rather than through `print` */
+    bool quiet;           /* no notices */
+
+    /* Neither gets errors or notices. `intercept`, if set, returns true to keep an event from
+     * print. */
+    bool (*intercept)(struct session *session, json_object *event);
+    void (*print)(struct session *session, json_object *event);
+    void *context;
+
+    const char *root; /* of the volume in hand */
+    bool several_volumes;
+};
+
+/* A session for the job with this name. */
+struct session session_new(const char *job);
+
+/* Returns the exit status. SIGINT, SIGTERM and SIGHUP stop the job cleanly. Frees the request. */
+int session_run(struct session *session, char **paths, int count);
+
+/* The "path" of an event or a link, as it can be used from here. The caller frees it. */
+char *session_path(const struct session *session, json_object *object);
+
+/* Prints a "file" event as text, with no newline at its end. */
+void session_print_file(const struct session *session, json_object *event);
+
+/* Prints the other names of a "file" event, a line each. */
+void session_print_links(const struct session *session, json_object *event);
+
+/* A line on standard error that the next output wipes. NULL wipes it now. */
+void status_line(const char *text);

@@ -1,0 +1,134 @@
+#include "tools/verify/report.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define BAR_WIDTH 20
+
+static uint64_t per_second(uint64_t bytes, int64_t since)
+{
+    return (uint64_t)((double)bytes * NS_PER_S / (double)MAX(monotonic_ns() - since, 1));
+}
+
+static void show_progress(struct report *report, json_object *event)
+{
+    uint64_t bytes = (uint64_t)json_int(event, "bytes");
+    uint64_t total = MAX((uint64_t)json_int(event, "total_bytes"), bytes);
+    struct winsize window = {0};
+    char line[256];
+
+    if (bytes == 0) {
+        report->reading_since = monotonic_ns();
+        snprintf(line, sizeof(line), "%s to check", format_size(total).text);
+    } else {
+        double done = (double)bytes / (double)total;
+        uint64_t rate = MAX(per_second(bytes, report->reading_since), 1);
+        snprintf(line, sizeof(line), "[%-*.*s] %3d%%  %s of %s  %s/s  %s left", BAR_WIDTH,
+                 (int)(done * BAR_WIDTH), "####################", (int)(done * 100),
+                 format_size(bytes).text, format_size(total).text, format_size(rate).text,
+                 format_duration((total - bytes) / rate).text);
+    }
+    if (!ioctl(STDERR_FILENO, TIOCGWINSZ, &window) && window.ws_col && window.ws_col < sizeof(line))
+        line[window.ws_col - 1] = '\0';
+    status_line(line);
+}
+
+static void add_summary(struct report *report, json_object *event)
+{
+    if (!report->summary) {
+        report->summary = json_object_get(event);
+        return;
+    }
+    json_object_object_foreach(event, key, value)
+    {
+        if (json_object_is_type(value, json_type_int))
+            json_set_int(report->summary, key,
+                         json_int(report->summary, key) + json_int(event, key));
+        else if (json_object_is_type(value, json_type_boolean))
+            json_set_bool(report->summary, key,
+                          json_flag(report->summary, key) && json_flag(event, key));
+    }
+}
+
+static bool is_worth_a_line(const struct session *session, json_object *event)
+{
+    const struct report *report = session->context;
+    const char *name = json_text(event, "state");
+    enum state state;
+
+    if (!name || !state_find(name, &state) || report->verbose || state_is_finding(state) ||
+        state == STATE_UNVERIFIABLE)
+        return true;
+    return !session->quiet && (session->json || state != STATE_NEW);
+}
+
+static bool intercept(struct session *session, json_object *event)
+{
+    const char *type = json_text(event, "type");
+
+    if (!strcmp(type, "progress"))
+        show_progress(session->context, event);
+    else if (!strcmp(type, "summary"))
+        add_summary(session->context, event);
+    else
+        return strcmp(type, "file") != 0 || !is_worth_a_line(session, event);
+    return true;
+}
+
+static void print_file(struct session *session, json_object *event)
+{
+    session_print_file(session, event);
+    putchar('\n');
+    session_print_links(session, event);
+}
+
+void report_begin(struct report *report, struct session *session)
+{
+    report->started = report->reading_since = monotonic_ns();
+    session->intercept = intercept;
+    session->print = print_file;
+    session->context = report;
+}
+
+static void print_summary(const struct report *report, int status)
+{
+    json_object *summary = report->summary;
+    long long files = json_int(summary, "files");
+    uint64_t bytes = (uint64_t)json_int(summary, "bytes");
+    int64_t elapsed = monotonic_ns() - report->started;
+    const char *separator = ": ";
+
+    printf("%s %lld file%s, %s, in ", json_flag(summary, "complete") ? "Checked" : "Stopped after",
+           files, files == 1 ? "" : "s", format_size(bytes).text);
+    if (elapsed < 60 * NS_PER_S)
+        printf("%.1fs", (double)elapsed / NS_PER_S);
+    else
+        fputs(format_duration((uint64_t)(elapsed / NS_PER_S)).text, stdout);
+    for (enum state state = 0; state < STATE_COUNT; state++) {
+        long long count = json_int(summary, state_name(state));
+        if (count) {
+            printf("%s%lld %s", separator, count, state_name(state));
+            separator = ", ";
+        }
+    }
+    puts(".");
+    if (status & EXIT_FINDINGS)
+        puts("Restore those files from a backup, or keep them as they are with crcfs-ctl accept.");
+    if (json_int(summary, "unverifiable"))
+        puts(
+            "The catalog is damaged, which says nothing against the unverifiable files. Put back a "
+            "copy of it, or sum them again with crcfs-ctl accept.");
+}
+
+void report_end(struct report *report, const struct session *session, int status)
+{
+    if (report->summary && (status || !session->quiet)) {
+        if (session->json)
+            puts(json_line(report->summary));
+        else
+            print_summary(report, status);
+    }
+    json_object_put(report->summary);
+}
