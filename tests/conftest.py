@@ -1,0 +1,64 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness.volume import Volume
+
+
+def missing_for(marker):
+    if marker == "root" and os.geteuid() != 0:
+        return "needs root"
+    if marker == "gpu" and not os.environ.get("CRCFS_TEST_ENGINE"):
+        return "needs a GPU; run `make test-gpu` on a machine with one"
+    return None
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers():
+        if reason := missing_for(marker.name):
+            pytest.skip(reason)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI a skip is a failure, unless it is for want of a GPU."""
+    result = (yield).get_result()
+    if result.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        result.outcome = "failed"
+        result.longrepr = f"only GPU tests may skip in CI: {result.longrepr}"
+
+
+@pytest.fixture
+def scratch():
+    """A directory that other users can enter too, and that is gone after the test."""
+    path = Path(tempfile.mkdtemp(prefix="crcfs-test-")).resolve()
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def volumes(scratch):
+    """Makes volumes, and unmounts whichever are still mounted at the end."""
+    made = []
+
+    def make(name="volume", **where):
+        made.append(Volume(scratch / name, **where))
+        return made[-1]
+
+    yield make
+    for volume in reversed(made):
+        volume.close()
+
+
+@pytest.fixture
+def unmounted(volumes):
+    return volumes()
+
+
+@pytest.fixture
+def volume(unmounted):
+    return unmounted.mount()

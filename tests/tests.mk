@@ -1,0 +1,38 @@
+# Tests and lint. docs/testing.md describes each target.
+
+include tests/unit/unit.mk tests/bench/bench.mk $(wildcard tests/crash/crash.mk)
+
+# The tests spend much of their time waiting for syncs and for the daemon.
+PYTEST_JOBS ?= 4
+PYTEST = CRCFS_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest $(PYTEST_ARGS)
+
+source_files = $(shell find common crc db fs gpu tools tests -name '$(1)')
+WITHOUT_CUDA := $(if $(NVCC),,gpu/device.c gpu/lane.c %/fake_cuda.c %/fake_grid.c tests/bench/gpu.c)
+TIDY_TARGETS := $(patsubst %,tidy/%,$(filter-out $(WITHOUT_CUDA),$(call source_files,*.c)))
+
+.PHONY: test test-mount test-gpu soak lint lint-style format $(TIDY_TARGETS)
+
+test: test-unit test-mount
+
+test-mount: all $(TEST_SUPPORT)
+	$(PYTEST) -n $(PYTEST_JOBS) -m 'not soak'
+
+test-gpu: all test-unit-gpu
+	CRCFS_TEST_ENGINE=gpu $(PYTEST) -m 'not soak' tests/mount/test_engines.py \
+		tests/mount/test_sums.py tests/mount/test_damage.py tests/mount/test_scrub.py
+
+soak: all $(TEST_SUPPORT)
+	$(PYTEST) -m soak -s
+
+lint: lint-style $(TIDY_TARGETS)
+
+lint-style:
+	clang-format --dry-run --Werror $(call source_files,*.[ch]) $(call source_files,*.cu)
+	$(PYTHON) -m flake8
+	shellcheck .ci/run $(call source_files,*.sh)
+
+$(TIDY_TARGETS): tidy/%:
+	@clang-tidy --quiet $* -- $(ALL_CPPFLAGS) $(FUSE_CFLAGS) $(GPU_CPPFLAGS) -std=gnu11 2>/dev/null
+
+format:
+	clang-format -i $(call source_files,*.[ch]) $(call source_files,*.cu)
