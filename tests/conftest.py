@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.disks import Disk
 from harness.volume import Volume
 
 
@@ -41,8 +42,22 @@ def scratch():
 
 
 @pytest.fixture
-def volumes(scratch):
-    """Makes volumes, and unmounts whichever are still mounted at the end."""
+def disks(scratch):
+    """Makes and mounts file systems, and unmounts them at the end."""
+    made = []
+
+    def make(kind, size=None, under=scratch, **how):
+        made.append(Disk(under / f"{kind}-{len(made)}", kind, size, **how))
+        return made[-1]
+
+    yield make
+    for disk in reversed(made):
+        disk.close()
+
+
+@pytest.fixture
+def volumes(scratch, disks):
+    """Makes volumes, and unmounts whichever are still mounted at the end, before their disks."""
     made = []
 
     def make(name="volume", **where):
