@@ -59,6 +59,7 @@ static int read_record(void *context, const struct value *row, bool intact)
         .verified = row[15].number,
         .attempted = row[16].number,
         .resume = (uint64_t)row[17].number,
+        .begun = row[18].number,
     };
     if (!intact || !unpack(&row[11], &record->total, 1) || !unpack(&row[12], &record->tail, 1))
         return -ECATALOG;
@@ -86,13 +87,13 @@ static int write_record(struct catalog *catalog, const char *sql, const struct r
                             INT(r->flags), INT(r->stamp.size), INT(r->stamp.mtime),
                             INT(r->stamp.ctime), INT(r->mode), INT(r->uid), INT(r->gid), total,
                             tail, text_value(blank), INT(r->chunk_count), INT(r->verified),
-                            INT(r->attempted), INT(r->resume)));
+                            INT(r->attempted), INT(r->resume), INT(r->begun)));
 }
 
 int catalog_put_record(struct catalog *catalog, const struct record *record)
 {
     return write_record(
-        catalog, "REPLACE INTO record VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", record);
+        catalog, "REPLACE INTO record VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", record);
 }
 
 int catalog_update_record(struct catalog *catalog, const struct record *record)
@@ -100,7 +101,7 @@ int catalog_update_record(struct catalog *catalog, const struct record *record)
     return write_record(catalog,
                         "UPDATE record SET (birth, generation, flags, size, mtime, ctime, mode, "
                         "uid, gid, total, tail, blank, chunk_count, verified, attempted, resume, "
-                        "chk) = (?3,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?1",
+                        "begun, chk) = (?3,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?1",
                         record);
 }
 

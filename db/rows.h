@@ -54,6 +54,7 @@ enum record_flag {
     RECORD_RECOVERED = 8, /* likewise */
     RECORD_COPIED = 16,   /* made from a durable record, so durable whatever its id */
     RECORD_LINKED = 32,   /* has had more than one name */
+    RECORD_MENDING = 64,  /* a repair has written to it, and may not have put its mtime back */
 };
 
 struct record {
@@ -69,7 +70,8 @@ struct record {
     uint64_t chunk_count;    /* rows in the chunk table */
     int64_t verified;        /* seconds; when it last checked clean from end to end, or 0 */
     int64_t attempted;       /* microseconds; the start of the last scrub to reach it, or 0 */
-    uint64_t resume;         /* where that scrub stopped inside it, or 0 */
+    uint64_t resume;         /* how far scrubs have got with a pass over it */
+    int64_t begun;           /* microseconds; when that pass began, or 0 if none is unfinished */
 };
 
 /* An id that no record has, and that is at least `floor`. */

@@ -18,7 +18,7 @@ static const char *const steps[CATALOG_FORMAT] = {
     "  generation, marker_inode, marker_birth, durable_below, source, location, chk);\n"
     "CREATE TABLE record(id INTEGER PRIMARY KEY, inode, birth, generation, flags,\n"
     "  size, mtime, ctime, mode, uid, gid, total, tail, blank, chunk_count,\n"
-    "  verified, attempted, resume, chk);\n"
+    "  verified, attempted, resume, begun, chk);\n"
     "CREATE INDEX record_by_inode ON record(inode);\n"
     "CREATE TABLE entry(parent INTEGER, name TEXT, record INTEGER, chk,\n"
     "  PRIMARY KEY(parent, name)) WITHOUT ROWID;\n"

@@ -117,6 +117,13 @@ static void handle_event(void *context, json_object *event)
         interrupted = true;
 }
 
+static ssize_t answer(void *context, const struct question *question)
+{
+    struct session *session = context;
+
+    return session->answer ? session->answer(session, question) : -EOPNOTSUPP;
+}
+
 struct session session_new(const char *job)
 {
     struct session session = {.options.pipeline.gpu = gpu_driver(),
@@ -135,7 +142,7 @@ static bool same_volume(const struct location *a, const struct location *b)
 static int run_volume(struct session *session, struct location *locations, int count)
 {
     json_object *paths = json_object_new_array();
-    struct sink sink = {handle_event, is_interrupted, session};
+    struct sink sink = {handle_event, is_interrupted, session, answer};
     struct error error;
 
     for (int i = 0; i < count; i++) {

@@ -14,6 +14,7 @@ struct session {
      * print. */
     bool (*intercept)(struct session *session, json_object *event);
     void (*print)(struct session *session, json_object *event);
+    ssize_t (*answer)(struct session *session, const struct question *question); /* as a sink's */
     void *context;
 
     const char *root; /* of the volume in hand */

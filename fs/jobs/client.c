@@ -20,7 +20,9 @@ static int run_remotely(struct peer *peer, const char *root, json_object *reques
         const char *type = json_text(event, "type");
         if (type && !strcmp(type, "exit"))
             return (int)json_int(event, "status") & (JOB_FINDINGS | JOB_TROUBLE);
-        if (type)
+        if (type && !strcmp(type, "question"))
+            err = wire_answer(&peer->wire, event, sink);
+        else if (type)
             sink->emit(sink->context, event);
     }
     return fail(error, err,

@@ -84,6 +84,15 @@ void job_emit(struct job *job, json_object *event)
     json_object_put(event);
 }
 
+ssize_t job_ask(struct job *job, struct question question)
+{
+    pthread_mutex_lock(&job->emitting);
+    ssize_t result = job->sink->answer(job->sink->context, &question);
+    pthread_mutex_unlock(&job->emitting);
+    json_object_put(question.about);
+    return result;
+}
+
 static void PRINTF_LIKE(4, 0) emit_message(struct job *job, const char *type, const char *path,
                                            const char *format, va_list args)
 {
@@ -195,8 +204,7 @@ json_object *file_event(struct job *job, const char *path, int64_t id, enum stat
     return event;
 }
 
-/* A name of the record that is under the job's paths. */
-static int included_name(struct job *job, int64_t id, struct entry *name, char **path)
+int job_included_name(struct job *job, int64_t id, struct entry *name, char **path)
 {
     int err;
 
@@ -217,7 +225,7 @@ void job_each_finding(struct job *job, finding_visitor *visit, void *context)
         AUTO_FREE char *path = NULL;
         struct file_status status;
         struct entry name = {0};
-        if (!(err = included_name(job, id, &name, &path)))
+        if (!(err = job_included_name(job, id, &name, &path)))
             err = entry_status(job->volume, &name, &status);
         if (err && err != -ENOENT)
             job_errno(job, path ? path : "", err);

@@ -17,10 +17,27 @@ enum {
     JOB_TROUBLE = 2,
 };
 
+/* The most bytes that go with a question, or come back as its answer. */
+#define QUESTION_MAX_BYTES (2 * MIB)
+
+/*
+ * A job's call on its tool, for files outside the volume: only the tool opens those, so they are
+ * reached with its rights and by its paths.
+ */
+struct question {
+    json_object *about;
+    void *data;   /* holds the bytes that go with it, and then those of the answer */
+    size_t given; /* how many go */
+    size_t room;  /* how many may come back */
+};
+
 struct sink {
     void (*emit)(void *context, json_object *event); /* called by one thread at a time */
     bool (*cancelled)(void *context);                /* by any */
     void *context;
+
+    /* Returns how many bytes it put in `data`, or a negative errno. By one thread at a time. */
+    ssize_t (*answer)(void *context, const struct question *question);
 };
 
 struct job {
@@ -62,6 +79,9 @@ json_object *event_new(const char *type, const char *path);
 void job_emit(struct job *job, json_object *event);
 void job_notice(struct job *job, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* As sink.answer, or -ECANCELED. Hold no lock: the tool may be using the mount. Frees `about`. */
+ssize_t job_ask(struct job *job, struct question question);
+
 /* These add JOB_TROUBLE to the result. */
 void job_error(struct job *job, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 void job_errno(struct job *job, const char *path, int err);
@@ -75,6 +95,9 @@ bool job_path_exists(struct job *job, const char *path);
 /* A "file" event. With a finding it has "ranges", and "links" if the record has other names. */
 json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
                         const struct ranges *ranges);
+
+/* Steps `name`, at first all zeros, to a name of the record that is under the job's paths. */
+int job_included_name(struct job *job, int64_t id, struct entry *name, char **path);
 
 /* Visits each open finding that has a name under the job's paths, with that name. */
 typedef void finding_visitor(void *context, const char *path, int64_t id,

@@ -54,6 +54,13 @@ static bool has_hung_up(void *context)
     return has_event(client->wire.fd, POLLRDHUP);
 }
 
+static ssize_t ask_tool(void *context, const struct question *question)
+{
+    struct client *client = context;
+
+    return wire_ask(&client->wire, question);
+}
+
 static void *serve(void *argument)
 {
     struct client *client = argument;
@@ -66,7 +73,7 @@ static void *serve(void *argument)
     if (server->mountpoint)
         json_set_name(hello, "mountpoint", server->mountpoint);
     if (!wire_send(&client->wire, hello) && !wire_receive(&client->wire, &request)) {
-        struct sink sink = {send_event, has_hung_up, client};
+        struct sink sink = {send_event, has_hung_up, client, ask_tool};
         json_set_int(last, "status", job_run(server->volume, server->mountpoint, request, &sink));
         wire_send(&client->wire, last);
     }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define MAX_LINE (16 * MIB)
+#define MAX_ERRNO 4095
 
 static int open_socket(const char *address, bool listens)
 {
@@ -61,17 +62,22 @@ void wire_close(struct wire *wire)
     *wire = (struct wire){-1};
 }
 
-int wire_send(const struct wire *wire, json_object *object)
+static int send_bytes(const struct wire *wire, const char *bytes, size_t size)
 {
-    AUTO_FREE char *line = xasprintf("%s\n", json_line(object));
-
-    for (size_t done = 0, size = strlen(line); done < size;) {
-        ssize_t count = send(wire->fd, line + done, size - done, MSG_NOSIGNAL);
+    for (size_t done = 0; done < size;) {
+        ssize_t count = send(wire->fd, bytes + done, size - done, MSG_NOSIGNAL);
         if (count < 0 && errno != EINTR)
             return -errno;
         done += (size_t)MAX(count, 0);
     }
     return 0;
+}
+
+int wire_send(const struct wire *wire, json_object *object)
+{
+    AUTO_FREE char *line = xasprintf("%s\n", json_line(object));
+
+    return send_bytes(wire, line, strlen(line));
 }
 
 static int receive_more(struct wire *wire)
@@ -115,4 +121,58 @@ int wire_receive(struct wire *wire, json_object **object)
     }
     *object = parsed;
     return 0;
+}
+
+static int receive_bytes(struct wire *wire, char *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        int err = wire->start < wire->end ? 0 : receive_more(wire);
+        if (err && err != -EINTR)
+            return err;
+        size_t count = MIN(size - done, wire->end - wire->start);
+        memcpy(bytes + done, wire->buffer + wire->start, count);
+        wire->start += count;
+        done += count;
+    }
+    return 0;
+}
+
+ssize_t wire_ask(struct wire *wire, const struct question *question)
+{
+    AUTO_JSON json_object *event = event_new("question", NULL);
+    AUTO_JSON json_object *answer = NULL;
+
+    json_object_object_add(event, "about", json_object_get(question->about));
+    json_set_int(event, "given", (int64_t)question->given);
+    json_set_int(event, "room", (int64_t)question->room);
+    bool answered = !wire_send(wire, event) && !send_bytes(wire, question->data, question->given) &&
+                    !wire_receive(wire, &answer);
+
+    int64_t result = json_int(answer, "result");
+    if (answered && result >= -MAX_ERRNO && result <= (int64_t)question->room &&
+        !receive_bytes(wire, question->data, (size_t)MAX(result, 0)))
+        return (ssize_t)result;
+    shutdown(wire->fd, SHUT_RD); /* the two ends are out of step, so the job is cancelled */
+    return -ECANCELED;
+}
+
+int wire_answer(struct wire *wire, json_object *event, const struct sink *sink)
+{
+    uint64_t given = (uint64_t)json_int(event, "given"), room = (uint64_t)json_int(event, "room");
+
+    if (MAX(given, room) > QUESTION_MAX_BYTES)
+        return -EPROTO;
+
+    AUTO_FREE char *data = xrealloc(NULL, MAX(given, room) + 1, 1);
+    int err = receive_bytes(wire, data, given);
+    if (err)
+        return err;
+
+    struct question question = {json_object_object_get(event, "about"), data, given, room};
+    ssize_t result = sink->answer(sink->context, &question);
+    AUTO_JSON json_object *answer = event_new("answer", NULL);
+    json_set_int(answer, "result", result);
+    if (!(err = wire_send(wire, answer)))
+        err = send_bytes(wire, data, (size_t)MAX(result, 0));
+    return err == -EPIPE ? 0 : err; /* after a cancellation, the last events are still to come */
 }

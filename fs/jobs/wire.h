@@ -4,12 +4,15 @@
  * The owner sends a "hello", or an "error". The tool sends a request. The owner sends the job's
  * events, and an "exit" with its result. A tool cancels by shutting down its sending side.
  *
+ * Among the events may be a "question", followed by its "given" raw bytes. The job then waits for
+ * the tool's "answer", whose "result" is a negative errno or the count of raw bytes that follow.
+ *
  * An address is a random name in the abstract namespace, so it works on any backing store and
  * under an in-place mount. Tools learn it from the volume's lock, or from the mount's root.
  */
 #pragma once
 
-#include "common/json.h"
+#include "fs/jobs/job.h"
 
 #define WIRE_ADDRESS_XATTR "user.crcfs.socket"
 #define WIRE_ADDRESS_SIZE 48
@@ -31,3 +34,9 @@ int wire_send(const struct wire *wire, json_object *object);
 
 /* -EPIPE at the end, -EPROTO for what is not an object or is too long, -EINTR for a signal. */
 int wire_receive(struct wire *wire, json_object **object);
+
+/* The owner's side of a question. Returns as job_ask(). */
+ssize_t wire_ask(struct wire *wire, const struct question *question);
+
+/* The tool's side, given the "question" event. Fails only if the wire does. */
+int wire_answer(struct wire *wire, json_object *event, const struct sink *sink);
