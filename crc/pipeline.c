@@ -15,7 +15,7 @@ struct pipeline {
     struct pool *pool;
     struct scheduler *scheduler;
     _Atomic uint64_t unscheduled_bytes;
-    _Atomic uint64_t compared_bytes, compared_ns[SUM_COUNT];
+    struct hash_times *times;
     atomic_uint comparisons;
 };
 
@@ -61,6 +61,7 @@ int pipeline_open(const struct pipeline_config *config, struct pipeline **out, s
     struct error cause;
 
     pipeline->engine = config->engine;
+    pipeline->times = config->times;
     pipeline->pool = pool_new();
     pipeline->scheduler = scheduler_new(config, pipeline->pool);
 
@@ -123,9 +124,11 @@ static void run_and_time_each(struct pipeline *pipeline, sum_set set, const stru
         int64_t start = monotonic_ns();
 
         dispatch(pipeline, SUM_BIT(id), batch, id == members[0]);
-        add(&pipeline->compared_ns[id], (uint64_t)(monotonic_ns() - start));
+        if (pipeline->times) {
+            add(&pipeline->times->ns[id], (uint64_t)(monotonic_ns() - start));
+            add(&pipeline->times->bytes[id], batch->bytes);
+        }
     }
-    add(&pipeline->compared_bytes, batch->bytes);
 }
 
 void pipeline_run(struct pipeline *pipeline, sum_set set, struct span *spans, size_t count)
@@ -159,8 +162,5 @@ struct pipeline_stats pipeline_stats(struct pipeline *pipeline)
     struct pipeline_stats stats = scheduler_stats(pipeline->scheduler);
 
     stats.cpu_bytes += pipeline->unscheduled_bytes;
-    stats.compared_bytes = pipeline->compared_bytes;
-    for_each_sum(id, SUMS_ALL)
-        stats.compared_ns[id] = pipeline->compared_ns[id];
     return stats;
 }

@@ -23,17 +23,21 @@ struct span {
 struct lane_driver;
 struct pipeline;
 
+/* Of batches that held XXH3, whose hashes run one at a time so that each can be timed. */
+struct hash_times {
+    _Atomic uint64_t bytes[SUM_COUNT], ns[SUM_COUNT];
+};
+
 struct pipeline_config {
     enum engine engine;
     unsigned threads;              /* CPU workers, callers included; 0 for one per core */
     const struct lane_driver *gpu; /* or NULL */
+    struct hash_times *times;      /* to add to, or NULL; pipelines may share it */
 };
 
 struct pipeline_stats {
     uint64_t cpu_bytes, gpu_bytes;
     uint64_t gpu_batches, gpu_errors;
-    /* Of batches that held XXH3, whose hashes run one at a time so that each can be timed. */
-    uint64_t compared_bytes, compared_ns[SUM_COUNT];
 };
 
 const char *engine_name(enum engine engine);

@@ -34,6 +34,15 @@ struct settings {
 int catalog_get_settings(struct catalog *catalog, struct settings *settings);
 int catalog_put_settings(struct catalog *catalog, const struct settings *settings);
 
+/* What comparison mode has seen. */
+struct comparison {
+    uint64_t disagreements; /* segments that passed one sum and failed another */
+    uint64_t bytes[SUM_COUNT], ns[SUM_COUNT];
+};
+
+int catalog_get_comparison(struct catalog *catalog, struct comparison *comparison);
+int catalog_put_comparison(struct catalog *catalog, const struct comparison *comparison);
+
 /* ---- Records: one per directory, and one per regular file however many names it has ---- */
 
 struct stamp {

@@ -16,6 +16,8 @@ _Static_assert(CHUNK_SEGMENTS == 128, "segment_sums spells this out");
 static const char *const steps[CATALOG_FORMAT] = {
     "CREATE TABLE volume(one INTEGER PRIMARY KEY, id, segment_size, zero_crc32, sums, adopt,\n"
     "  generation, marker_inode, marker_birth, durable_below, source, location, chk);\n"
+    "CREATE TABLE comparison(one INTEGER PRIMARY KEY, disagreements, crc32_bytes, crc32_ns,\n"
+    "  crc32c_bytes, crc32c_ns, crc64nvme_bytes, crc64nvme_ns, xxh3_bytes, xxh3_ns, chk);\n"
     "CREATE TABLE record(id INTEGER PRIMARY KEY, inode, birth, generation, flags,\n"
     "  size, mtime, ctime, mode, uid, gid, total, tail, blank, chunk_count,\n"
     "  verified, attempted, resume, begun, chk);\n"

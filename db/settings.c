@@ -41,6 +41,37 @@ int catalog_put_settings(struct catalog *catalog, const struct settings *s)
                             text_value(s->location)));
 }
 
+_Static_assert(SUM_COUNT == 4, "the table comparison has two columns for each");
+
+static int read_comparison(void *context, const struct value *row, bool intact)
+{
+    struct comparison *comparison = context;
+
+    comparison->disagreements = (uint64_t)row[1].number;
+    for_each_sum(id, SUMS_ALL) {
+        comparison->bytes[id] = (uint64_t)row[2 + 2 * id].number;
+        comparison->ns[id] = (uint64_t)row[3 + 2 * id].number;
+    }
+    return intact ? 0 : -ECATALOG;
+}
+
+int catalog_get_comparison(struct catalog *catalog, struct comparison *comparison)
+{
+    return query_rows(catalog, "SELECT * FROM comparison", NO_VALUES, read_comparison, comparison);
+}
+
+int catalog_put_comparison(struct catalog *catalog, const struct comparison *comparison)
+{
+    struct value row[2 + 2 * SUM_COUNT] = {INT(1), INT(comparison->disagreements)};
+
+    for_each_sum(id, SUMS_ALL) {
+        row[2 + 2 * id] = INT(comparison->bytes[id]);
+        row[3 + 2 * id] = INT(comparison->ns[id]);
+    }
+    return query_put(catalog, "REPLACE INTO comparison VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                     (struct values){row, ARRAY_SIZE(row)});
+}
+
 static int read_scrub(void *context, const struct value *row, bool intact)
 {
     *(struct scrub_row *)context = (struct scrub_row){

@@ -15,6 +15,22 @@ struct tally {
     int64_t oldest_verified, waiting_since;
 };
 
+static json_object *comparison_figures(struct volume *volume)
+{
+    struct comparison seen = volume_comparison(volume);
+    json_object *figures = json_object_new_object(), *hashes = json_object_new_object();
+
+    for_each_sum(id, volume_info(volume).sums) {
+        json_object *hash = json_object_new_object();
+        json_set_int(hash, "bytes", (int64_t)seen.bytes[id]);
+        json_set_int(hash, "nanoseconds", (int64_t)seen.ns[id]);
+        json_object_object_add(hashes, sum_name(id), hash);
+    }
+    json_set_int(figures, "disagreements", (int64_t)seen.disagreements);
+    json_object_object_add(figures, "hashes", hashes);
+    return figures;
+}
+
 void add_volume_stats(json_object *object, struct volume *volume)
 {
     struct volume_info info = volume_info(volume);
@@ -29,6 +45,8 @@ void add_volume_stats(json_object *object, struct volume *volume)
     json_set_int(object, "gpu_errors", (int64_t)stats.gpu_errors);
     if (!catalog_count_findings(volume_catalog(volume), &findings))
         json_set_int(object, "findings", findings);
+    if (info.sums & SUM_BIT(SUM_XXH3))
+        json_object_object_add(object, "compare", comparison_figures(volume));
 }
 
 static int64_t earlier(int64_t a, int64_t b)

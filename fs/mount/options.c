@@ -16,6 +16,7 @@ static const char help[] =
     "  -o nocreate           fail rather than create a catalog\n"
     "  -o segment=SIZE       a power of two, 4K to 1M (default 64K); fixed at creation\n"
     "  -o sums=A:B           from crc32 (always on), crc32c (default), crc64nvme\n"
+    "  -o compare|nocompare  also keep and check XXH3, and time each hash\n"
     "  -o engine=ENGINE      auto (default), cpu or gpu\n"
     "  -o threads=N          CPU checksum workers\n"
     "  -o on_error=eio|log   fail reads of bad bytes (default), or serve and log them\n"
@@ -25,7 +26,7 @@ static const char help[] =
     "  -o ro,allow_other,... the usual mount and FUSE options\n"
     "      --help, --version\n"
     "\n"
-    "segment, sums and outside hold until they are given again.\n";
+    "segment, sums, compare and outside hold until they are given again.\n";
 
 /* Meant for mount(8) or systemd; some versions pass them on. */
 static const char *const ignored[] = {"",           "defaults", "auto",       "noauto",
@@ -84,6 +85,8 @@ static bool take_own(struct options *options, const char *option)
         volume->serve_damage = is_second("on_error", value, "eio", "log");
     } else if ((value = value_of(option, "outside"))) {
         volume->adopt = is_second("outside", value, "refuse", "adopt") ? CHOICE_ON : CHOICE_OFF;
+    } else if (!strcmp(option, "compare") || !strcmp(option, "nocompare")) {
+        volume->compare = !strcmp(option, "compare") ? CHOICE_ON : CHOICE_OFF;
     } else if (!strcmp(option, "nocreate")) {
         volume->create = false;
     } else if (!strcmp(option, "list_xattrs")) {

@@ -171,6 +171,7 @@ static int commit(struct volume *volume)
 {
     int err = files_flush(volume);
 
+    comparison_store(volume);
     if (!err)
         err = intents_retire(volume);
     if (!err && volume->settings.durable_below != volume->provisional_from) {

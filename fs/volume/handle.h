@@ -63,7 +63,8 @@ off_t handle_seek(struct handle *handle, uint64_t offset, int whence);
 
 /*
  * The recorded CRC of `range`, which may end TO_THE_END. Reads what has no sums yet, and segments
- * that the range cuts. -ENODATA if the range reaches past the file.
+ * that the range cuts. -ENODATA if the range reaches past the file. XXH3 takes a checked read of
+ * the range, and that of the whole file is then kept until the next write.
  */
 int handle_sum(struct handle *handle, enum sum_id id, struct range range, uint64_t *value);
 int handle_segment_sum(struct handle *handle, enum sum_id id, uint64_t index, uint64_t *value);

@@ -33,6 +33,8 @@ struct volume {
     struct checkpoints checkpoints;
     atomic_int failure;
     _Atomic uint64_t disagreements;
+    struct hash_times hash_times;
+    struct comparison stored_comparison; /* guarded by checkpoints.running */
 
     pthread_mutex_t names;
     struct hash_table files;
@@ -50,3 +52,7 @@ int volume_fail(struct volume *volume, int err, const char *what);
 
 /* recover.c: mends what a crash left, before anything else uses the volume. */
 int volume_recover(struct volume *volume);
+
+/* comparison.c: at the start, and in each checkpoint. */
+void comparison_load(struct volume *volume);
+void comparison_store(struct volume *volume);

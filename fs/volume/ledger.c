@@ -78,7 +78,7 @@ static void adjust_total(struct ledger *ledger, uint64_t index, const struct kno
     struct known_sums *total = &ledger->record.total;
     uint64_t end = index * ledger->shared->segment_size + ledger_segment_length(ledger, index);
 
-    total->known &= old->known & new->known;
+    total->known &= old->known & new->known &SUMS_CRC;
     for_each_sum(id, total->known & known_differ(old, new))
         total->sums.value[id] ^= crc_shift(id, old->sums.value[id] ^ new->sums.value[id],
                                            ledger->record.stamp.size - end);

@@ -1,4 +1,5 @@
 /* The sum of a file, or of any part of it, from the sums of its segments. */
+#include "crc/xxh3.h"
 #include "fs/volume/internal.h"
 
 int handle_fill(struct handle *handle, uint64_t start, uint64_t end, enum sum_id id)
@@ -108,12 +109,65 @@ static int adopt_if_edited(struct handle *handle)
     return err;
 }
 
+static int read_xxh3(struct handle *handle, uint64_t start, uint64_t end, uint64_t *value)
+{
+    uint8_t *buffer = pipeline_get_buffer(handle->pipeline);
+    struct xxh3_stream *stream = xxh3_begin();
+    uint64_t at = ROUND_DOWN(start, handle->volume->settings.segment_size);
+    int err = 0;
+
+    for (; at < end && !err; at += HANDLE_MAX_IO) {
+        size_t length = MIN(HANDLE_MAX_IO, end - at), skip = start - MIN(start, at);
+        bool damaged;
+        ssize_t count = check_segments(handle, at, length, buffer, &damaged);
+        if (!(err = count < 0 ? (int)count : damaged ? -EDAMAGE : 0))
+            xxh3_add(stream, buffer + skip, length - skip);
+    }
+    *value = xxh3_end(stream);
+    pipeline_put_buffer(handle->pipeline, buffer);
+    return err;
+}
+
+/* The file's XXH3 is kept in record.total, from which any change to a segment removes it. */
+static int xxh3_locked(struct handle *handle, struct range range, uint64_t *value)
+{
+    struct file *file = handle->file;
+    struct known_sums *total = &file->ledger.record.total;
+    uint64_t size = file_size(file), end = range.end == TO_THE_END ? size : range.end;
+    bool whole = range.start == 0 && end == size;
+
+    if (end > size || range.start > end)
+        return -ENODATA;
+    file_lock(file);
+    bool kept = whole && total->known & SUM_BIT(SUM_XXH3);
+    *value = total->sums.value[SUM_XXH3];
+    file_unlock(file);
+    if (kept)
+        return 0;
+
+    int err = read_xxh3(handle, range.start, end, value);
+    file_lock(file);
+    if (!err && whole && size && total->known) {
+        total->known |= SUM_BIT(SUM_XXH3);
+        total->sums.value[SUM_XXH3] = *value;
+        file->ledger.dirty = true;
+    }
+    file_unlock(file);
+    return err;
+}
+
 int handle_sum(struct handle *handle, enum sum_id id, struct range range, uint64_t *value)
 {
-    if (!(handle->volume->settings.sums & SUMS_CRC & SUM_BIT(id)))
+    if (!(handle->volume->settings.sums & SUM_BIT(id)))
         return -ENODATA;
 
     int err = adopt_if_edited(handle);
+    if (!err && id == SUM_XXH3) {
+        pthread_rwlock_rdlock(&handle->file->io);
+        err = xxh3_locked(handle, range, value);
+        pthread_rwlock_unlock(&handle->file->io);
+        return err;
+    }
     for (int pass = 0; !err; pass++) {
         struct known_sums sums = {SUM_BIT(id)};
         pthread_rwlock_rdlock(&handle->file->io);

@@ -8,6 +8,7 @@ static struct volume *volume_new(const struct volume_options *options)
     struct volume *volume = xcalloc(1, sizeof(*volume));
 
     volume->options = *options;
+    volume->options.pipeline.times = &volume->hash_times;
     volume->store.root_fd = -1;
     volume->home =
         (struct home){.fd = -1, .lock_fd = -1, .catalog_lock_fd = -1, .catalog_dir_fd = -1};
@@ -25,6 +26,7 @@ static int start(struct volume *volume, struct error *error)
         catalog_unused_id(volume->catalog, volume->settings.durable_below, &volume->next_record);
 
     volume->provisional_from = volume->next_record;
+    comparison_load(volume);
     ledgers_init(&volume->ledgers, volume->catalog, &volume->settings);
     if (!err)
         err = tree_init(&volume->tree, volume);
@@ -48,7 +50,7 @@ int volume_open(const char *source, const struct volume_options *options, struct
     if (err)
         fail(error, err, "%s: %s", quoted(source), strerror(-err));
     if (!err)
-        err = pipeline_open(&options->pipeline, &volume->pipeline, error);
+        err = pipeline_open(&volume->options.pipeline, &volume->pipeline, error);
     if (!err)
         err = home_open(&volume->home, &volume->store, volume->source, options, &volume->catalog,
                         &volume->settings, error);
@@ -129,7 +131,6 @@ struct volume_info volume_info(struct volume *volume)
         .sums = volume->settings.sums,
         .adopt = volume->settings.adopt,
         .engine = volume->options.pipeline,
-        .disagreements = volume->disagreements,
     };
 }
 

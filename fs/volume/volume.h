@@ -83,10 +83,12 @@ struct volume_info {
     sum_set sums;
     bool adopt;
     struct pipeline_config engine;
-    uint64_t disagreements; /* segments that passed one sum and failed another */
 };
 
 struct volume_info volume_info(struct volume *volume);
+
+/* The times are those of every pipeline that was opened with volume_info().engine. */
+struct comparison volume_comparison(struct volume *volume);
 
 /* How many readers keep the disk busy without making it seek. */
 unsigned volume_readers(struct volume *volume);

@@ -155,15 +155,18 @@ static void long_spans_and_long_batches_are_cut_and_combined(void **state)
 
 static void comparing_times_each_hash(void **state)
 {
-    struct pipeline *pipeline = must_open(ENGINE_CPU, 1, NULL);
-    struct span span = {random_buffer(pipeline, 1), MIB};
+    struct hash_times times = {0};
+    struct pipeline_config config = {ENGINE_CPU, 1, .times = &times};
+    struct pipeline *pipeline;
+    struct error error;
 
+    assert_int_equal(pipeline_open(&config, &pipeline, &error), 0);
+    struct span span = {random_buffer(pipeline, 1), MIB};
     assert_true(run_is_right(pipeline, SUMS_CRC, &span, 1));
     assert_true(run_is_right(pipeline, CRC32 | SUM_BIT(SUM_XXH3), &span, 1));
-    struct pipeline_stats stats = pipeline_stats(pipeline);
-    assert_int_equal(stats.compared_bytes, MIB);
-    assert_true(stats.compared_ns[SUM_CRC32] && stats.compared_ns[SUM_XXH3]);
-    assert_int_equal(stats.compared_ns[SUM_CRC32C], 0);
+    assert_int_equal(times.bytes[SUM_CRC32], MIB);
+    assert_true(times.ns[SUM_CRC32] && times.ns[SUM_XXH3]);
+    assert_int_equal(times.ns[SUM_CRC32C], 0);
     pipeline_close(pipeline);
 }
 

@@ -48,6 +48,21 @@ static void print_last_scrub(json_object *scrub)
                format_size((uint64_t)json_int(scrub, "bytes")).text);
 }
 
+static void print_comparison(json_object *figures)
+{
+    printf("%-12s%lld segments passed one sum and failed another\n", "Comparison",
+           (long long)json_int(figures, "disagreements"));
+    json_object_object_foreach(json_object_object_get(figures, "hashes"), name, hash)
+    {
+        int64_t bytes = json_int(hash, "bytes"), ns = json_int(hash, "nanoseconds");
+        printf("  %-10s%s in %.3fs", name, format_size((uint64_t)bytes).text,
+               (double)ns / NS_PER_S);
+        if (bytes && ns)
+            printf(", %.1f GB/s", (double)bytes / (double)ns);
+        putchar('\n');
+    }
+}
+
 static void print(struct session *session, json_object *status)
 {
     AUTO_FREE char *path = session_path(session, status);
@@ -75,6 +90,8 @@ static void print(struct session *session, json_object *status)
                format_size((uint64_t)json_int(status, "cpu_bytes")).text,
                format_size((uint64_t)json_int(status, "gpu_bytes")).text);
     putchar('\n');
+    if (json_object_object_get(status, "compare"))
+        print_comparison(json_object_object_get(status, "compare"));
 }
 
 const struct command cmd_status = {

@@ -13,6 +13,7 @@ static const char help[] =
     "      --init            create the catalog, if the directory PATH is in no volume\n"
     "      --segment SIZE    with --init: a power of two, 4K to 1M (default 64K)\n"
     "      --sums A:B        with --init: from crc32 (always on), crc32c (default), crc64nvme\n"
+    "      --compare         with --init: also keep and check XXH3, and time each hash\n"
     "      --db PATH         the catalog, if it is not where the volume says\n"
     "      --read-only       write nothing: for snapshots, backups and read-only media\n"
     "      --cached          allow the page cache\n"
@@ -29,6 +30,7 @@ enum {
     INIT = 256,
     SEGMENT,
     SUMS,
+    COMPARE,
     DB,
     READ_ONLY,
     CACHED,
@@ -37,19 +39,13 @@ enum {
 };
 
 static const struct option longs[] = {
-    {"init", no_argument, NULL, INIT},
-    {"segment", required_argument, NULL, SEGMENT},
-    {"sums", required_argument, NULL, SUMS},
-    {"db", required_argument, NULL, DB},
-    {"read-only", no_argument, NULL, READ_ONLY},
-    {"cached", no_argument, NULL, CACHED},
-    {"engine", required_argument, NULL, ENGINE},
-    {"json", no_argument, NULL, JSON},
-    {"quiet", no_argument, NULL, 'q'},
-    {"verbose", no_argument, NULL, 'v'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {0},
+    {"init", no_argument, NULL, INIT},       {"segment", required_argument, NULL, SEGMENT},
+    {"sums", required_argument, NULL, SUMS}, {"compare", no_argument, NULL, COMPARE},
+    {"db", required_argument, NULL, DB},     {"read-only", no_argument, NULL, READ_ONLY},
+    {"cached", no_argument, NULL, CACHED},   {"engine", required_argument, NULL, ENGINE},
+    {"json", no_argument, NULL, JSON},       {"quiet", no_argument, NULL, 'q'},
+    {"verbose", no_argument, NULL, 'v'},     {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},     {0},
 };
 
 static void take_option(int option, struct session *session, struct report *report)
@@ -68,6 +64,9 @@ static void take_option(int option, struct session *session, struct report *repo
     case SUMS:
         if (parse_sums(optarg, &volume->sums, &error))
             cli_usage_error("--sums: %s", error.text);
+        break;
+    case COMPARE:
+        volume->compare = CHOICE_ON;
         break;
     case DB:
         volume->db = optarg;
@@ -111,8 +110,8 @@ int main(int argc, char **argv)
         take_option(option, &session, &report);
     if (optind == argc)
         cli_usage_error("needs a PATH to check");
-    if (!volume->create && (volume->segment_size || volume->sums))
-        cli_usage_error("--segment and --sums go with --init");
+    if (!volume->create && (volume->segment_size || volume->sums || volume->compare))
+        cli_usage_error("--segment, --sums and --compare go with --init");
     if (volume->create && volume->access == ACCESS_SCRATCH)
         cli_usage_error("--init has to write, so it cannot go with --read-only");
 
