@@ -60,11 +60,14 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(LIBRARY)
 
 include tests/tests.mk
 
+# Alone, it prepares for building and testing. Beside other goals, for those.
+SETUP_FOR := $(or $(filter-out setup,$(MAKECMDGOALS)),test)
 setup:
-	tools/setup.sh
+	@tools/setup.sh build $(if $(filter test% soak lint,$(SETUP_FOR)),test) \
+		$(filter bench lint soak test-arm,$(SETUP_FOR))
 
 demo: all
-	@BUILD=$(BUILD) PYTHON=$(PYTHON) tools/demo.sh
+	@BUILD=$(BUILD) tools/demo.sh
 
 clean:
 	$(RM) -r $(BUILD)
