@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.disks import Disk
-from harness.volume import Volume
+from harness.volume import FAKE_CUDA, Volume
 
 
 def missing_for(marker):
@@ -14,6 +14,8 @@ def missing_for(marker):
         return "needs root"
     if marker == "gpu" and not os.environ.get("CRCFS_TEST_ENGINE"):
         return "needs a GPU; run `make test-gpu` on a machine with one"
+    if marker == "cuda" and not (FAKE_CUDA / "libcuda.so.1").exists():
+        return "needs a build with the GPU lane, so nvcc"
     return None
 
 
@@ -27,7 +29,8 @@ def pytest_runtest_setup(item):
 def pytest_runtest_makereport(item):
     """In CI a skip is a failure, unless it is for want of a GPU."""
     result = (yield).get_result()
-    if result.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+    is_gpu_test = any(marker.name in ("gpu", "cuda") for marker in item.iter_markers())
+    if result.skipped and os.environ.get("CI") and not is_gpu_test:
         result.outcome = "failed"
         result.longrepr = f"only GPU tests may skip in CI: {result.longrepr}"
 

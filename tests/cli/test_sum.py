@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-BUILD = Path(os.environ.get("CRCFS_BUILD", Path(__file__).parents[2] / "build")).resolve()
-FAKE_CUDA = BUILD / "tests" / "fake-cuda"
+from harness.volume import BUILD, FAKE_CUDA
+
 MIB = 1 << 20
 ALL = "crc32,crc32c,crc64nvme,xxh3"
 CHECK_VALUES = ["cbf43926", "e3069283", "ae8b14860a799888", "72dcb18b67a17dff"]
@@ -47,8 +47,6 @@ def directory(tmp_path, monkeypatch):
 
 @pytest.fixture
 def fake_gpu():
-    if b"GPU: CUDA" not in run("--version").stdout or not FAKE_CUDA.exists():
-        pytest.skip("needs a CUDA build and its stand-in for the GPU's driver")
     return {"LD_LIBRARY_PATH": str(FAKE_CUDA)}
 
 
@@ -176,6 +174,7 @@ def test_only_the_gpu_engine_needs_a_gpu():
     assert all(float(row[2]) >= 0 and row[3:] == ["-", "-"] for row in rows)
 
 
+@pytest.mark.cuda
 def test_the_gpu_agrees_with_the_cpu(fake_gpu):
     noise("big", 9 * MIB + 1)
     arguments = ["-a", ALL, "check", "big", "--range", "3-99999", "big"]
@@ -183,6 +182,7 @@ def test_the_gpu_agrees_with_the_cpu(fake_gpu):
     assert (result.stdout, result.stderr) == (run("--engine", "cpu", *arguments).stdout, b"")
 
 
+@pytest.mark.cuda
 def test_a_gpu_that_fails_midway_costs_one_line(fake_gpu):
     data = noise("big", 9 * MIB + 1)
     result = run("--engine", "gpu", "big", env={**fake_gpu, "FAKE_CUDA_FAIL": "cuLaunchKernel:15"})
@@ -190,6 +190,7 @@ def test_a_gpu_that_fails_midway_costs_one_line(fake_gpu):
     assert result.stderr.count(b"\n") == 1 and b"the GPU failed" in result.stderr
 
 
+@pytest.mark.cuda
 def test_compare_times_each_engine(fake_gpu):
     data = noise("data", 3 * MIB)
     crc, xxh3 = map(json.loads, lines("--compare", "--json", "-a", "crc32,xxh3", "data",

@@ -17,6 +17,7 @@ from harness import oracle
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CRCFS_BUILD", ROOT / "build")).resolve()
+FAKE_CUDA = BUILD / "tests" / "fake-cuda"  # a stand-in for the driver, which runs on the CPU
 
 # `make test-gpu` sets this, to send every mount and scrub through the GPU.
 ENGINE = os.environ.get("CRCFS_TEST_ENGINE")

@@ -22,8 +22,9 @@ CHUNK = 128 * SEGMENT  # the catalog stores this many segments in a row
 names = st.sampled_from(["a", "b", "c", "x/a", "x/b", "y/a"])
 picks = st.integers(0, 99)
 near = st.sampled_from([0, 0, 0, -1, 1, -1000, 1000])
-positions = st.builds(lambda chunks, segments, extra: max(0, chunks * CHUNK + segments * SEGMENT + extra),
-                      st.sampled_from([0, 0, 0, 1, 2, 6]), st.integers(-2, 4), near)
+positions = st.builds(
+    lambda chunks, segments, extra: max(0, chunks * CHUNK + segments * SEGMENT + extra),
+    st.sampled_from([0, 0, 0, 1, 2, 6]), st.integers(-2, 4), near)
 lengths = positions.map(lambda length: max(length, 1))
 has_files = precondition(lambda self: self.files)
 

@@ -1,0 +1,198 @@
+"""What happens to the backing directory without the mount: edits, renames, deletions, copies."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from harness.oracle import SEGMENT, crc32
+from harness.volume import fails_with, flip, patch, rot, xattr
+
+
+def copy_volume(source, destination, *flags):
+    subprocess.run(["cp", *flags, f"{source.source}/.", destination.source], check=True)
+    return destination
+
+
+def test_a_touch_or_a_new_inode_is_no_finding(volume):
+    files = {name: volume.write(name, 1000) for name in ("touched", "replaced")}
+    os.utime(volume.source / "touched", (5, 5))
+    shutil.copy(volume.source / "replaced", volume.source / "new")
+    (volume.source / "new").rename(volume.source / "replaced")
+    assert volume.assert_clean().states == {}
+    volume.assert_holds(files)
+    rot(volume.source / "touched", 0)
+    assert volume.verify().findings == {"touched": "corrupt"}
+
+
+def test_an_outside_edit_stays_modified_after_writes_through_the_mount(volume):
+    volume.write("file", 3 * SEGMENT)
+    flip(volume.source / "file", 0)
+    patch(volume.mnt / "file", 2 * SEGMENT, b"x")
+    assert volume.verify().findings == {"file": "modified"}
+
+
+def test_moved_files_and_folders_are_followed_and_reported_once(volume):
+    files = {name: volume.write(name, 1000) for name in ("z/file", "folder/sub/file")}
+    volume.unmount()
+    (volume.source / "z/file").rename(volume.source / "a")
+    (volume.source / "folder").rename(volume.source / "z/renamed")
+    assert volume.assert_clean().states == {"a": "moved", "z/renamed/sub/file": "moved"}
+    assert volume.assert_clean().states == {}
+    volume.mount().assert_holds({"a": files["z/file"],
+                                 "z/renamed/sub/file": files["folder/sub/file"]})
+
+
+@pytest.mark.parametrize("old, new", [("dir/file", "other"), ("dir", "other")])
+def test_a_file_that_rots_and_is_renamed_is_checked_against_its_old_sums(volume, old, new):
+    volume.write("dir/file", 1000)
+    rot(volume.source / "dir/file", 0)
+    (volume.source / old).rename(volume.source / new)
+    name = "dir/file".replace(old, new)
+    with fails_with():
+        (volume.mnt / name).read_bytes()
+    assert volume.verify().findings == {name: "corrupt"}
+
+
+def test_a_new_file_with_a_reused_inode_number_is_not_taken_for_a_move(volume):
+    volume.write("old", b"old content")
+    volume.unmount()
+    before = (volume.source / "old").stat()
+    (volume.source / "old").unlink()
+    (volume.source / "new").write_bytes(b"new content")
+    os.utime(volume.source / "new", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert volume.verify().states == {"old": "missing", "new": "new"}
+
+
+@pytest.mark.parametrize("how", ["put back", "moved back", "created", "parent removed"])
+def test_a_missing_finding_closes(volume, scratch, how):
+    data = volume.write("dir/file", 1000)
+    shutil.move(volume.source / "dir/file", scratch / "away")
+    assert volume.verify().findings == {"dir/file": "missing"}
+    volume.remount()
+    if how == "put back":
+        (volume.source / "dir/file").write_bytes(data)
+    elif how == "moved back":
+        shutil.move(scratch / "away", volume.source / "dir/elsewhere")
+    elif how == "created":
+        volume.write("dir/file", b"another")
+    else:
+        (volume.mnt / "dir").rmdir()
+    volume.assert_clean()
+
+
+def test_a_missing_file_that_comes_back_different_is_modified(volume):
+    volume.write("file", b"original")
+    (volume.source / "file").unlink()
+    assert volume.verify().findings == {"file": "missing"}
+    (volume.source / "file").write_bytes(b"impostor")
+    assert volume.verify().findings == {"file": "modified"}
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: os.symlink("other", path)])
+def test_a_file_replaced_by_another_kind_of_thing_is_missing(volume, make):
+    volume.write("file", 10)
+    volume.write("other", 10)
+    (volume.source / "file").unlink()
+    make(volume.source / "file")
+    assert volume.verify().findings == {"file": "missing"}
+
+
+def test_one_lost_hard_link_is_missing_and_the_other_is_fine(volume):
+    volume.write("a", 1000)
+    os.link(volume.mnt / "a", volume.mnt / "b")
+    (volume.source / "b").unlink()
+    assert volume.verify().findings == {"b": "missing"}
+    patch(volume.mnt / "a", 0, b"x")
+    assert volume.verify().findings == {"b": "missing"}
+
+
+def test_a_hard_link_that_was_made_a_copy_outside_keeps_its_own_sums(volume):
+    data = volume.write("a", 1000)
+    os.link(volume.mnt / "a", volume.mnt / "b")
+    volume.unmount()
+    (volume.source / "b").unlink()
+    (volume.source / "b").write_bytes(data)
+    volume.mount().assert_holds({"a": volume.write("a", b"changed"), "b": data})
+
+
+def test_files_that_were_hard_linked_outside_share_their_sums_if_they_agree(volume):
+    for name, data in {"a": b"same", "twin": b"same", "other": b"else"}.items():
+        volume.write(name, data)
+    for name in "twin", "other":
+        (volume.source / name).unlink()
+        os.link(volume.source / "a", volume.source / name)
+    assert volume.verify().findings == {"other": "modified"}
+    assert volume.ctl("accept").status == 0
+    volume.write("a", b"changed")
+    volume.assert_holds(dict.fromkeys(["a", "twin", "other"], b"changed"))
+
+
+def test_a_copy_with_coarse_times_reports_only_what_was_damaged_on_the_way(volume, volumes):
+    for index in range(20):
+        volume.write(f"dir{index % 3}/{index}", 1000 * index)
+    volume.unmount()
+    copy = copy_volume(volume, volumes("copy"), "-a")
+    flip(copy.source / "dir1/7", 5)
+    for path in copy.source.glob("dir*/*"):
+        os.utime(path, (0, path.stat().st_mtime // 2 * 2))
+    assert list(copy.verify().states) == ["dir1/7"]
+    volume.assert_clean()
+
+
+@pytest.mark.parametrize("flags, follows", [("-a", True), ("-r", False)])
+def test_links_in_a_copy_share_sums_only_if_they_share_an_inode(volume, volumes, flags, follows):
+    data = volume.write("a", 2 * SEGMENT)
+    for name in "bc":
+        os.link(volume.mnt / "a", volume.mnt / name)
+    volume.unmount()
+    copy = copy_volume(volume, volumes("copy"), flags).mount()
+    changed = copy.write("b", b"changed")
+    copy.assert_holds({"b": changed, **dict.fromkeys("ac", changed if follows else data)})
+
+
+def test_adopt_follows_edits_and_removals_but_never_rot(unmounted):
+    volume = unmounted.mount("outside=adopt")
+    for name in "read", "asked", "grown", "scrubbed", "removed", "rotten":
+        volume.write(name, 2 * SEGMENT)
+    volume.unmount()
+    for name in "read", "asked", "scrubbed":
+        flip(volume.source / name, SEGMENT)
+    patch(volume.source / "grown", 2 * SEGMENT, b"more")
+    (volume.source / "removed").unlink()
+    rot(volume.source / "rotten", 0)
+
+    volume.mount()  # the setting holds
+    for name in "read", "grown":
+        assert (volume.mnt / name).read_bytes() == (volume.source / name).read_bytes()
+    assert xattr(volume.mnt / "asked") == crc32((volume.source / "asked").read_bytes())
+    assert volume.verify().findings == {"rotten": "corrupt"}
+    assert volume.log.count("adopted") == 5
+    os.utime(volume.source / "rotten")
+    rot(volume.source / "scrubbed", 0)
+    assert volume.verify().findings == {"rotten": "corrupt", "scrubbed": "corrupt"}
+
+    volume.remount("outside=refuse")
+    flip(volume.source / "read", 0)
+    assert volume.verify().findings["read"] == "modified"
+
+
+def test_a_file_that_was_never_read_may_change_outside(unmounted):
+    (unmounted.source / "download").write_bytes(b"part")
+    volume = unmounted.mount()
+    os.close(os.open(volume.mnt / "download", os.O_RDONLY))
+    (volume.source / "download").write_bytes(b"part and the rest")
+    assert (volume.mnt / "download").read_bytes() == b"part and the rest"
+    volume.assert_clean()
+
+
+def test_an_open_file_that_is_replaced_outside_keeps_its_own_sums(volume):
+    data = volume.write("file", 1000)
+    with open(volume.mnt / "file", "r+b", buffering=0) as old:
+        (volume.source / "new").write_bytes(data)
+        (volume.source / "new").rename(volume.source / "file")
+        volume.assert_clean()
+        old.write(b"to the old inode")
+        assert xattr(old.fileno()) == crc32(b"to the old inode" + data[16:])
+    volume.assert_holds({"file": data})
