@@ -63,7 +63,7 @@ include tests/tests.mk
 # Alone, it prepares for building and testing. Beside other goals, for those.
 SETUP_FOR := $(or $(filter-out setup,$(MAKECMDGOALS)),test)
 setup:
-	@tools/setup.sh build $(if $(filter test% soak lint,$(SETUP_FOR)),test) \
+	@tools/setup.sh build $(if $(filter test% soak lint bench,$(SETUP_FOR)),test) \
 		$(filter bench lint soak test-arm,$(SETUP_FOR))
 
 demo: all

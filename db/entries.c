@@ -107,14 +107,14 @@ int catalog_count_names(struct catalog *catalog, int64_t id, int64_t *count)
                         count);
 }
 
-struct digest {
+struct digesting {
     uint64_t sum;
     struct key last;
 };
 
 static int digest_entry(void *context, const struct value *row, bool intact)
 {
-    struct digest *digest = context;
+    struct digesting *digest = context;
     struct entry entry;
 
     if (!intact || read_entry(&entry, row, intact) || strcmp(row[1].data, digest->last.text) <= 0)
@@ -124,18 +124,18 @@ static int digest_entry(void *context, const struct value *row, bool intact)
     return 0;
 }
 
-int catalog_digest_children(struct catalog *catalog, int64_t parent, uint64_t *sum)
+int catalog_digest_children(struct catalog *catalog, int64_t parent, uint64_t *digest)
 {
-    struct digest digest = {0};
+    struct digesting so_far = {0};
     int err;
 
     do { /* in pages, so that a huge directory does not hold the lock for long */
-        struct key after = digest.last;
+        struct key after = so_far.last;
         err = query_rows(
             catalog, "SELECT * FROM entry WHERE parent = ? AND name > ? ORDER BY name LIMIT 512",
-            VALUES(INT(parent), text_value(after.text)), digest_entry, &digest);
+            VALUES(INT(parent), text_value(after.text)), digest_entry, &so_far);
     } while (!err);
-    *sum = digest.sum;
+    *digest = so_far.sum;
     return err == -ENOENT ? 0 : err;
 }
 

@@ -61,7 +61,7 @@ static int follow(struct node *dir, const struct place *place, struct entry *ent
 {
     struct volume *volume = dir->tree->volume;
     struct catalog *catalog = volume->catalog;
-    struct entry old;
+    struct entry old = {0};
     int found = dir->hint.birth ? 0 : -ENOENT;
 
     while (!found &&

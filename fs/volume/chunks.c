@@ -134,13 +134,13 @@ static int read_chunk(struct ledger *ledger, uint64_t number, struct cached_chun
 
 int chunk_load(struct ledger *ledger, uint64_t number, struct cached_chunk **out)
 {
-    struct cached_chunk *present = ledger->slots ? *slot_of(ledger, number) : NULL;
+    struct cached_chunk *present = ledger->slot_count ? *slot_of(ledger, number) : NULL;
 
     if (present && present->chunk.number == number) {
         *out = present;
         return 0;
     }
-    if (present || !ledger->slots)
+    if (present || !ledger->slot_count)
         grow_cache(ledger);
 
     struct cached_chunk **slot = slot_of(ledger, number);
@@ -182,7 +182,7 @@ int chunk_discard(struct ledger *ledger, uint64_t from, uint64_t to)
 
 int chunk_next(struct ledger *ledger, uint64_t from, uint64_t *number)
 {
-    const struct cached_chunk *present = ledger->slots ? *slot_of(ledger, from) : NULL;
+    const struct cached_chunk *present = ledger->slot_count ? *slot_of(ledger, from) : NULL;
     int err = -ENOENT;
 
     if (present && present->chunk.number == from) {

@@ -2,13 +2,20 @@
 #
 #   PEERS=DIR        where the peers' libraries are, if not the system's; nvCOMP's headers beside it
 #   BENCH_PARTS=...  which of bench-crc's parts to run
+#   VOLUME_PARTS=... and which of bench-volumes's; see volumes.py
 
 BENCH_PARTS ?= cpu sum gpu engines
 BENCH_SOURCES := bench cpu sum engines $(if $(NVCC),gpu nvcomp,no_gpu)
 
-.PHONY: bench bench-crc
+.PHONY: bench bench-crc bench-volumes
 
-bench: bench-crc
+# One at a time, even under -j.
+bench:
+	$(MAKE) bench-crc
+	$(MAKE) bench-volumes
+
+bench-volumes: all
+	CRCFS_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -B tests/bench/volumes.py $(VOLUME_PARTS)
 
 bench-crc: $(BUILD)/bench-crc $(BUILD)/crcfs-sum
 	PEERS='$(PEERS)' CRCFS_SUM='$(BUILD)/crcfs-sum' $< $(BENCH_PARTS)

@@ -1,0 +1,266 @@
+"""The benchmark of the mount and the scrub. Each row runs crcfs and its peers in turn.
+
+Usage: volumes.py [PART...], from: streams trees scrubs attribute gpu. BENCH_ROUNDS sets the
+rounds, and BENCH_DISK a directory on the disk to measure (by default, the temporary directory).
+"""
+
+import contextlib
+import filecmp
+import json
+import os
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness import oracle
+from harness.volume import BUILD, Volume, run, unmount, xattr
+
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
+DISK = os.environ.get("BENCH_DISK", tempfile.gettempdir())
+TMPFS = "/dev/shm"
+MIB, GIB = 1 << 20, 1 << 30
+BLOCK = oracle.noise(MIB)
+TREE = Path("/usr/include")
+PEER_MOUNTS = {"bindfs": ["--multithreaded"], "mergerfs": ["-o", "cache.files=off,minfreespace=0"]}
+
+
+def installed(program, package=None):
+    if not shutil.which(program):
+        print(f"{program} is absent: apt-get install {package or program}")
+    return shutil.which(program)
+
+
+def call(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, **options).stdout
+
+
+def seconds(action, *arguments, **options):
+    start = time.perf_counter()
+    action(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def show(title, unit, samples, best=max):
+    """`samples` has a list of rounds for each contender, ours first."""
+    (ours, our_rounds), *peers = samples.items()
+    print(f"\n{title}, {unit}")
+    for name, rounds in samples.items():
+        print(f"  {name:24} {statistics.median(rounds):9.3f}"
+              f"   ({min(rounds):.3f} to {max(rounds):.3f})")
+    if peers:
+        peer, peer_rounds = best(peers, key=lambda item: statistics.median(item[1]))
+        ratios = [a / b if best is max else b / a for a, b in zip(our_rounds, peer_rounds)]
+        print(f"  {ours} is {statistics.median(ratios):.2f}x as good as {peer}"
+              f" ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
+
+
+def compare(title, unit, contenders, best=max):
+    rounds = [[measure() for measure in contenders.values()] for _ in range(ROUNDS)]
+    show(title, unit, dict(zip(contenders, zip(*rounds))), best)
+
+
+@contextlib.contextmanager
+def new_volume(parent):
+    with tempfile.TemporaryDirectory(dir=parent, prefix="crcfs-bench-") as directory:
+        yield Volume(directory)
+
+
+@contextlib.contextmanager
+def mounted(volume, system, *options):
+    """A fresh mount, so that the kernel has nothing of it cached. The store's cache stays warm."""
+    if system == "no FUSE":
+        yield volume.source
+        return
+    if system == "crcfs":
+        volume.mount(*options)
+    else:
+        call(system, *PEER_MOUNTS[system], volume.source, volume.mnt)
+    try:
+        yield volume.mnt
+    finally:
+        volume.unmount() if system == "crcfs" else unmount(volume.mnt)
+
+
+def compare_mounts(parent, workload, rows):
+    """`workload` yields a figure for each of `rows`: (title, unit, best)."""
+    systems = ["crcfs", *filter(installed, PEER_MOUNTS)]
+    results = {system: [] for system in systems}
+    for _ in range(ROUNDS):
+        for system in systems:
+            with new_volume(parent) as volume:
+                results[system].append(list(workload(volume, system)))
+    for index, (title, unit, best) in enumerate(rows):
+        show(title, unit, {system: [figures[index] for figures in rounds]
+                           for system, rounds in results.items()}, best)
+
+
+def write_file(path, size, access=os.O_WRONLY):
+    fd = os.open(path, access | os.O_CREAT | os.O_TRUNC)
+    for _ in range(size // MIB):
+        os.write(fd, BLOCK)
+    os.close(fd)
+
+
+def read_file(path):
+    buffer = bytearray(MIB)
+    with open(path, "rb", buffering=0) as file:
+        while file.readinto(buffer):
+            pass
+    assert buffer == BLOCK
+
+
+def crc_of_blocks(size):
+    crc = 0
+    for _ in range(size // MIB):
+        crc = zlib.crc32(BLOCK, crc)
+    return f"{crc:08x}"
+
+
+def fio(path, pattern, *options):
+    output = call("fio", "--name=bench", f"--filename={path}", f"--rw={pattern}", "--invalidate=0",
+                  "--output-format=json", *options)
+    return json.loads(output)["jobs"][0]["write" if "write" in pattern else "read"]
+
+
+def streams():
+    size = GIB // 2
+    expected = crc_of_blocks(size)
+    patterns = ["randread", "randwrite"] if installed("fio") else []
+
+    def workload(volume, system):
+        for access in os.O_WRONLY, os.O_RDWR:
+            with mounted(volume, system) as root:
+                (root / "file").unlink(missing_ok=True)
+                yield size / seconds(write_file, root / "file", size, access) / 1e9
+                assert system != "crcfs" or xattr(root / "file") == expected
+        with mounted(volume, system) as root:
+            yield size / seconds(read_file, root / "file") / 1e9
+        for pattern in patterns:
+            with mounted(volume, system) as root:
+                yield fio(root / "file", pattern, "--bs=4k", "--number_ios=15000")["iops"] / 1e3
+
+    compare_mounts(TMPFS, workload, [
+        ("Sequential 1 MiB writes, opened write-only, tmpfs", "GB/s", max),
+        ("Sequential 1 MiB writes, opened read-write, tmpfs", "GB/s", max),
+        ("Sequential 1 MiB reads, tmpfs", "GB/s", max),
+        *((f"4 KiB {pattern}, tmpfs", "thousands a second", max) for pattern in patterns)])
+
+    with new_volume(TMPFS) as volume, mounted(volume, "crcfs") as root:
+        write_file(root / "file", size)
+        read_file(root / "file")
+        compare("Reading again from the kernel's cache", "GB/s", {
+            "crcfs": lambda: size / seconds(read_file, root / "file") / 1e9,
+            "no FUSE": lambda: size / seconds(read_file, volume.source / "file") / 1e9})
+
+
+def trees():
+    with tempfile.NamedTemporaryFile(dir=TMPFS) as archive:
+        call("tar", "-cf", archive.name, "-C", TREE.parent, TREE.name)
+        steps = {"Untar": f"tar -xf {archive.name}",
+                 "Read all": f"tar -cf - {TREE.name} | cat >/dev/null",
+                 "Overwrite by cp -r": f"cp -r {TREE} .", "rm -r": f"rm -r {TREE.name}"}
+
+        def workload(volume, system):
+            for command in steps.values():
+                call("sync", "-f", volume.source)
+                with mounted(volume, system) as root:
+                    yield seconds(call, "sh", "-c", command, cwd=root)
+                    copy = root / TREE.name / "stdio.h"
+                    assert command.startswith("rm") or filecmp.cmp(copy, TREE / "stdio.h", False)
+
+        for parent in TMPFS, DISK:
+            kind = call("findmnt", "-fno", "FSTYPE", "-T", parent, text=True).strip()
+            compare_mounts(parent, workload,
+                           [(f"{step}, {TREE}, {kind}", "seconds", min) for step in steps])
+
+
+def scrub(volume, *options):
+    call(BUILD / "crcfs-verify", "-q", *options, volume.source)
+
+
+def scrubs():
+    size = 2 * GIB
+    with new_volume(DISK) as volume:
+        path = volume.source / "file"
+        write_file(path, size)
+        scrub(volume, "--init", "--cached")
+        assert volume.sql("SELECT crc32 FROM file_sums") == [(crc_of_blocks(size),)]
+        if installed("fio"):
+            direct = "--bs=1M", "--direct=1", "--ioengine=libaio", "--iodepth=16", "--readonly"
+            compare("Scrub of one large file from the disk", "GB/s", {
+                "crcfs-verify": lambda: size / seconds(scrub, volume) / 1e9,
+                "fio, O_DIRECT, depth 16": lambda: fio(path, "read", *direct)["bw_bytes"] / 1e9})
+        if installed("xxhsum", "xxhash"):
+            read_file(path)
+            compare("Scrub of one large cached file", "GB/s", {
+                "crcfs-verify --cached": lambda: size / seconds(scrub, volume, "--cached") / 1e9,
+                "xxhsum -H3": lambda: size / seconds(call, "xxhsum", "-q", "-H3", path) / 1e9})
+
+    if installed("rhash"):
+        with new_volume(DISK) as volume:
+            call("cp", "-a", TREE, volume.source)
+            scrub(volume, "--init", "--cached")
+            compare(f"Scrub of cached small files, {TREE}", "seconds", {
+                "crcfs-verify --cached": lambda: seconds(scrub, volume, "--cached"),
+                "rhash --crc32": lambda: seconds(call, "rhash", "--crc32", "-r",
+                                                 volume.source / TREE.name)}, min)
+
+
+def attribute():
+    def after_small_writes(path):
+        times = []
+        with open(path, "r+b", buffering=0) as file:
+            for step in range(200):
+                os.pwrite(file.fileno(), b"small", step * 1_000_000_007 % (path.stat().st_size - 5))
+                times.append(seconds(xattr, path))
+        return statistics.median(times) * 1e6
+
+    with new_volume(DISK) as volume, mounted(volume, "crcfs") as root:
+        write_file(root / "large", 10 * GIB)
+        write_file(root / "small", MIB)
+        compare("user.crc32 after a small write", "microseconds", {
+            "10 GiB file": lambda: after_small_writes(root / "large"),
+            "1 MiB file": lambda: after_small_writes(root / "small")}, min)
+
+
+def gpu():
+    if run("crcfs-sum", "--engine", "gpu", __file__).returncode:
+        print("\nScrubs and mounts on the GPU: not measured, as there is none")
+        return
+
+    def cpu_seconds(*arguments):
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        scrub(*arguments)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    size = 16 * GIB
+    with new_volume(DISK) as volume:
+        write_file(volume.source / "file", size)
+        scrub(volume, "--init")
+        compare("Scrub from the disk", "CPU seconds per GB", {
+            engine: lambda engine=engine: cpu_seconds(volume, "--engine", engine) / size * 1e9
+            for engine in ("gpu", "cpu")}, min)
+
+    def many_streams(engine, count=12, size=GIB):
+        with new_volume(TMPFS) as volume, ThreadPoolExecutor(count) as pool, \
+                mounted(volume, "crcfs", f"engine={engine}", "threads=1") as root:
+            paths = [root / str(index) for index in range(count)]
+            list(pool.map(write_file, paths, [size] * count))
+            return count * size / seconds(lambda: list(pool.map(read_file, paths))) / 1e9
+
+    compare("12 streams reading through a mount with threads=1", "GB/s", {
+        engine: lambda engine=engine: many_streams(engine) for engine in ("auto", "gpu", "cpu")})
+
+
+if __name__ == "__main__":
+    PARTS = {part.__name__: part for part in (streams, trees, scrubs, attribute, gpu)}
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
