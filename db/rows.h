@@ -211,7 +211,7 @@ int catalog_walk_history(struct catalog *catalog, history_visitor *visit, void *
 
 /* Catalogs store these numbers. */
 enum intent_kind {
-    INTENT_BYTES,     /* `range` of the file `record` */
+    INTENT_BYTES,     /* `range` of the file `record`, and its timestamps */
     INTENT_NAME,      /* `name` in the directory `record`, whose path was `path` */
     INTENT_DIRECTORY, /* every name in that directory */
     INTENT_SUBTREE,   /* and below it */
@@ -219,9 +219,10 @@ enum intent_kind {
 };
 
 enum intent_flag {
-    INTENT_REPLACES = 1, /* BYTES: even those known to be bad */
-    INTENT_CONTENT = 2,  /* DIRECTORY, SUBTREE: the content of small files too */
-    INTENT_EXCHANGE = 4, /* MOVE: the two paths swap */
+    INTENT_REPLACES = 1,  /* BYTES: even those known to be bad */
+    INTENT_CONTENT = 2,   /* DIRECTORY, SUBTREE: the content of small files too */
+    INTENT_EXCHANGE = 4,  /* MOVE: the two paths swap */
+    INTENT_WIDE_BORN = 8, /* BYTES, NAME: a wide intent stood in for it */
 };
 
 /* As the end of a range: to the end of the file, whose size may change. */

@@ -12,7 +12,9 @@ static int change_recorded(struct node *node, struct file *file, int fd, attribu
     struct inode before;
 
     pthread_rwlock_wrlock(&file->io);
-    int err = store_stat(store, fd, "", &before);
+    int err = intent_await_stamp(file);
+    if (!err)
+        err = store_stat(store, fd, "", &before);
     if (!err) {
         err = change(fd, context);
 

@@ -96,14 +96,27 @@ void checkpoint_include(struct node *node)
     checkpoint_request(volume);
 }
 
+/* A deleted file that is still open keeps its record, and a power cut can give it its name back. */
+static bool needs_no_sync(struct node *node)
+{
+    pthread_mutex_t *names = &node->tree->volume->names;
+
+    if (!node_is_deleted(node))
+        return false;
+    pthread_mutex_lock(names);
+    bool is_open = node->type == S_IFREG && node->file;
+    pthread_mutex_unlock(names);
+    return !is_open;
+}
+
 /* -ESTALE if it takes a sync of the whole store. */
 static int try_fsync(struct node *node)
 {
     AUTO_CLOSE int fd = node_open(node, O_RDONLY, NULL, NULL);
 
     if (fd < 0 || (node->type == S_IFDIR && !node->tree->volume->store.local))
-        return node_is_deleted(node) ? 0 : -ESTALE;
-    return fsync(fd) == 0 || errno == EROFS ? 0 : errno == EINVAL ? -ESTALE : -errno;
+        return needs_no_sync(node) ? 0 : -ESTALE;
+    return fsync(fd) == 0 ? 0 : errno == EINVAL ? -ESTALE : -errno;
 }
 
 static int sync_everything(struct volume *volume, bool foreign)
@@ -130,7 +143,7 @@ static int sync_unsynced(struct volume *volume, struct unsynced *unsynced)
         struct node *node = unsynced->nodes[i];
         bool done =
             everything && (syncs_with_store(node) || (node->type == S_IFDIR && !node->foreign));
-        int result = err || done || node_is_deleted(node) ? 0 : try_fsync(node);
+        int result = err || done || needs_no_sync(node) ? 0 : try_fsync(node);
         if (result == -ESTALE) {
             missed = true;
             foreign |= node->foreign;

@@ -4,13 +4,12 @@
 
 #define MISSES_FOR_DIRECTORY 16
 #define MISSES_FOR_SUBTREE 32
-#define NO_TICKET UINT64_MAX
 
 struct intent {
     struct hash_link link;
     struct intent_row row;
     uint64_t ticket;      /* of the commit that holds the row */
-    uint64_t wide_ticket; /* of the wide intent that stood in for it, or NO_TICKET */
+    uint64_t wide_ticket; /* or the wide intent that stood in for it, if one did */
     uint64_t epoch;       /* of its last use */
     uint64_t lowest;      /* byte, in that epoch */
 };
@@ -23,6 +22,12 @@ static uint64_t intent_hash(enum intent_kind kind, int64_t record, const char *n
 static bool is_wide(const struct intent_row *row)
 {
     return row->kind == INTENT_DIRECTORY || row->kind == INTENT_SUBTREE;
+}
+
+static void count_wide(struct intents *intents, const struct intent_row *row, int step)
+{
+    intents->wide_count += is_wide(row) ? (size_t)step : 0;
+    intents->wide_content_count += row->flags & INTENT_CONTENT ? (size_t)step : 0;
 }
 
 static bool covers(const struct intent_row *row, const struct intent_row *wanted)
@@ -64,13 +69,10 @@ static int add(struct volume *volume, struct intent_row row, struct intent **out
     struct intent *intent = *out = xcalloc(1, sizeof(*intent));
     row.name = row.name ? xstrdup(row.name) : NULL;
     row.path = NULL;
-    *intent = (struct intent){.row = row,
-                              .ticket = catalog_ticket(volume->catalog),
-                              .wide_ticket = NO_TICKET,
-                              .epoch = intents->epoch,
-                              .lowest = row.range.start};
+    *intent = (struct intent){.row = row, .epoch = intents->epoch, .lowest = row.range.start};
+    intent->ticket = intent->wide_ticket = catalog_ticket(volume->catalog);
     hash_insert(&intents->table, &intent->link, intent_hash(row.kind, row.record, row.name));
-    intents->wide_count += is_wide(&row);
+    count_wide(intents, &row, 1);
     return 0;
 }
 
@@ -107,19 +109,11 @@ static void note_miss(struct intents *intents, const int64_t *ancestry, size_t c
     intents->misses++;
 }
 
-/* Lets a wide intent stand in for `intent`, or counts the miss and perhaps makes one. */
-static int seek_wide(struct volume *volume, struct node *node, unsigned flags,
-                     struct intent *intent)
+/* Counts a wait that a wide intent would have saved, and makes one if there have been enough. */
+static int miss_wide(struct volume *volume, const int64_t *ancestry, size_t count, unsigned flags)
 {
     struct intents *intents = &volume->intents;
-    int64_t ancestry[ANCESTRY_MAX];
-    size_t count = intents->moving ? 0 : node_ancestry(node, ancestry);
-    struct intent *wide = count ? find_wide(intents, ancestry, count, flags) : NULL;
-
-    if (wide)
-        intent->wide_ticket = wide->ticket;
-    if (wide || !count)
-        return 0;
+    struct intent *wide;
 
     note_miss(intents, ancestry, count);
     if (intents->misses <= MISSES_FOR_DIRECTORY)
@@ -132,11 +126,26 @@ static int seek_wide(struct volume *volume, struct node *node, unsigned flags,
                &wide);
 }
 
+/* As add(), but a wide intent over `node` may stand in. */
+static int add_under_wide(struct node *node, struct intent_row row, struct intent **out)
+{
+    struct volume *volume = node->tree->volume;
+    unsigned flags = row.kind == INTENT_BYTES ? INTENT_CONTENT : 0;
+    int64_t ancestry[ANCESTRY_MAX];
+    size_t count = volume->intents.moving ? 0 : node_ancestry(node, ancestry);
+    struct intent *wide = count ? find_wide(&volume->intents, ancestry, count, flags) : NULL;
+
+    row.flags |= wide ? INTENT_WIDE_BORN : 0;
+    int err = add(volume, row, out);
+    if (!err && wide)
+        (*out)->wide_ticket = wide->ticket;
+    return err || wide || !count ? err : miss_wide(volume, ancestry, count, flags);
+}
+
 static void raise_ticket(const struct intents *intents, const struct intent *intent, unsigned flags,
                          uint64_t *ticket)
 {
-    uint64_t needed =
-        flags & COVER_WIDE ? MIN(intent->ticket, intent->wide_ticket) : intent->ticket;
+    uint64_t needed = flags & COVER_WIDE ? intent->wide_ticket : intent->ticket;
 
     *ticket = MAX(*ticket, MAX(needed, intents->barrier));
 }
@@ -153,8 +162,8 @@ int intent_cover_name(struct node *dir, int64_t dir_record, const char *name, un
 
     pthread_mutex_lock(&intents->mutex);
     struct intent *intent = find(intents, &row);
-    if (!intent && !(err = add(volume, row, &intent)) && flags & COVER_WIDE)
-        err = seek_wide(volume, dir, 0, intent);
+    if (!intent)
+        err = flags & COVER_WIDE ? add_under_wide(dir, row, &intent) : add(volume, row, &intent);
     if (!err)
         raise_ticket(intents, intent, flags, ticket);
     pthread_mutex_unlock(&intents->mutex);
@@ -167,7 +176,7 @@ static bool has_only_wide_born(const struct intents *intents, int64_t record)
     for (struct hash_link *link =
              hash_find(&intents->table, intent_hash(INTENT_BYTES, record, NULL));
          link; link = hash_find_next(link))
-        if (container_of(link, struct intent, link)->wide_ticket == NO_TICKET)
+        if (!(container_of(link, struct intent, link)->row.flags & INTENT_WIDE_BORN))
             return false;
     return true;
 }
@@ -189,13 +198,48 @@ int intent_cover_bytes(struct node *node, int64_t record, struct range needed, s
     if (!intent) {
         bool may_be_wide = flags & COVER_WIDE && has_only_wide_born(intents, record);
         row.range = padded;
-        if (!(err = add(volume, row, &intent)) && may_be_wide)
-            err = seek_wide(volume, node, INTENT_CONTENT, intent);
+        err = may_be_wide ? add_under_wide(node, row, &intent) : add(volume, row, &intent);
     }
     if (!err)
         raise_ticket(intents, intent, flags, ticket);
     pthread_mutex_unlock(&intents->mutex);
     return err;
+}
+
+int intent_cover_stamp(struct file *file, uint64_t *ticket)
+{
+    if (!file || file_is_provisional(file) || !file->volume->store.trusts_ctime ||
+        file_size(file) > WIDE_FILE_SIZE)
+        return 0;
+
+    struct intents *intents = &file->volume->intents;
+    struct intent_row row = {.kind = INTENT_BYTES, .record = file->id};
+
+    pthread_mutex_lock(&intents->mutex);
+    struct intent *intent = find(intents, &row);
+    int err = intent ? 0 : add(file->volume, row, &intent);
+
+    /* A wide intent that is written later cannot commit sooner. */
+    if (!err && intents->wide_content_count)
+        raise_ticket(intents, intent, COVER_WIDE, ticket);
+    *ticket = MAX(*ticket, intents->barrier);
+    pthread_mutex_unlock(&intents->mutex);
+    return err;
+}
+
+int intent_await_stamp(struct file *file)
+{
+    uint64_t ticket = 0;
+    int err = intent_cover_stamp(file, &ticket);
+
+    return err ? err : catalog_wait(file->volume->catalog, ticket);
+}
+
+void intent_heed_barrier(struct volume *volume, uint64_t *ticket)
+{
+    pthread_mutex_lock(&volume->intents.mutex);
+    *ticket = MAX(*ticket, volume->intents.barrier);
+    pthread_mutex_unlock(&volume->intents.mutex);
 }
 
 void intent_barrier(struct volume *volume)
@@ -242,7 +286,7 @@ void intents_snapshot(struct volume *volume)
 
 static void forget(struct intents *intents, struct intent *intent)
 {
-    intents->wide_count -= is_wide(&intent->row);
+    count_wide(intents, &intent->row, -1);
     hash_remove(&intents->table, &intent->link);
     free(intent->row.name);
     free(intent);

@@ -16,6 +16,10 @@
  * wait. Recovery finds what a wide intent hides by inode, size and ctime, so it may stand in only
  * for changes that show there: to names, and appending to or emptying a small file.
  *
+ * A rename or a chmod moves ctime too, and must not pass for a write, or recovery would sum rotten
+ * bytes afresh. So these write an exact intent for no bytes. While a file has an intent that is not
+ * *wide-born*, all its changes wait for their own, and recovery need not go by its ctime.
+ *
  * Intents name directories by record, so the catalog and the disk must agree on where the
  * directories are. A rename of one is therefore done durably, step by step, under a *move* intent.
  */
@@ -33,7 +37,7 @@ struct intents {
     uint64_t epoch;   /* counts snapshots */
     uint64_t barrier; /* a ticket that every change waits for */
     bool moving;
-    size_t wide_count;
+    size_t wide_count, wide_content_count;
 
     /* Since the last snapshot: the waits that a wide intent would have saved, and where. */
     unsigned misses;
@@ -58,8 +62,17 @@ int intent_cover_name(struct node *dir, int64_t dir_record, const char *name, un
 int intent_cover_bytes(struct node *node, int64_t record, struct range needed, struct range padded,
                        unsigned flags, uint64_t *ticket, bool *missed);
 
+/* For a change to a file's ctime that leaves its bytes alone. `file` may be NULL. */
+int intent_cover_stamp(struct file *file, uint64_t *ticket);
+
+/* The same, and waits for the ticket. */
+int intent_await_stamp(struct file *file);
+
 /* The catalog has learnt something that recovery will rely on: no change may overtake it. */
 void intent_barrier(struct volume *volume);
+
+/* Raises `ticket` to the last barrier, as each of the intent_cover functions does. */
+void intent_heed_barrier(struct volume *volume, uint64_t *ticket);
 
 /* Writes a move intent durably, and suspends wide intents until the end. The caller deletes it. */
 int intent_begin_move(struct volume *volume, const char *from, const char *to, uint64_t inode,

@@ -117,11 +117,20 @@ static bool allows_wide(const struct end *end)
 /* `arriving` is the end whose record is to get this name, if any. */
 static int cover(struct operation *op, const struct end *end, const struct end *arriving)
 {
+    /* The catalog on disk may still have an entry here, for a file that was moved or accepted. */
+    if (end == &op->to)
+        intent_heed_barrier(op->volume, &op->ticket);
     if (!is_durable(end) && !(arriving && is_durable(arriving)))
         return 0;
 
     bool wide = allows_wide(end) && (!arriving || allows_wide(arriving));
-    return intent_cover_name(end->dir, end->parent, end->name, wide ? COVER_WIDE : 0, &op->ticket);
+    int err =
+        intent_cover_name(end->dir, end->parent, end->name, wide ? COVER_WIDE : 0, &op->ticket);
+    if (!err && arriving)
+        err = intent_cover_stamp(arriving->file, &op->ticket);
+    if (!err && end->inode.st.st_nlink > 1)
+        err = intent_cover_stamp(end->file, &op->ticket);
+    return err;
 }
 
 static void release_ends(struct operation *op)

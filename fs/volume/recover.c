@@ -37,10 +37,10 @@ static int for_each_intent(struct recovery *r, step *visit)
     return err == -ENOENT ? 0 : err;
 }
 
-/* What is absent needs no recovery, and what is damaged will be reported as that. */
+/* What is absent needs no recovery; what is shut away or damaged will be reported as that. */
 static int tolerate(int err)
 {
-    return err == -ENOENT || err == -ESTALE || err == -ECATALOG ? 0 : err;
+    return err == -ENOENT || err == -ESTALE || err == -EACCES || err == -ECATALOG ? 0 : err;
 }
 
 static bool is_wide(const struct intent_row *intent)
@@ -270,32 +270,7 @@ static int attach_covered(struct recovery *r)
     return tolerate(err);
 }
 
-/* ---- 5. Small files changed under a wide intent: each gets the exact one that it lost ---- */
-
-static int suspect(struct recovery *r, const struct entry *entry, struct file *file)
-{
-    const struct stamp *recorded = &file->ledger.record.stamp;
-    struct inode inode;
-
-    if (recorded->size > WIDE_FILE_SIZE || file->finding.state)
-        return 0;
-
-    int err = entry_stat(r->volume, entry, &inode);
-    if (err ||
-        (stamp_of(&inode).size == recorded->size && stamp_of(&inode).ctime == recorded->ctime))
-        return err;
-    return catalog_put_intent(r->catalog,
-                              &(struct intent_row){++r->last_serial, INTENT_BYTES,
-                                                   .record = file->id, .range = {0, TO_THE_END}});
-}
-
-/* A file may have been renamed after it was written, so any covered name is looked at. */
-static int suspect_covered(struct recovery *r)
-{
-    return r->wide_content ? judge_covered(r, suspect) : 0;
-}
-
-/* ---- 6. Bytes ---- */
+/* ---- 5. Bytes, and timestamps ---- */
 
 static int resum_at(struct recovery *r, const struct entry *name)
 {
@@ -332,17 +307,77 @@ static int forget_sums(struct recovery *r)
     return err;
 }
 
-static int resum_covered(struct recovery *r)
+static int resum_record(struct recovery *r)
 {
     struct entry name = {0};
     int err;
 
-    if (r->intent->kind != INTENT_BYTES)
-        return 0;
     while (!(err = catalog_next_name(r->catalog, r->intent->record, &name)))
         if ((err = resum_at(r, &name)) != -ENOENT && err != -EACCES)
-            return tolerate(err);
-    return tolerate(err == -ENOENT && name.id ? forget_sums(r) : err);
+            return err;
+    return err == -ENOENT && name.id ? forget_sums(r) : err;
+}
+
+static int restamp_record(struct recovery *r)
+{
+    struct entry name = {0};
+    struct inode inode;
+    struct file *file;
+    int err;
+
+    while (!(err = catalog_next_name(r->catalog, r->intent->record, &name)) &&
+           (err = entry_stat(r->volume, &name, &inode)) == -ENOENT)
+        continue;
+    if (err || (err = file_get(r->volume, r->intent->record, &file)))
+        return err;
+    file_lock(file);
+    file_restamp(file, &inode);
+    file_unlock(file);
+    file_put(file);
+    return 0;
+}
+
+/* The intents that were waited for. Their files get today's ctime, so the next step passes them. */
+static int mend_exact(struct recovery *r)
+{
+    const struct intent_row *intent = r->intent;
+
+    if (intent->kind != INTENT_BYTES || intent->flags & INTENT_WIDE_BORN)
+        return 0;
+    return tolerate(intent->range.end ? resum_record(r) : restamp_record(r));
+}
+
+/* ---- 6. Small files changed under a wide intent: each gets the exact one that it lost ---- */
+
+static int suspect(struct recovery *r, const struct entry *entry, struct file *file)
+{
+    const struct stamp *recorded = &file->ledger.record.stamp;
+    struct inode inode;
+
+    if (recorded->size > WIDE_FILE_SIZE || file->finding.state)
+        return 0;
+
+    int err = entry_stat(r->volume, entry, &inode);
+    if (err ||
+        (stamp_of(&inode).size == recorded->size && stamp_of(&inode).ctime == recorded->ctime))
+        return err;
+    return catalog_put_intent(
+        r->catalog,
+        &(struct intent_row){
+            ++r->last_serial, INTENT_BYTES, INTENT_WIDE_BORN, file->id, {0, TO_THE_END}});
+}
+
+/* A file may have been renamed after it was written, so any covered name is looked at. */
+static int suspect_covered(struct recovery *r)
+{
+    return r->wide_content ? judge_covered(r, suspect) : 0;
+}
+
+static int mend_wide_born(struct recovery *r)
+{
+    bool due = r->intent->kind == INTENT_BYTES && r->intent->flags & INTENT_WIDE_BORN;
+
+    return due ? tolerate(resum_record(r)) : 0;
 }
 
 /* ---- 7. Records that are left with no name ---- */
@@ -370,8 +405,9 @@ static int mend(struct recovery *r)
         (err = for_each_intent(r, detach_covered)))
         return err;
     r->strays = catalog_next_orphan(r->catalog, 0, &orphan) == 0;
-    if ((err = for_each_intent(r, attach_covered)) || (err = for_each_intent(r, suspect_covered)) ||
-        (err = for_each_intent(r, resum_covered)) || (err = volume->failure))
+    if ((err = for_each_intent(r, attach_covered)) || (err = for_each_intent(r, mend_exact)) ||
+        (err = for_each_intent(r, suspect_covered)) || (err = for_each_intent(r, mend_wide_born)) ||
+        (err = volume->failure))
         return err;
     return catalog_clear_intents(r->catalog);
 }

@@ -369,6 +369,15 @@ static bool fit(struct edit *e)
     return e->range.start < e->range.end;
 }
 
+static int prepare(struct edit *e)
+{
+    int err = load_edges(e);
+
+    if (!err)
+        err = load_sums(e);
+    return err ? err : cover(e);
+}
+
 static int edit_locked(struct edit *e)
 {
     int err = handle_stat(e->handle, &e->before);
@@ -383,7 +392,7 @@ static int edit_locked(struct edit *e)
 
     e->edge_count = 0;
     bool changes = !err && fit(e);
-    if (err || (changes && ((err = load_edges(e)) || (err = load_sums(e)) || (err = cover(e)))))
+    if (err || (err = changes ? prepare(e) : intent_await_stamp(e->file)))
         return err;
 
     caller_enter(e->caller);
@@ -426,17 +435,18 @@ static int edit(struct edit *e, uint64_t end)
 static int perform_write(struct edit *e)
 {
     uint64_t at = e->range.start;
+    ssize_t count = 0;
 
     while (at < e->range.end) {
-        ssize_t count = pwrite(e->handle->loan.fd, e->data + (at - e->range.start),
-                               e->range.end - at, (off_t)at);
+        count = pwrite(e->handle->loan.fd, e->data + (at - e->range.start), e->range.end - at,
+                       (off_t)at);
         if (count > 0)
             at += (uint64_t)count;
         else if (count == 0 || errno != EINTR)
             break;
     }
     if (at == e->range.start)
-        return errno ? -errno : -EIO;
+        return count ? -errno : -EIO;
     e->range.end = at;
     e->written = at - e->range.start;
     return 0;

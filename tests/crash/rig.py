@@ -1,0 +1,245 @@
+"""Crashes a volume under load, again and again, and checks every promise after each recovery."""
+
+import collections
+import contextlib
+import os
+import random
+import shutil
+import signal
+import sqlite3
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness import oracle
+from harness.volume import TIMEOUT, is_mounted, patch, read_at, wait_until, xattr
+from load import LOG_SIZE, SEGMENT, Load
+from shim import ANY_CALL, ANYWHERE, CHANGE, FILES, STOP, SYNC, WRITE
+
+SUBTREES = "left", "right"
+INTENT_KINDS = "bytes", "name", "directory", "subtree", "move"
+
+
+class FalseAlarm(AssertionError):
+    pass
+
+
+def find_in_image(image, needles):
+    """Where each of the needles, which all begin a block, lies."""
+    wanted, found = set(needles), {}
+    length = len(needles[0])
+    with open(image, "rb", buffering=0) as file:
+        for at in range(0, image.stat().st_size, 1 << 20):
+            data = file.read(1 << 20)
+            for offset in range(0, len(data), 4096):
+                if data[offset:offset + length] in wanted:
+                    found[data[offset:offset + length]] = at + offset
+    return [found[needle] for needle in needles]
+
+
+class Rig:
+    """
+    The files lie on `disks[0]`. `layer` is the command of a FUSE file system to put between them
+    and the volume. With a second disk, the catalog is there.
+    """
+
+    def __init__(self, volumes, shim, disks, seed, layer=None):
+        self.shim, self.disks, self.layer = shim, disks, layer
+        self.random = random.Random(seed)
+        self.backing = disks[0].path / "source"
+        self.backing.mkdir()
+        self.volume = volumes(source=None if layer else self.backing)
+        self.catalog = (disks[1].path if disks[1:] else self.backing / ".crcfs") / "catalog.db"
+        self.options = [f"segment={SEGMENT}", *([f"db={self.catalog}"] if disks[1:] else [])]
+        self.tally = collections.Counter()
+        self.rotten, self.stamps = set(), {}
+        self.before_recovery = lambda: None
+        self.spots = self.populate()
+
+    def __enter__(self):
+        if self.layer:
+            subprocess.run([*self.layer, self.backing, self.volume.source], check=True)
+        self.volume.mount(*self.options, env=self.shim.env)
+        self.volume.assert_clean()
+        return self
+
+    def __exit__(self, error, *_):
+        self.shim.disarm()
+        try:
+            if error and self.volume.daemon:
+                self.volume.kill()
+            self.volume.close()
+        finally:
+            if self.layer:
+                subprocess.run(["umount", "-l", self.volume.source], check=True)
+
+    def populate(self):
+        """Returns the place in the image of the first byte of each file that is kept to rot."""
+        kept = {}
+        for subtree in SUBTREES:
+            for number in range(100):
+                path = self.backing / subtree / f"d{number % 3}" / f"f{number}"
+                size = LOG_SIZE if number == 0 else self.random.randint(64, 5 * SEGMENT)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(self.random.randbytes(size))
+                if number < 16:
+                    kept[path.stat().st_ino] = read_at(path, 0, 64)
+        self.disks[0].remount()
+        return dict(zip(kept, find_in_image(self.disks[0].image, list(kept.values()))))
+
+    def survey(self):
+        """The names of each inode, by the disk."""
+        names = collections.defaultdict(list)
+        for subtree in SUBTREES:
+            for directory, _, files in os.walk(self.backing / subtree):
+                for name in files:
+                    path = os.path.join(directory, name)
+                    names[os.stat(path).st_ino].append(path[len(str(self.backing)) + 1:])
+        return names
+
+    def set_rot(self, inodes):
+        """True rot: the file system knows nothing of it. Other files get their bit back."""
+        names = self.survey()
+        for inode in inodes ^ self.rotten:
+            image, at = self.disks[0].image, self.spots[inode]
+            patch(image, at, bytes([read_at(image, at, 1)[0] ^ 1]))
+            with open(self.backing / names[inode][0], "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        self.rotten = inodes
+
+    # ---- Crashing ----
+
+    def freeze(self):
+        self.volume.daemon.send_signal(signal.SIGSTOP)
+        state = os.waitid(os.P_PID, self.volume.daemon.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        assert state.si_code == os.CLD_STOPPED, self.volume.log
+
+    def write_some_back(self):
+        """The kernel may have written any part of the cache by now, data or journal."""
+        share = self.random.choice([0, 0.3, 1])
+        paths = [self.backing / names[0] for names in self.survey().values()]
+        for path in [*paths, Path(f"{self.catalog}-wal")]:
+            if self.random.random() < share and path.exists():
+                with open(path, "rb") as file:
+                    start = self.random.choice([0, 0, SEGMENT, 3 * SEGMENT])
+                    os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+        for disk in self.disks:
+            if self.random.random() < 0.4:
+                with open(disk.path / "unrelated", "ab", buffering=0) as file:
+                    file.write(b"x")
+                    os.fsync(file.fileno())
+
+    def crash(self, cuts_power):
+        self.freeze()
+        self.shim.disarm()
+        if cuts_power:
+            self.write_some_back()
+            for disk in self.disks:
+                disk.cut_power()
+        self.volume.daemon.kill()
+
+    def restart_machine(self, cuts_power):
+        self.volume.kill()
+        for disk in self.disks if cuts_power else []:
+            disk.remount()
+
+    def crash_under_load(self, loads, cuts_power):
+        """At a chosen call, or at a chosen time if that comes first."""
+        kinds, most = self.random.choice([
+            (ANY_CALL | ANYWHERE, 6000), (WRITE | CHANGE | FILES, 500), (SYNC | ANYWHERE, 120),
+            (SYNC | FILES, 20), (0, 1)])
+        self.shim.arm(STOP, kinds, self.random.randint(1, most))
+        deadline = time.monotonic() + self.random.uniform(0.02, 0.4)
+        stopping = threading.Event()
+        with ThreadPoolExecutor() as pool:
+            runs = [pool.submit(load.run, stopping) for load in loads]
+            try:
+                wait_until(lambda: self.shim.struck or time.monotonic() > deadline, "the crash")
+                for run in runs:
+                    assert not run.done(), (run.result(), self.volume.log)
+                self.crash(cuts_power)
+            finally:
+                stopping.set()
+                self.volume.daemon.kill()
+        for run in runs:
+            with contextlib.suppress(OSError):
+                run.result(TIMEOUT)
+        self.restart_machine(cuts_power)
+
+    def crash_in_recovery(self, cuts_power):
+        kinds, most = self.random.choice([(ANY_CALL | FILES, 300), (WRITE | SYNC | ANYWHERE, 25)])
+        self.shim.arm(STOP, kinds, self.random.randint(1, most))
+        self.volume.start(*self.options, env=self.shim.env)
+        wait_until(lambda: self.shim.struck or is_mounted(self.volume.mnt)
+                   or self.volume.daemon.poll() is not None, "recovery")
+        assert self.volume.daemon.poll() is None, self.volume.log
+        self.tally["further crashes in recovery"] += not is_mounted(self.volume.mnt)
+        self.crash(cuts_power)
+        self.restart_machine(cuts_power)
+
+    def count_intents(self):
+        """In a copy, since SQLite would tidy up what the crash left."""
+        copy = self.disks[0].image.with_name("copy.db")
+        shutil.copyfile(self.catalog, copy)
+        shutil.copyfile(f"{self.catalog}-wal", f"{copy}-wal")
+        with contextlib.closing(sqlite3.connect(copy)) as db:
+            for kind, in db.execute("SELECT DISTINCT kind FROM intent"):
+                self.tally[f"left a {INTENT_KINDS[kind]} intent"] += 1
+
+    # ---- Checking ----
+
+    def check_promises(self, loads, names):
+        for file in (file for load in loads for file in load.known):
+            if file.promised and not file.kept:
+                assert file.inode in names, "a file that was synced has gone"
+                name = names[file.inode][0]
+                assert file.honoured_by((self.backing / name).read_bytes()), f"{name} lost bytes"
+
+    def check_scrub(self, names):
+        report = self.volume.verify()
+        rotten = {name: inode for inode in self.rotten for name in names[inode]}
+        if blamed := {name: report.files[name] for name in report.findings if name not in rotten}:
+            raise FalseAlarm(blamed)
+        missed = self.rotten - {rotten[name] for name in report.findings}
+        assert not missed, ("rot was absorbed", [names[inode] for inode in missed], report)
+        assert report.status == 1, report
+        for name in report.findings:
+            assert report.ranges(name)[0][0] == 0 and len(report.ranges(name)) == 1, report
+        self.tally["rotten files found"] += len(self.rotten)
+        self.tally["files recovered"] += report.summary["recovered"]
+
+    def check_reads(self, names):
+        """Of the files that have changed; the scrub has vouched for the rest."""
+        for inode, (name, *_) in names.items():
+            stamp = (self.backing / name).stat().st_ctime_ns
+            if inode not in self.rotten and self.stamps.get(inode) != stamp:
+                data = (self.backing / name).read_bytes()
+                assert (self.volume.mnt / name).read_bytes() == data, name
+                assert xattr(self.volume.mnt / name) == oracle.crc32(data), name
+            self.stamps[inode] = stamp
+
+    def round(self, cuts_power):
+        loads = [Load(self.volume.mnt / subtree, self.backing / subtree, self.random.random(),
+                      self.spots, local=not self.layer) for subtree in SUBTREES]
+        for load in loads:
+            load.cache_survives = not cuts_power
+        self.crash_under_load(loads, cuts_power)
+        self.count_intents()
+        self.before_recovery()
+
+        # Some findings were open at the crash, and stay; some close; the rest is rot not yet seen.
+        self.set_rot({inode for inode in self.spots if self.random.random() < 0.3}
+                     or set(self.spots))
+        while self.random.random() < 0.25:
+            self.crash_in_recovery(cuts_power)
+        self.shim.hurry = self.random.choice([1, 15, 60])
+        self.volume.mount(*self.options, env=self.shim.env)
+
+        names = self.survey()
+        self.check_promises(loads, names)
+        self.check_scrub(names)
+        self.check_reads(names)
+        self.tally["crashes under load"] += 1
+        self.tally["operations"] += sum(load.operations for load in loads)

@@ -1,0 +1,48 @@
+"""Steers shim.c, which makes a program's calls on the files below a directory go wrong."""
+
+import ctypes
+import mmap
+import os
+
+from harness.volume import BUILD
+
+LOOK, READ, WRITE, CHANGE, SYNC, FILES, CATALOG = (1 << bit for bit in range(7))
+ANY_CALL, ANYWHERE = LOOK | READ | WRITE | CHANGE | SYNC, FILES | CATALOG
+SHORT, STOP = -1, -2
+
+
+class Shim(ctypes.Structure):
+    _fields_ = [
+        *((name, ctypes.c_int64) for name in (
+            "kinds", "countdown", "action", "lasting", "hurry", "struck", "calls",
+            "file_bytes_read")),
+        ("last_struck", ctypes.c_char * 256),
+        ("root", ctypes.c_char * 4096),
+    ]
+
+    @classmethod
+    def below(cls, root):
+        """Give a program `env`, and it is under this shim's control."""
+        path = root / "shim"
+        path.write_bytes(bytes(ctypes.sizeof(cls)))
+        with open(path, "r+b") as file:
+            shim = cls.from_buffer(mmap.mmap(file.fileno(), 0))
+        shim.root, shim.hurry = os.fsencode(root), 1
+        shim.env = {
+            **os.environ,
+            "LD_PRELOAD": str(BUILD / "tests" / "shim.so"),
+            "SHIM_CONTROL": str(path),
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        }
+        assert os.path.exists(shim.env["LD_PRELOAD"]), "`make test` builds the shim"
+        return shim
+
+    def arm(self, action, kinds, nth=1, lasting=False):
+        """`action` is an errno, SHORT or STOP, for the nth call of these kinds from now."""
+        self.disarm()
+        self.action, self.countdown, self.lasting, self.struck = action, nth, lasting, 0
+        self.last_struck = b""
+        self.kinds = kinds
+
+    def disarm(self):
+        self.kinds = 0
