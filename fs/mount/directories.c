@@ -11,7 +11,11 @@ static int make(fuse_req_t req, fuse_ino_t parent, const char *name, struct maki
     AUTO_IDENTITY struct identity identity = {0};
 
     making.umask = fuse_req_ctx(req)->umask;
-    making.caller = caller_of(req, true, &identity);
+    making.caller = caller_of(req, &identity);
+
+    /* A daemon that is not root owns what it makes, so another user's program would run as it. */
+    if (!making.caller && fuse_req_ctx(req)->uid != geteuid())
+        making.mode &= ~(mode_t)(S_ISUID | S_ISGID);
     return names_make(node_of(req, parent), name, &making, node, inode);
 }
 

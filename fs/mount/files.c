@@ -6,17 +6,20 @@
 
 #define OPEN_FOR_EXEC 040 /* the kernel's __FMODE_EXEC */
 
+/*
+ * Bypassing the kernel's cache saves a copy, and a GETXATTR for each write. It rules out shared
+ * mappings, which a write-only handle cannot make anyway.
+ */
+static bool writes_directly(fuse_req_t req, const struct fuse_file_info *info)
+{
+    return mount_of(req)->direct_writes && (info->flags & O_ACCMODE) == O_WRONLY;
+}
+
 void describe_handle(fuse_req_t req, struct handle *handle, struct fuse_file_info *info)
 {
     info->fh = (uintptr_t)handle;
     info->keep_cache = !handle_cache_is_stale(handle);
-
-    /*
-     * This saves a copy, and a GETXATTR for each write. It rules out shared mappings, which a
-     * write-only handle cannot make anyway, and the kernel would not follow O_SYNC with an FSYNC.
-     */
-    info->direct_io = mount_of(req)->direct_writes && (info->flags & O_ACCMODE) == O_WRONLY &&
-                      !(info->flags & O_DSYNC);
+    info->direct_io = writes_directly(req, info);
 }
 
 static unsigned open_flags(int flags)
@@ -32,7 +35,7 @@ static unsigned open_flags(int flags)
 void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
     AUTO_IDENTITY struct identity identity = {0};
-    struct open_options options = {open_flags(info->flags), caller_of(req, false, &identity)};
+    struct open_options options = {open_flags(info->flags), writer_of(req, ino, &identity)};
     struct handle *handle;
     int err = handle_open(node_of(req, ino), &options, &handle);
 
@@ -69,12 +72,16 @@ void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off
               struct fuse_file_info *info)
 {
     AUTO_IDENTITY struct identity identity = {0};
-    ssize_t count = handle_write(handle_of(info), (uint64_t)offset, size, data,
-                                 caller_of(req, false, &identity));
+    ssize_t count =
+        handle_write(handle_of(info), (uint64_t)offset, size, data, writer_of(req, ino, &identity));
 
-    (void)ino;
-    if (count < 0)
-        reply_result(req, (int)count);
+    /* The kernel follows a synchronous write with an FSYNC only if it went through the cache. */
+    bool syncs = count > 0 && info->flags & O_DSYNC && writes_directly(req, info);
+    int err =
+        syncs ? handle_sync(handle_of(info), (info->flags & O_SYNC) != O_SYNC) : (int)MIN(count, 0);
+
+    if (err)
+        reply_result(req, err);
     else
         fuse_reply_write(req, (size_t)count);
 }
@@ -84,9 +91,8 @@ void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t 
 {
     AUTO_IDENTITY struct identity identity = {0};
 
-    (void)ino;
     reply_result(req, handle_allocate(handle_of(info), mode, (uint64_t)offset, (uint64_t)length,
-                                      caller_of(req, false, &identity)));
+                                      writer_of(req, ino, &identity)));
 }
 
 void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct fuse_file_info *info)

@@ -22,11 +22,11 @@ void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)
 
 void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
+    struct node *node = node_of(req, ino);
     struct inode inode;
+    int err = info ? handle_stat(handle_of(info), &inode) : node_stat(node, &inode);
 
-    reply_attributes(
-        req, info ? handle_stat(handle_of(info), &inode) : node_stat(node_of(req, ino), &inode),
-        &inode);
+    reply_attributes(req, err, node, &inode);
 }
 
 struct new_attributes {
@@ -64,17 +64,18 @@ static int set_attributes(int fd, void *context)
     return which & TIMES ? sys_result(utimensat(AT_FDCWD, fd_path(fd).text, times, 0)) : 0;
 }
 
-static int set_size(fuse_req_t req, struct node *node, uint64_t size, struct fuse_file_info *info)
+static int set_size(fuse_req_t req, fuse_ino_t ino, uint64_t size, struct fuse_file_info *info)
 {
     AUTO_IDENTITY struct identity identity = {0};
-    const struct caller *caller = caller_of(req, false, &identity);
+    const struct caller *caller = writer_of(req, ino, &identity);
     struct handle *handle;
 
     if (info)
         return handle_truncate(handle_of(info), size, caller);
 
-    int err = handle_open(node, &(struct open_options){OPEN_WRITE | OPEN_ANY_MODE | OPEN_DAMAGED},
-                          &handle);
+    int err =
+        handle_open(node_of(req, ino),
+                    &(struct open_options){OPEN_WRITE | OPEN_ANY_MODE | OPEN_DAMAGED}, &handle);
     if (!err) {
         err = handle_truncate(handle, size, caller);
         handle_close(handle);
@@ -87,14 +88,14 @@ void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
 {
     struct node *node = node_of(req, ino);
     struct inode inode;
-    int err = which & FUSE_SET_ATTR_SIZE ? set_size(req, node, (uint64_t)attr->st_size, info) : 0;
+    int err = which & FUSE_SET_ATTR_SIZE ? set_size(req, ino, (uint64_t)attr->st_size, info) : 0;
 
     if (!err && which & (OWNER | TIMES | FUSE_SET_ATTR_MODE))
         err =
             attributes_change(node, set_attributes, &(struct new_attributes){attr, which}, &inode);
     else if (!err)
         err = node_stat(node, &inode);
-    reply_attributes(req, err, &inode);
+    reply_attributes(req, err, node, &inode);
 }
 
 /* Only asked when the daemon's own user is the only one. */

@@ -37,7 +37,7 @@ struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct
 
 /* Hands the kernel the reference to `node`, unless there is an error. */
 void reply_entry(fuse_req_t req, int err, struct node *node, const struct inode *inode);
-void reply_attributes(fuse_req_t req, int err, const struct inode *inode);
+void reply_attributes(fuse_req_t req, int err, struct node *node, const struct inode *inode);
 
 struct identity {
     struct caller caller;
@@ -48,8 +48,11 @@ struct identity {
 #define AUTO_IDENTITY __attribute__((cleanup(identity_at_exit)))
 void identity_at_exit(struct identity *identity);
 
-/* NULL if the daemon acts as itself. Groups cost a read of /proc. `identity` starts as zeros. */
-const struct caller *caller_of(fuse_req_t req, bool with_groups, struct identity *identity);
+/* NULL if the daemon acts as itself. `identity` starts as zeros. */
+const struct caller *caller_of(fuse_req_t req, struct identity *identity);
+
+/* The same for a change of content, and cheaper. */
+const struct caller *writer_of(fuse_req_t req, fuse_ino_t ino, struct identity *identity);
 
 /* ---- Handlers: inodes.c ---- */
 

@@ -58,6 +58,7 @@ struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct
         .entry_timeout = CACHE_SECONDS,
     };
 
+    node->set_gid = inode->st.st_mode & S_ISGID;
     entry.attr.st_ino = visible_inode(mount_of(req), inode->st.st_dev, inode->st.st_ino);
     return entry;
 }
@@ -74,14 +75,14 @@ void reply_entry(fuse_req_t req, int err, struct node *node, const struct inode 
         node_put(node, 1);
 }
 
-void reply_attributes(fuse_req_t req, int err, const struct inode *inode)
+void reply_attributes(fuse_req_t req, int err, struct node *node, const struct inode *inode)
 {
     if (err) {
         reply_result(req, err);
         return;
     }
 
-    struct fuse_entry_param entry = entry_of(req, NULL, inode);
+    struct fuse_entry_param entry = entry_of(req, node, inode);
     fuse_reply_attr(req, &entry.attr, entry.attr_timeout);
 }
 
@@ -90,7 +91,7 @@ void identity_at_exit(struct identity *identity)
     free(identity->many_groups);
 }
 
-const struct caller *caller_of(fuse_req_t req, bool with_groups, struct identity *identity)
+static struct caller *identify(fuse_req_t req, bool with_groups, struct identity *identity)
 {
     const struct fuse_ctx *context = fuse_req_ctx(req);
     struct caller *caller = &identity->caller;
@@ -108,4 +109,19 @@ const struct caller *caller_of(fuse_req_t req, bool with_groups, struct identity
     }
     caller->group_count = (size_t)MAX(MIN(count, room), 0);
     return caller;
+}
+
+const struct caller *caller_of(fuse_req_t req, struct identity *identity)
+{
+    struct caller *caller = identify(req, true, identity);
+
+    if (caller)
+        caller->permitted = true;
+    return caller;
+}
+
+/* Groups cost a read of /proc, and decide only whether a set-gid bit stays. */
+const struct caller *writer_of(fuse_req_t req, fuse_ino_t ino, struct identity *identity)
+{
+    return identify(req, node_of(req, ino)->set_gid, identity);
 }

@@ -77,7 +77,7 @@ void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *v
     /* Whether an ACL clears the set-gid bit depends on who sets it. */
     AUTO_IDENTITY struct identity identity = {0};
     struct xattr_change change = {name, value, size, flags,
-                                  is_acl(name) ? caller_of(req, true, &identity) : NULL};
+                                  is_acl(name) ? caller_of(req, &identity) : NULL};
     struct inode inode;
 
     reply_result(req, attributes_change(node_of(req, ino), set_stored, &change, &inode));

@@ -103,22 +103,16 @@ static int bind_at(struct node *dir, const struct place *place, int64_t parent, 
 
 int bind_directory(struct node *dir, int64_t *id)
 {
-    struct place place;
-    int64_t parent;
+    struct trail *trail = NULL;
+    int err = 0;
 
-    *id = dir->record;
-    if (*id == ROOT_RECORD || (*id && is_bound(dir)))
-        return 0;
-    if (!node_place(dir, &place))
-        return -ENOENT;
-
-    int err = bind_directory(place.dir, &parent);
-    if (!err)
-        err = bind_at(dir, &place, parent, id);
-    if (!err) {
-        dir->record = *id;
-        dir->era = dir->tree->volume->era;
+    while (!err && dir->record != ROOT_RECORD && !(dir->record && is_bound(dir)))
+        err = trail_climb(&trail, &dir) ? 0 : -ENOENT;
+    for (*id = dir->record; trail; trail_descend(&trail)) {
+        if (err || (err = bind_at(trail->node, &trail->place, *id, id)))
+            continue;
+        trail->node->record = *id;
+        trail->node->era = trail->node->tree->volume->era;
     }
-    place_clear(&place);
     return err;
 }

@@ -14,16 +14,17 @@ static int open_despite_mode(struct node *node, int flags, struct inode *inode, 
     pthread_mutex_t *names = &node->tree->volume->names;
     AUTO_CLOSE int path_fd = node_open(node, O_PATH, inode, place);
     struct short_text path = fd_path(path_fd);
-    int fd = -EACCES;
 
     if (path_fd < 0)
         return path_fd;
-    pthread_mutex_lock(names);
+    pthread_mutex_lock(names); /* before this, the mode may have been on loan to another thread */
+    int fd = store_stat(&node->tree->volume->store, path_fd, "", inode);
     mode_t mode = inode->st.st_mode & ALLPERMS;
-    if (!(mode & S_IRUSR) && chmod(path.text, mode | S_IRUSR) == 0) {
+    bool lent = !fd && !(mode & S_IRUSR) && chmod(path.text, mode | S_IRUSR) == 0;
+    if (!fd)
         fd = fd_reopen(path_fd, flags);
+    if (lent)
         chmod(path.text, mode);
-    }
     pthread_mutex_unlock(names);
     return fd;
 }

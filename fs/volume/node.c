@@ -36,6 +36,11 @@ static bool known_by_name(const struct tree *tree, const struct inode *inode)
     return S_ISDIR(inode->st.st_mode) && (!tree->volume->store.local || inode->foreign);
 }
 
+bool node_known_by_name(const struct node *node)
+{
+    return node->type == S_IFDIR && (!node->tree->volume->store.local || node->foreign);
+}
+
 bool node_is(const struct node *node, const struct inode *inode)
 {
     if (node->type != (inode->st.st_mode & S_IFMT))
@@ -94,19 +99,40 @@ static int take_fd(struct node *node)
     return fd;
 }
 
-static int release(struct node *node, uint64_t count);
-
-static void drop_name(struct name *name)
+/* Returns the directory, with the reference that the name had. */
+static struct node *free_name(struct name *name)
 {
     struct name **slot = &name->node->names;
+    struct node *dir = name->dir;
 
     while (*slot != name)
         slot = &(*slot)->next;
     *slot = name->next;
-    hash_remove(&name->dir->tree->names, &name->link);
-
-    AUTO_CLOSE int fd = release(name->dir, 1);
+    hash_remove(&dir->tree->names, &name->link);
     free(name);
+    return dir;
+}
+
+/* Returns its descriptor, to be closed. */
+static int free_node(struct node *node)
+{
+    int fd = take_fd(node);
+
+    hash_remove(&node->tree->nodes, &node->link);
+    free(node);
+    return fd;
+}
+
+/* Directories that only this name kept go with it. */
+static void drop_name(struct name *name)
+{
+    struct node *dir = free_name(name);
+
+    while (dir && --dir->refs == 0) {
+        struct node *above = dir->names ? free_name(dir->names) : NULL;
+        AUTO_CLOSE int fd = free_node(dir);
+        dir = above;
+    }
 }
 
 /* Returns a descriptor to close outside the lock: closing a pin may delete a large file. */
@@ -116,12 +142,9 @@ static int release(struct node *node, uint64_t count)
     if (node->refs > 0)
         return node->deleted && node->unsynced && node->refs == 1 ? take_fd(node) : -1;
 
-    int fd = take_fd(node);
     while (node->names)
         drop_name(node->names); // NOLINT(clang-analyzer-unix.Malloc): it unlinks what it frees
-    hash_remove(&node->tree->nodes, &node->link);
-    free(node);
-    return fd;
+    return free_node(node);
 }
 
 static void set_name(struct node *dir, const char *text, struct node *node)
@@ -269,6 +292,29 @@ bool node_nth_place(struct node *node, size_t index, struct place *place)
 bool node_place(struct node *node, struct place *place)
 {
     return node_nth_place(node, 0, place);
+}
+
+bool trail_climb(struct trail **trail, struct node **node)
+{
+    struct place place;
+
+    if (!node_place(*node, &place))
+        return false;
+
+    struct trail *step = xcalloc(1, sizeof(*step));
+    *step = (struct trail){*trail, *node, place};
+    *trail = step;
+    *node = place.dir;
+    return true;
+}
+
+void trail_descend(struct trail **trail)
+{
+    struct trail *step = *trail;
+
+    *trail = step->below;
+    place_clear(&step->place);
+    free(step);
 }
 
 bool node_is_at(struct node *node, const struct place *place)

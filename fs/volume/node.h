@@ -32,6 +32,7 @@ struct node {
     struct hint hint;
     uint16_t type; /* S_IFMT bits */
     bool foreign;
+    atomic_bool set_gid; /* as the kernel was last told */
 
     /* Guarded by tree.mutex. */
     bool unsynced; /* a checkpoint holds a reference, to sync it */
@@ -70,6 +71,13 @@ struct place {
     char *name;
 };
 
+/* The way back down from a climb towards the root. Trees can be too deep for recursion. */
+struct trail {
+    struct trail *below;
+    struct node *node;
+    struct place place;
+};
+
 int tree_init(struct tree *tree, struct volume *volume);
 void tree_destroy(struct tree *tree);
 
@@ -85,7 +93,7 @@ int node_resolve(struct tree *tree, const char *path, struct node **node, struct
 
 /*
  * Returns a new descriptor, or -ESTALE if the inode is out of reach. Fills `inode`, and `place`
- * with the name that led to it if one did; both may be NULL.
+ * with the name that led to it if one did and it is no directory; both may be NULL.
  */
 int node_open(struct node *node, int flags, struct inode *inode, struct place *place);
 int node_stat(struct node *node, struct inode *inode);
@@ -95,6 +103,10 @@ bool node_is(const struct node *node, const struct inode *inode);
 bool node_place(struct node *node, struct place *place);
 bool node_is_at(struct node *node, const struct place *place);
 char *node_path(struct node *node);
+
+/* Adds `*node` to the trail, and steps to its directory. False if it has no name. */
+bool trail_climb(struct trail **trail, struct node **node);
+void trail_descend(struct trail **trail);
 
 /* The records of the directories above a node, or of `node` too if it is one; innermost first. */
 size_t node_ancestry(struct node *node, int64_t records[static ANCESTRY_MAX]);
@@ -125,6 +137,9 @@ int node_found(struct node *dir, const char *name, const struct inode *inode, ui
                struct node **out);
 uint32_t node_changes(struct node *dir);
 bool node_nth_place(struct node *node, size_t index, struct place *place);
+
+/* Whether nothing but its name tells a directory from another. */
+bool node_known_by_name(const struct node *node);
 
 /* A copy of a descriptor that the node has on loan, cached or pinned, or -ESTALE. */
 int node_held_fd(struct node *node);

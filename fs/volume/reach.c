@@ -65,20 +65,20 @@ static bool is_misdirection(int err)
 
 #define STAT_ONLY (-1)
 
-/* Returns a descriptor, or 0 for STAT_ONLY. */
-static int reach_at(struct node *node, const struct place *place, int flags, struct inode *inode)
+/* Closes `dir_fd`, which may be an error. Returns a descriptor, or 0 for STAT_ONLY. */
+static int reach_at(struct node *node, int dir_fd, const char *name, int flags, struct inode *inode)
 {
     const struct store *store = &node->tree->volume->store;
-    AUTO_CLOSE int dir_fd = node_open(place->dir, O_PATH, NULL, NULL);
     int fd = -1, err = MIN(dir_fd, 0);
 
     if (!err && flags == STAT_ONLY) {
-        err = store_stat(store, dir_fd, place->name, inode);
+        err = store_stat(store, dir_fd, name, inode);
     } else if (!err) {
         /* O_NONBLOCK, lest it have become a FIFO. */
-        fd = openat(dir_fd, place->name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+        fd = openat(dir_fd, name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
         err = fd < 0 ? -errno : store_stat(store, fd, "", inode);
     }
+    close_at_exit(&dir_fd);
     if (is_misdirection(err) || (!err && !node_is(node, inode)))
         err = -ESTALE;
     if (err)
@@ -86,13 +86,44 @@ static int reach_at(struct node *node, const struct place *place, int flags, str
     return err ? err : MAX(fd, 0);
 }
 
+/* Walks down to `dir` from the nearest directory that has a descriptor. */
+static int walk_to(struct node *dir)
+{
+    struct trail *trail = NULL;
+    struct inode inode;
+    int fd;
+
+    while ((fd = node_held_fd(dir)) == -ESTALE && trail_climb(&trail, &dir))
+        continue;
+    for (; trail; trail_descend(&trail))
+        if ((fd = reach_at(trail->node, fd, trail->place.name, O_PATH, &inode)) >= 0)
+            node_cache_fd(trail->node, fd);
+    return fd;
+}
+
+/* An O_PATH descriptor. Where a wrong directory would pass for the right one, there is no try. */
+static int reach_directory(struct node *dir)
+{
+    pthread_mutex_t *names = &dir->tree->volume->names;
+    int fd = node_known_by_name(dir) ? node_held_fd(dir) : walk_to(dir);
+
+    if (fd == -ESTALE) {
+        pthread_mutex_lock(names);
+        fd = walk_to(dir);
+        pthread_mutex_unlock(names);
+    }
+    return fd;
+}
+
 static int reach_by_name(struct node *node, int flags, struct inode *inode, struct place *found)
 {
     struct place place;
+    struct inode unwanted;
     int result = -ESTALE;
 
     for (size_t i = 0; result == -ESTALE && node_nth_place(node, i, &place); i++) {
-        result = reach_at(node, &place, flags, inode);
+        result = reach_at(node, reach_directory(place.dir), place.name, flags,
+                          inode ? inode : &unwanted);
         if (result >= 0 && found)
             *found = place;
         else
@@ -101,40 +132,39 @@ static int reach_by_name(struct node *node, int flags, struct inode *inode, stru
     return result;
 }
 
-static int reach_by_fd(struct node *node, int flags, struct inode *inode)
+/* Takes over `fd`, which is the node's own, or an error. */
+static int reach_by_fd(struct node *node, int fd, int flags, struct inode *inode)
 {
-    AUTO_CLOSE int held = node_held_fd(node);
-    int err = held < 0 ? held : inode ? store_stat(&node->tree->volume->store, held, "", inode) : 0;
+    int err = fd < 0 ? fd : inode ? store_stat(&node->tree->volume->store, fd, "", inode) : 0;
 
-    if (err || flags == STAT_ONLY)
-        return err;
-    if (flags != O_PATH)
-        return fd_reopen(held, flags);
+    if (!err && flags == O_PATH)
+        return fd;
 
-    int fd = held;
-    held = -1;
-    return fd;
+    int result = err || flags == STAT_ONLY ? err : fd_reopen(fd, flags);
+    close_at_exit(&fd);
+    return result;
 }
 
 static int reach(struct node *node, int flags, struct inode *inode, struct place *place)
 {
     pthread_mutex_t *names = &node->tree->volume->names;
-    int result = node->type == S_IFDIR ? reach_by_fd(node, flags, inode) : -ESTALE;
-    struct inode unwanted;
 
-    if (result != -ESTALE)
-        return result;
-    result = reach_by_name(node, flags, inode ? inode : &unwanted, place);
+    if (node->type == S_IFDIR)
+        return reach_by_fd(node, reach_directory(node), flags, inode);
+
+    int result = reach_by_name(node, flags, inode, place);
     if (result == -ESTALE) {
         pthread_mutex_lock(names);
-        result = reach_by_name(node, flags, inode ? inode : &unwanted, place);
+        result = reach_by_name(node, flags, inode, place);
         if (result == -ESTALE)
-            result = reach_by_fd(node, flags, inode);
+            result = reach_by_fd(node, node_held_fd(node), flags, inode);
         pthread_mutex_unlock(names);
     }
-    if (result >= 0 && flags == O_PATH && node->type == S_IFDIR)
-        node_cache_fd(node, result);
-    return result;
+
+    /* An open file's attributes stay within reach when its directory is shut to the daemon. */
+    int held =
+        result == -EACCES && (flags == STAT_ONLY || flags == O_PATH) ? node_held_fd(node) : -1;
+    return held < 0 ? result : reach_by_fd(node, held, flags, inode);
 }
 
 int node_open(struct node *node, int flags, struct inode *inode, struct place *place)

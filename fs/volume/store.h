@@ -48,11 +48,12 @@ struct caller {
     gid_t gid;
     const gid_t *groups;
     size_t group_count;
+    bool permitted; /* the kernel has allowed the change, perhaps for a capability of theirs */
 };
 
 /*
- * Between these, the thread has the caller's rights and no more, so that the store sets owners,
- * clears set-id bits and keeps its reserved blocks by its own rules. They preserve errno.
+ * Between these, the thread acts as the caller, so that the store sets owners, clears set-id bits
+ * and keeps its reserved blocks by its own rules. They preserve errno.
  */
 void caller_enter(const struct caller *caller);
 void caller_leave(const struct caller *caller);
