@@ -76,6 +76,17 @@ ssize_t pread_full(int fd, void *buffer, size_t size, uint64_t offset)
     return (ssize_t)done;
 }
 
+int pwrite_full(int fd, const void *data, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done));
+        if (count == 0 || (count < 0 && errno != EINTR))
+            return count ? -errno : -EIO;
+        done += (size_t)MAX(count, 0);
+    }
+    return 0;
+}
+
 void raise_descriptor_limit(void)
 {
     struct rlimit files;

@@ -80,3 +80,12 @@ def unmounted(volumes):
 @pytest.fixture
 def volume(unmounted):
     return unmounted.mount()
+
+
+@pytest.fixture(params=["mounted", "offline"])
+def either(request, unmounted):
+    """A volume with a catalog, for what has to work the same mounted and unmounted."""
+    if request.param == "mounted":
+        return unmounted.mount()
+    unmounted.verify("--init")
+    return unmounted

@@ -6,7 +6,7 @@
  *
  * Request: "state", to accept only that. Events: "accepted", and "file" for what remains open.
  */
-#include "fs/jobs/job.h"
+#include "fs/jobs/check.h"
 #include "fs/volume/absence.h"
 
 struct accepting {
@@ -15,33 +15,6 @@ struct accepting {
     bool unverifiable; /* the file that was named has proved to be */
     uint64_t count;
 };
-
-/* Reads a whole file: checks what has sums, and records what has none. */
-static int check_file(struct job *job, const char *path)
-{
-    struct pipeline *pipeline = volume_pipeline(job->volume);
-    AUTO_NODE struct node *node = NULL;
-    struct range slice = {0};
-    struct handle *handle;
-    struct inode inode;
-    int err = node_resolve(volume_root(job->volume)->tree, path, &node, &inode);
-
-    if (!err && node->type != S_IFREG)
-        err = node->type == S_IFDIR ? -EISDIR : -ENOENT;
-    if (err ||
-        (err = handle_open(
-             node, &(struct open_options){OPEN_DAMAGED | OPEN_NOATIME | OPEN_UNCACHED}, &handle)))
-        return err;
-
-    void *buffer = pipeline_get_buffer(pipeline);
-    while (!err && !(err = handle_next_slice(handle, slice.end, &slice)) && slice.start < slice.end)
-        err = job_cancelled(job) ? -ECANCELED : handle_verify(handle, slice, buffer);
-    pipeline_put_buffer(pipeline, buffer);
-    if (!err)
-        err = handle_conclude(handle);
-    handle_close(handle);
-    return err;
-}
 
 static int check_absence(void *context, const struct entry *entry, const char *path)
 {
@@ -116,12 +89,6 @@ static int accept_path(struct accepting *a, const char *path)
     return catalog_walk(job->catalog, path, accept_entry, a);
 }
 
-static void list_remaining(void *job, const char *path, int64_t id,
-                           const struct file_status *status)
-{
-    job_emit(job, file_event(job, path, id, status->state, &status->finding.ranges));
-}
-
 void accept_job(struct job *job)
 {
     const char *only = json_text(job->request, "state");
@@ -138,5 +105,5 @@ void accept_job(struct job *job)
     }
     if (!a.count && !job->result)
         job_notice(job, NULL, "nothing to accept; crcfs-verify looks for new findings");
-    job_each_finding(job, list_remaining, job);
+    job_list_findings(job);
 }

@@ -10,6 +10,9 @@ static const struct job_kind kinds[] = {
     {"status", status_job, ACCESS_WRITE_IF_POSSIBLE},
     {"findings", findings_job, ACCESS_WRITE_IF_POSSIBLE},
     {"accept", accept_job, ACCESS_WRITE},
+    {"repair", repair_job, ACCESS_WRITE, .is_long = true},
+    {"salvage", salvage_job, ACCESS_WRITE_IF_POSSIBLE, .is_long = true},
+    {"show", show_job, ACCESS_WRITE_IF_POSSIBLE},
 };
 
 const struct job_kind *job_find(const char *name)
@@ -239,4 +242,14 @@ void job_each_finding(struct job *job, finding_visitor *visit, void *context)
     }
     if (err != -ENOENT)
         job_errno(job, "", err);
+}
+
+static void list_finding(void *job, const char *path, int64_t id, const struct file_status *status)
+{
+    job_emit(job, file_event(job, path, id, status->state, &status->finding.ranges));
+}
+
+void job_list_findings(struct job *job)
+{
+    job_each_finding(job, list_finding, job);
 }

@@ -71,6 +71,9 @@ void scrub_job(struct job *job);
 void status_job(struct job *job);
 void findings_job(struct job *job);
 void accept_job(struct job *job);
+void repair_job(struct job *job);
+void salvage_job(struct job *job);
+void show_job(struct job *job);
 
 bool job_cancelled(struct job *job);
 
@@ -92,7 +95,8 @@ bool job_includes(const struct job *job, const char *path);
 /* Whether the disk or the catalog has `path`. If neither does, says so. */
 bool job_path_exists(struct job *job, const char *path);
 
-/* A "file" event. With a finding it has "ranges", and "links" if the record has other names. */
+/* A "file" event. With a finding it has "ranges", and "links" if the record has other names. An
+ * `id` of 0 asks for no links, and needs no job. */
 json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
                         const struct ranges *ranges);
 
@@ -103,6 +107,9 @@ int job_included_name(struct job *job, int64_t id, struct entry *name, char **pa
 typedef void finding_visitor(void *context, const char *path, int64_t id,
                              const struct file_status *status);
 void job_each_finding(struct job *job, finding_visitor *visit, void *context);
+
+/* Emits a "file" event for each of those. */
+void job_list_findings(struct job *job);
 
 /* The engine's figures and the count of findings, as in `user.crcfs.stats`. */
 void add_volume_stats(json_object *object, struct volume *volume);

@@ -1,19 +1,27 @@
 /*
  * The scrub: checks every file, then looks for missing ones, then lists the findings not yet told.
  *
- * Request: "engine", "threads", "cached", "verbose" (an event for `ok` files too), "progress".
- * Events: "file", "progress", and a "summary" last.
+ * Request: "engine", "threads", "cached", "read_only", "verbose" (an event for `ok` files too),
+ * "progress", "mark_fresh", "status"; and what walker.h, queue.h and budget.h describe.
+ * Events: "file", with "fresh" if this run made its finding; "progress"; "status"; "summary" last.
  *
- * The readers are all alike. Each takes the next file from the walker, unless another has a large
+ * The readers are all alike. Each takes the next file from the queue, unless another has a large
  * one open: then it helps with that, a slice at a time, so the disk's queue stays full either way.
  */
 #include <unistd.h>
 
 #include "common/thread.h"
-#include "fs/jobs/walker.h"
+#include "fs/jobs/queue.h"
 
 #define PROGRESS_INTERVAL (100 * NS_PER_MS)
 #define MAX_READERS 32
+
+struct reader {
+    struct reader *next; /* in target.readers */
+    void *buffer;
+    uint64_t reading; /* the start of its slice, or UINT64_MAX */
+    int64_t awake_since;
+};
 
 struct target {
     struct target *next; /* in scrub.shared */
@@ -23,7 +31,8 @@ struct target {
 
     /* Guarded by scrub.mutex. */
     uint64_t offset; /* of the first slice that no reader has taken */
-    unsigned readers;
+    uint64_t gap;    /* of the first that was taken and not read, or UINT64_MAX */
+    struct reader *readers;
     bool exhausted;
     int error;
 };
@@ -32,12 +41,14 @@ struct scrub {
     struct job *job;
     struct pipeline *pipeline;
     unsigned open_flags;
-    bool verbose, progress;
+    bool verbose, progress, mark_fresh;
     int64_t started; /* microseconds; what handle_claim() marks files with */
-    atomic_bool stopped;
+    atomic_bool stopped, spent;
+    struct budget budget;
+    struct ranges known; /* records whose findings might pass for this run's, by their age */
 
     pthread_mutex_t walking;
-    struct walker *walker;
+    struct queue *queue;
 
     pthread_mutex_t mutex;
     pthread_cond_t changed;
@@ -70,8 +81,25 @@ static bool should_stop(struct scrub *scrub)
     return scrub->stopped;
 }
 
+static bool is_recent(const struct scrub *scrub, const struct finding *finding)
+{
+    return finding->first_seen >= scrub->started / 1000000;
+}
+
+static void note_known_findings(struct scrub *scrub)
+{
+    struct catalog *catalog = scrub->job->catalog;
+
+    for (int64_t id = 0; !catalog_next_finding(catalog, id, &id);) {
+        struct finding finding;
+        if (!catalog_get_finding(catalog, id, &finding) && is_recent(scrub, &finding))
+            ranges_add(&scrub->known, (uint64_t)id, (uint64_t)id + 1);
+        ranges_clear(&finding.ranges);
+    }
+}
+
 static void report(struct scrub *scrub, const char *path, int64_t id, enum state state,
-                   const struct ranges *ranges)
+                   const struct finding *finding)
 {
     pthread_mutex_lock(&scrub->mutex);
     scrub->files++;
@@ -83,14 +111,20 @@ static void report(struct scrub *scrub, const char *path, int64_t id, enum state
         scrub->job->result |= JOB_FINDINGS;
     if (state == STATE_UNVERIFIABLE)
         scrub->job->result |= JOB_TROUBLE;
-    if (state != STATE_OK || scrub->verbose)
-        job_emit(scrub->job, file_event(scrub->job, path, id, state, ranges));
+    if (state == STATE_OK && !scrub->verbose)
+        return;
+
+    json_object *event = file_event(scrub->job, path, id, state, &finding->ranges);
+    if (scrub->mark_fresh && state_is_finding(state) && is_recent(scrub, finding) &&
+        !ranges_overlap(&scrub->known, (uint64_t)id, (uint64_t)id + 1))
+        json_set_bool(event, "fresh", true);
+    job_emit(scrub->job, event);
 }
 
 static void report_error(struct scrub *scrub, const char *path, int err)
 {
     if (err == -ECATALOG)
-        report(scrub, path, 0, STATE_UNVERIFIABLE, NULL);
+        report(scrub, path, 0, STATE_UNVERIFIABLE, &(struct finding){0});
     else if (err != -ENOENT && err != -ESTALE) /* those have just been removed */
         job_errno(scrub->job, path, err);
 }
@@ -107,18 +141,20 @@ static void free_target(struct target *target)
 static void finish(struct scrub *scrub, struct target *target)
 {
     struct file_status status = handle_status(target->handle);
-    bool whole = !target->error && target->offset >= status.size;
+    bool whole = !target->error && MIN(target->offset, target->gap) >= status.size;
     int err = whole ? handle_conclude(target->handle) : target->error;
 
     if (status.state == STATE_OK && target->before.state == STATE_NEW)
         status.state = STATE_NEW;
     if (status.state == STATE_OK && target->found.dir_moved)
         status.state = STATE_MOVED;
-    if (err)
+    if (err) {
+        handle_give_up(target->handle);
         report_error(scrub, target->found.path, err);
-    if (state_is_finding(status.state) || (!err && (whole || !scrub->stopped)))
+    }
+    if (state_is_finding(status.state) || (!err && (whole || !(scrub->stopped || scrub->spent))))
         report(scrub, target->found.path, handle_record(target->handle), status.state,
-               &status.finding.ranges);
+               &status.finding);
     ranges_clear(&status.finding.ranges);
     free_target(target);
 }
@@ -130,10 +166,11 @@ static bool take_slice(struct scrub *scrub, struct target *target, struct range 
 
     if (!target->exhausted && !target->error && !scrub->stopped &&
         !(target->error = handle_next_slice(target->handle, target->offset, slice))) {
-        scrub->bytes += slice->end - MIN(target->offset, slice->end);
-        target->offset = slice->end;
-        taken = slice->start < slice->end;
-        tell_progress(scrub);
+        scrub->bytes += slice->start - MIN(target->offset, slice->start); /* holes */
+        taken = slice->start < slice->end && budget_take(&scrub->budget, slice);
+        if (!taken && slice->start < slice->end)
+            scrub->spent = true;
+        target->offset = taken ? slice->end : slice->start;
     }
     if (!taken || slice->end >= target->before.size) {
         for (struct target **slot = &scrub->shared; *slot; slot = &(*slot)->next)
@@ -146,20 +183,56 @@ static bool take_slice(struct scrub *scrub, struct target *target, struct range 
     return taken;
 }
 
-/* With scrub.mutex held, though not throughout. The last reader to leave finishes the file. */
-static void read_slices(struct scrub *scrub, struct target *target, void *buffer)
+/* With scrub.mutex held. Slices end in any order, and only an unbroken run of them counts. */
+static void save_place(const struct target *target)
 {
+    uint64_t place = MIN(target->offset, target->gap);
+
+    for (const struct reader *reader = target->readers; reader; reader = reader->next)
+        place = MIN(place, reader->reading);
+    handle_advance(target->handle, place);
+}
+
+/* With scrub.mutex held, though not throughout. */
+static void read_slice(struct scrub *scrub, struct target *target, struct reader *reader,
+                       struct range slice)
+{
+    uint64_t length = slice.end - slice.start;
+
+    reader->reading = slice.start;
+    pthread_mutex_unlock(&scrub->mutex);
+    bool allowed = budget_wait(&scrub->budget, length, monotonic_ns() - reader->awake_since);
+    reader->awake_since = monotonic_ns();
+    int err = allowed ? handle_verify(target->handle, slice, reader->buffer) : 0;
+    should_stop(scrub);
+    pthread_mutex_lock(&scrub->mutex);
+
+    reader->reading = UINT64_MAX;
+    if (!allowed)
+        scrub->spent = true;
+    if (!allowed || err)
+        target->gap = MIN(target->gap, slice.start);
+    else
+        scrub->bytes += length;
+    target->error = err ? err : target->error;
+    save_place(target);
+    tell_progress(scrub);
+}
+
+/* With scrub.mutex held, though not throughout. The last reader to leave finishes the file. */
+static void read_slices(struct scrub *scrub, struct target *target, struct reader *reader)
+{
+    struct reader **slot = &target->readers;
     struct range slice;
 
-    target->readers++;
-    while (take_slice(scrub, target, &slice)) {
-        pthread_mutex_unlock(&scrub->mutex);
-        int err = handle_verify(target->handle, slice, buffer);
-        should_stop(scrub);
-        pthread_mutex_lock(&scrub->mutex);
-        target->error = err ? err : target->error;
-    }
-    if (--target->readers == 0) {
+    reader->next = target->readers;
+    target->readers = reader;
+    while (take_slice(scrub, target, &slice))
+        read_slice(scrub, target, reader, slice);
+    while (*slot != reader)
+        slot = &(*slot)->next;
+    *slot = reader->next;
+    if (!target->readers) {
         pthread_mutex_unlock(&scrub->mutex);
         finish(scrub, target);
         pthread_mutex_lock(&scrub->mutex);
@@ -178,18 +251,36 @@ static struct target *open_target(struct scrub *scrub, const struct found_file *
     int err = node_lookup(found->place.dir, found->place.name, &node, &inode);
 
     target->found = *found;
+    target->gap = UINT64_MAX;
     if (!err)
         err = node->type == S_IFREG ? handle_open(node, &options, &handle) : -ENOENT;
     if (err)
         report_error(scrub, found->path, err);
     else
         target->handle = handle;
-    if (err || !handle_claim(handle, scrub->started)) {
+    if (err ||
+        !handle_claim(handle, scrub->started, queue_resumes(scrub->queue), &target->offset)) {
         free_target(target);
         return NULL;
     }
     target->before = handle_status(handle);
     return target;
+}
+
+/* With scrub.walking held. */
+static bool next_file(struct scrub *scrub, struct found_file *found)
+{
+    if (should_stop(scrub) || scrub->spent)
+        return false;
+
+    bool more = queue_next(scrub->queue, found);
+    if (more && !budget_is_spent(&scrub->budget))
+        return true;
+    if (more)
+        found_file_clear(found);
+    if (more || !queue_is_finished(scrub->queue))
+        scrub->spent = true;
+    return false;
 }
 
 /* With scrub.mutex held, though not throughout. */
@@ -200,7 +291,7 @@ static struct target *next_target(struct scrub *scrub)
     scrub->opening++;
     pthread_mutex_unlock(&scrub->mutex);
     pthread_mutex_lock(&scrub->walking);
-    bool more = !should_stop(scrub) && walker_next(scrub->walker, &found);
+    bool more = next_file(scrub, &found);
     pthread_mutex_unlock(&scrub->walking);
 
     struct target *target = more ? open_target(scrub, &found) : NULL;
@@ -219,7 +310,8 @@ static struct target *next_target(struct scrub *scrub)
 static void *run_reader(void *argument)
 {
     struct scrub *scrub = argument;
-    void *buffer = pipeline_get_buffer(scrub->pipeline);
+    struct reader reader = {.buffer = pipeline_get_buffer(scrub->pipeline),
+                            .awake_since = monotonic_ns()};
 
     pthread_mutex_lock(&scrub->mutex);
     while (scrub->shared || !scrub->walked || scrub->opening) {
@@ -227,10 +319,10 @@ static void *run_reader(void *argument)
         if (!target && scrub->walked)
             pthread_cond_wait(&scrub->changed, &scrub->mutex);
         else if (target || (target = next_target(scrub)))
-            read_slices(scrub, target, buffer);
+            read_slices(scrub, target, &reader);
     }
     pthread_mutex_unlock(&scrub->mutex);
-    pipeline_put_buffer(scrub->pipeline, buffer);
+    pipeline_put_buffer(scrub->pipeline, reader.buffer);
     return NULL;
 }
 
@@ -257,12 +349,14 @@ static void count_bytes(struct scrub *scrub)
     while (!should_stop(scrub) && walker_next(walker, &found)) {
         AUTO_NODE struct node *node = NULL;
         struct inode inode;
-        if (!node_lookup(found.place.dir, found.place.name, &node, &inode))
+        if (queue_is_due(scrub->queue, found.path) &&
+            !node_lookup(found.place.dir, found.place.name, &node, &inode))
             scrub->total_bytes += (uint64_t)inode.st.st_size / MAX(inode.st.st_nlink, 1);
         found_file_clear(&found);
         tell_progress(scrub);
     }
     walker_close(walker);
+    scrub->total_bytes = MIN(scrub->total_bytes, scrub->budget.bytes_left);
 }
 
 static void report_untold(void *context, const char *path, int64_t id,
@@ -273,17 +367,23 @@ static void report_untold(void *context, const char *path, int64_t id,
                 scrub->states[status->state];
 
     if (!told)
-        report(scrub, path, id, status->state, &status->finding.ranges);
+        report(scrub, path, id, status->state, &status->finding);
 }
 
+static bool is_complete(const struct scrub *scrub)
+{
+    return !scrub->stopped && !scrub->spent;
+}
+
+/* A recheck of the findings does not pass for a scrub. */
 static void store_run(struct scrub *scrub, bool ended)
 {
     struct job *job = scrub->job;
     struct scrub_row row = {scrub->started, ended ? realtime_ns() / NS_PER_S : 0,
-                            ended && !scrub->stopped, scrub->files, scrub->bytes};
+                            ended && is_complete(scrub), scrub->files, scrub->bytes};
     struct entry entry;
 
-    for (size_t i = 0; i < job->path_count; i++)
+    for (size_t i = 0; i < job->path_count && !json_flag(job->request, "findings"); i++)
         if (!catalog_find_path(job->catalog, job->paths[i], true, &entry))
             catalog_put_scrub(job->catalog, job->paths[i], &row);
 }
@@ -297,7 +397,7 @@ static void summarize(struct scrub *scrub)
     json_set_int(event, "bytes", (int64_t)scrub->bytes);
     for (enum state state = 0; state < STATE_COUNT; state++)
         json_set_int(event, state_name(state), (int64_t)scrub->states[state]);
-    json_set_bool(event, "complete", !scrub->stopped);
+    json_set_bool(event, "complete", is_complete(scrub));
     json_set_int(event, "cpu_bytes", (int64_t)stats.cpu_bytes);
     json_set_int(event, "gpu_bytes", (int64_t)stats.gpu_bytes);
     job_emit(scrub->job, event);
@@ -317,6 +417,23 @@ static bool open_pipeline(struct scrub *scrub, unsigned threads)
     return scrub->pipeline;
 }
 
+static void conclude(struct scrub *scrub)
+{
+    struct job *job = scrub->job;
+
+    if (should_stop(scrub))
+        job_error(job, "", "the scrub was stopped before its end; what it had checked is recorded");
+    else if (!scrub->files && !job->result && json_array(job->request, "exclude") &&
+             !json_object_object_get(job->request, "older_than") &&
+             !json_flag(job->request, "findings") && !scrub->spent)
+        job_error(job, "", "--exclude leaves no file, so nothing was checked");
+    job_each_finding(job, report_untold, scrub);
+    store_run(scrub, true);
+    if (json_flag(job->request, "status") && !scrub->stopped)
+        status_job(job);
+    summarize(scrub);
+}
+
 void scrub_job(struct job *job)
 {
     bool cached = json_flag(job->request, "cached");
@@ -328,30 +445,38 @@ void scrub_job(struct job *job)
         .open_flags = OPEN_DAMAGED | OPEN_NOATIME | (cached ? 0 : OPEN_UNCACHED),
         .verbose = json_flag(job->request, "verbose"),
         .progress = json_flag(job->request, "progress"),
+        .mark_fresh = json_flag(job->request, "mark_fresh"),
         .started = realtime_ns() / 1000,
         .walking = PTHREAD_MUTEX_INITIALIZER,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
 
+    /* A private copy of a live catalog would blame files for every write since it was made. */
+    if (json_flag(job->request, "read_only") && !volume_info(job->volume).scratch) {
+        job_error(job, "",
+                  "is mounted, and its daemon records what a scrub finds; leave out --read-only, "
+                  "or check a snapshot, or unmount it");
+        return;
+    }
     if (!open_pipeline(&scrub, threads))
         return;
+    budget_init(&scrub.budget, job);
+    scrub.queue = queue_open(job, &scrub.budget, scrub.started);
+    if (scrub.mark_fresh)
+        note_known_findings(&scrub);
     if (cached && readers > 1)
         readers = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
     if (scrub.progress)
         count_bytes(&scrub);
     store_run(&scrub, false);
 
-    scrub.walker = walker_open(job, false);
     run_readers(&scrub, threads ? threads : readers);
-    if (!scrub.stopped)
-        walker_find_missing(scrub.walker);
-    walker_close(scrub.walker);
+    if (!should_stop(&scrub))
+        queue_find_missing(scrub.queue);
+    conclude(&scrub);
 
-    if (should_stop(&scrub))
-        job_error(job, "", "the scrub was stopped before its end; what it had checked is recorded");
-    job_each_finding(job, report_untold, &scrub);
-    store_run(&scrub, true);
-    summarize(&scrub);
+    queue_close(scrub.queue);
+    ranges_clear(&scrub.known);
     pipeline_close(scrub.pipeline);
 }

@@ -6,6 +6,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,7 +28,10 @@ struct level {
 struct walker {
     struct job *job;
     bool counting;
+    bool findings_only;
+    char **globs; /* ends in NULL */
     size_t next_path;
+    int64_t last_finding;
     struct level *level;
     int64_t *suspects;
     size_t suspect_count;
@@ -36,9 +40,37 @@ struct walker {
 struct walker *walker_open(struct job *job, bool counting)
 {
     struct walker *walker = xcalloc(1, sizeof(*walker));
+    json_object *globs = json_array(job->request, "exclude");
 
-    *walker = (struct walker){job, counting};
+    *walker = (struct walker){job, counting, json_flag(job->request, "findings"),
+                              xcalloc(json_length(globs) + 1, sizeof(char *))};
+    for (size_t i = 0, count = 0; i < json_length(globs); i++)
+        count +=
+            (walker->globs[count] = json_name(json_object_array_get_idx(globs, i), "glob")) != NULL;
     return walker;
+}
+
+/* A glob matches whole names, from any depth unless it starts with a slash, and all below them. */
+static bool glob_matches(const char *glob, const char *path)
+{
+    bool anchored = *glob == '/';
+
+    while (fnmatch(glob + anchored, path, FNM_PATHNAME | FNM_LEADING_DIR) != 0) {
+        const char *slash = strchr(path, '/');
+        if (anchored || !slash)
+            return false;
+        path = slash + 1;
+    }
+    return true;
+}
+
+/* Both directions of the comparison go by this. */
+static bool is_skipped(const struct walker *walker, const char *path)
+{
+    for (char **glob = walker->globs; *glob && *path; glob++)
+        if (glob_matches(*glob, path))
+            return true;
+    return false;
 }
 
 static void complain(struct walker *walker, const char *path, int err)
@@ -110,25 +142,37 @@ static void descend(struct walker *walker, struct node *dir, const char *path)
         compare_with_catalog(walker, level);
 }
 
-static bool start_path(struct walker *walker, const char *path, struct found_file *found)
+bool found_file_at(struct job *job, const char *path, struct found_file *found)
 {
-    struct tree *tree = volume_root(walker->job->volume)->tree;
-    const char *name = basename(path);
+    struct tree *tree = volume_root(job->volume)->tree;
     AUTO_FREE char *above = xstrdup(path);
     AUTO_NODE struct node *node = NULL;
     struct inode inode;
 
-    if ((!walker->counting && !job_path_exists(walker->job, path)) ||
-        node_resolve(tree, path, &node, &inode))
-        return false;
-    if (node->type == S_IFDIR)
-        descend(walker, node, path);
+    *found = (struct found_file){0};
     path_trim(above);
-    if (node->type != S_IFREG || node_resolve(tree, above, &found->place.dir, &inode))
+    if (node_resolve(tree, path, &node, &inode) || node->type != S_IFREG ||
+        node_resolve(tree, above, &found->place.dir, &inode))
         return false;
-    found->place.name = xstrdup(name);
+    found->place.name = xstrdup(basename(path));
     found->path = xstrdup(path);
     return true;
+}
+
+static bool start_path(struct walker *walker, const char *path, struct found_file *found)
+{
+    struct job *job = walker->job;
+    AUTO_NODE struct node *node = NULL;
+    struct inode inode;
+
+    if ((!walker->counting && !job_path_exists(job, path)) || walker->findings_only ||
+        is_skipped(walker, path) ||
+        node_resolve(volume_root(job->volume)->tree, path, &node, &inode))
+        return false;
+    if (node->type != S_IFDIR)
+        return found_file_at(job, path, found);
+    descend(walker, node, path);
+    return false;
 }
 
 static bool visit(struct walker *walker, const struct dirent *child, struct found_file *found)
@@ -151,12 +195,34 @@ static bool visit(struct walker *walker, const struct dirent *child, struct foun
     }
     if (type == S_IFDIR || type == S_IFREG)
         level->difference -= hash_key(type == S_IFDIR, name, strlen(name));
+    if (is_skipped(walker, path))
+        return false;
     if (type == S_IFDIR)
         descend(walker, node, path);
     if (type == S_IFREG)
         *found =
             (struct found_file){{node_get(level->dir), xstrdup(name)}, xstrdup(path), level->moved};
     return type == S_IFREG;
+}
+
+static bool next_finding(struct walker *walker, struct found_file *found)
+{
+    struct job *job = walker->job;
+
+    while (!catalog_next_finding(job->catalog, walker->last_finding, &walker->last_finding)) {
+        AUTO_FREE char *path = NULL;
+        struct entry name = {0};
+        bool absent;
+        if (job_included_name(job, walker->last_finding, &name, &path) || is_skipped(walker, path))
+            continue;
+        if (found_file_at(job, path, found))
+            return true;
+
+        int err = walker->counting ? 0 : absence_check(job->volume, &name, &absent);
+        if (err)
+            complain(walker, path, err);
+    }
+    return false;
 }
 
 bool walker_next(struct walker *walker, struct found_file *found)
@@ -179,7 +245,7 @@ bool walker_next(struct walker *walker, struct found_file *found)
         if (!child)
             ascend(walker);
     }
-    return false;
+    return walker->findings_only && next_finding(walker, found);
 }
 
 void found_file_clear(struct found_file *found)
@@ -193,6 +259,9 @@ void walker_close(struct walker *walker)
 {
     while (walker->level)
         ascend(walker);
+    for (char **glob = walker->globs; *glob; glob++)
+        free(*glob);
+    free(walker->globs);
     free(walker->suspects);
     free(walker);
 }
@@ -201,8 +270,13 @@ void walker_close(struct walker *walker)
 
 static int check_entry(void *context, const struct entry *entry, const char *path)
 {
-    struct job *job = context;
+    const struct walker *walker = context;
+    struct job *job = walker->job;
     bool absent;
+
+    if (is_skipped(walker, path))
+        return 0;
+
     int err = entry->damaged ? -ECATALOG : absence_check(job->volume, entry, &absent);
 
     if (err && err != -ENODEV)
@@ -212,26 +286,29 @@ static int check_entry(void *context, const struct entry *entry, const char *pat
 
 /* A directory that is on the disk has had its own turn; one that is not has all to be gone through.
  */
-static int check_subtree(struct job *job, const struct entry *entry, const char *path, bool all)
+static int check_subtree(struct walker *walker, const struct entry *entry, const char *path,
+                         bool all)
 {
+    struct job *job = walker->job;
     bool absent = all;
     int err =
         entry->is_dir && !entry->damaged && !all ? absence_check(job->volume, entry, &absent) : 0;
 
     if (!err && entry->is_dir && !entry->damaged && absent)
-        err = catalog_walk_below(job->catalog, entry->id, path, check_entry, job);
-    return err ? err : check_entry(job, entry, path);
+        err = catalog_walk_below(job->catalog, entry->id, path, check_entry, walker);
+    return err ? err : check_entry(walker, entry, path);
 }
 
-static int check_children(struct job *job, int64_t dir)
+static int check_children(struct walker *walker, int64_t dir)
 {
+    struct job *job = walker->job;
     AUTO_FREE char *dir_path = NULL;
     struct entry entry = {0};
     int err = catalog_record_path(job->catalog, dir, &dir_path);
 
     while (!err && !(err = catalog_next_child(job->catalog, dir, &entry))) {
         AUTO_FREE char *path = path_join(dir_path, entry.name);
-        err = check_subtree(job, &entry, path, false);
+        err = check_subtree(walker, &entry, path, false);
     }
     return err;
 }
@@ -246,14 +323,14 @@ static bool carry_on(struct job *job, const char *path, int err)
 void walker_find_missing(struct walker *walker)
 {
     struct job *job = walker->job;
-    bool all = walker->suspect_count == MAX_SUSPECTS, going = true;
+    bool all = walker->suspect_count == MAX_SUSPECTS, going = !walker->findings_only;
 
     for (size_t i = 0; i < 2 * job->path_count && going; i++) {
         const char *path = job->paths[i / 2];
         struct entry entry;
         int err = catalog_find_path(job->catalog, path, i % 2, &entry);
-        going = carry_on(job, path, err ? err : check_subtree(job, &entry, path, all));
+        going = carry_on(job, path, err ? err : check_subtree(walker, &entry, path, all));
     }
     for (size_t i = 0; i < walker->suspect_count && !all && going; i++)
-        going = carry_on(job, "", check_children(job, walker->suspects[i]));
+        going = carry_on(job, "", check_children(walker, walker->suspects[i]));
 }

@@ -1,4 +1,9 @@
-/* The regular files under a job's paths, one at a time, as the disk lists them. Not thread-safe. */
+/*
+ * The regular files under a job's paths, one at a time, as the disk lists them. Not thread-safe.
+ *
+ * The request narrows them: "exclude" is a list of {"glob": ...}, and "findings" asks for the
+ * files that have one.
+ */
 #pragma once
 
 #include "fs/jobs/job.h"
@@ -18,6 +23,9 @@ void walker_close(struct walker *walker);
 /* False at the end. The caller clears what is found. */
 bool walker_next(struct walker *walker, struct found_file *found);
 void found_file_clear(struct found_file *found);
+
+/* False if there is no regular file at `path`. */
+bool found_file_at(struct job *job, const char *path, struct found_file *found);
 
 /*
  * After the last file has been checked, so that records have followed the files that moved: gives

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+#include "fs/jobs/alert.h"
 #include "fs/jobs/owner.h"
 #include "fs/mount/options.h"
 #include "fs/mount/process.h"
@@ -13,16 +14,26 @@
 /* How long to wait for a tool that has the volume. */
 #define PATIENCE_NS (10 * NS_PER_S)
 
-static void log_finding(void *context, const char *path, const struct finding *finding)
+struct watch {
+    const char *mountpoint;
+    struct alerter *alerter; /* or NULL */
+};
+
+static void tell_finding(void *context, const char *path, const struct finding *finding)
 {
-    const struct mount *mount = context;
-    AUTO_FREE char *full = path_join(mount->mountpoint, path);
+    const struct watch *watch = context;
+    AUTO_FREE char *full = path_join(watch->mountpoint, path);
     const struct range *first = ranges_next(&finding->ranges, 0);
 
-    log_error("%s: %s, from byte %llu; restore it from a backup, or keep it as it is with: "
-              "crcfs-ctl accept %s",
+    log_error("%s: %s, from byte %llu; put it right with: crcfs-ctl repair %s [--from COPY]; or "
+              "keep it as it is with: crcfs-ctl accept %s",
               quoted(full), state_name(finding->state),
-              first ? (unsigned long long)first->start : 0, quoted(full));
+              first ? (unsigned long long)first->start : 0, quoted(full), quoted(full));
+    if (watch->alerter) {
+        AUTO_JSON json_object *event = file_event(NULL, path, 0, finding->state, &finding->ranges);
+        json_set_name(event, "volume", watch->mountpoint);
+        alerter_add(watch->alerter, event);
+    }
 }
 
 static void PRINTF_LIKE(2, 0)
@@ -123,8 +134,11 @@ static int run(struct options *options, const char *source, const char *mountpoi
     if (!mount.session)
         return fail(error, -EINVAL, "crcfs --help lists the options");
 
-    options->volume.on_finding = log_finding;
-    options->volume.context = &mount;
+    struct watch watch = {mountpoint};
+    if (options->alert)
+        watch.alerter = alerter_open(options->alert, options->alert_timeout);
+    options->volume.on_finding = tell_finding;
+    options->volume.context = &watch;
     int err = take_volume(source, &options->volume, &owner, error);
     if (!err) {
         err = serve(&mount, &owner, ready_fd, error);
@@ -134,6 +148,8 @@ static int run(struct options *options, const char *source, const char *mountpoi
         fuse_remove_signal_handlers(mount.session);
     }
     fuse_session_destroy(mount.session);
+    if (watch.alerter)
+        alerter_close(watch.alerter);
     return err;
 }
 

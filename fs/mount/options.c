@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <string.h>
 
+#include "fs/jobs/alert.h"
 #include "gpu/gpu.h"
 #include "tools/cli.h"
 
@@ -22,6 +23,8 @@ static const char help[] =
     "  -o on_error=eio|log   fail reads of bad bytes (default), or serve and log them\n"
     "  -o outside=refuse|adopt\n"
     "                        edits outside the mount are findings (default), or accepted\n"
+    "  -o alert=PROGRAM      run it on new findings, which it reads as JSON Lines\n"
+    "  -o alert_timeout=TIME kill it after this long (default 60s)\n"
     "  -o list_xattrs        show the sums in listxattr\n"
     "  -o ro,allow_other,... the usual mount and FUSE options\n"
     "      --help, --version\n"
@@ -87,6 +90,12 @@ static bool take_own(struct options *options, const char *option)
         volume->adopt = is_second("outside", value, "refuse", "adopt") ? CHOICE_ON : CHOICE_OFF;
     } else if (!strcmp(option, "compare") || !strcmp(option, "nocompare")) {
         volume->compare = !strcmp(option, "compare") ? CHOICE_ON : CHOICE_OFF;
+    } else if ((value = value_of(option, "alert"))) {
+        free(options->alert);
+        if (alert_find_program(value, &options->alert, &error))
+            cli_usage_error("alert: %s", error.text);
+    } else if ((value = value_of(option, "alert_timeout"))) {
+        options->alert_timeout = cli_duration("alert_timeout", value);
     } else if (!strcmp(option, "nocreate")) {
         volume->create = false;
     } else if (!strcmp(option, "list_xattrs")) {
@@ -180,4 +189,5 @@ void options_free(struct options *options)
 {
     fuse_opt_free_args(&options->fuse);
     free(options->db);
+    free(options->alert);
 }

@@ -9,7 +9,8 @@ struct options {
     bool allow_other, list_sums, has_fsname;
     unsigned max_read;
     struct volume_options volume;
-    char *db;
+    char *db, *alert;
+    uint64_t alert_timeout;
     struct fuse_args fuse; /* what is left for libfuse */
 };
 

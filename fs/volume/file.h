@@ -37,6 +37,7 @@ struct handle {
     atomic_bool adopted;
     struct inode opened;
     bool cache_is_stale;
+    int64_t run, begun; /* of the scrub that has claimed it, and of its pass */
 };
 
 /* ---- file.c. These four take volume.names, and the first three return a reference. ---- */
@@ -80,6 +81,9 @@ int finding_add(struct file *file, enum state state, uint64_t start, uint64_t en
 /* These bytes are right, or gone. The finding closes with the last of them. */
 int finding_remove(struct file *file, uint64_t start, uint64_t end, const char *reason);
 int finding_close(struct file *file, const char *path, const char *reason);
+
+/* mend.c: gives the file at `fd` the record's mtime. */
+int mend_mtime(struct file *file, int fd);
 
 /* ---- For read.c, write.c and their kin; file.io is held. ---- */
 

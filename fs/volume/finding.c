@@ -98,7 +98,7 @@ bool finding_is_adoptable(const struct file *file, const struct inode *inode)
 {
     const struct record *record = &file->ledger.record;
 
-    return is_edited(record, inode) && !(record->flags & RECORD_ROTTEN) &&
+    return is_edited(record, inode) && !(record->flags & (RECORD_ROTTEN | RECORD_MENDING)) &&
            (file->volume->settings.adopt || ledger_knows_nothing(&file->ledger));
 }
 

@@ -73,6 +73,7 @@ struct file_status {
     enum state state;
     uint64_t size;
     bool summed;                 /* every segment is known */
+    bool unfinished;             /* a scrub has left a pass over it half done */
     int64_t changed;             /* seconds: its ctime */
     int64_t verified, attempted; /* as in its record */
     struct finding finding;      /* the caller clears its ranges */
@@ -82,8 +83,17 @@ struct file_status handle_status(struct handle *handle);
 
 /* ---- For scrubs ---- */
 
-/* Marks the file as reached by the run that began at `run`. False if it already is. */
-bool handle_claim(struct handle *handle, int64_t run);
+/*
+ * Marks the file as reached by the run that began at `run`. False if it already is. Begins a pass
+ * over it, or with `resume` takes up an unfinished one, at `offset`.
+ */
+bool handle_claim(struct handle *handle, int64_t run, bool resume, uint64_t *offset);
+
+/* All before `offset` has been checked, and a later run may go on from there. */
+void handle_advance(struct handle *handle, uint64_t offset);
+
+/* Ends a pass that cannot be finished, so that the file goes to the back of the queue. */
+void handle_give_up(struct handle *handle);
 
 /*
  * The next run of segments, from `offset` on, that has to be read: empty at the end. The holes
@@ -94,6 +104,11 @@ int handle_next_slice(struct handle *handle, uint64_t offset, struct range *slic
 /* Checks a slice, through `buffer`. Damage in it is no error. */
 int handle_verify(struct handle *handle, struct range slice, void *buffer);
 
-/* After the last slice. A file with no finding counts as verified now; `moved` and such are spent.
+/* As pread_full(), past the cache, for repair and salvage. Both take care over what they get. */
+ssize_t handle_read_unchecked(struct handle *handle, uint64_t offset, size_t length, void *buffer);
+
+/*
+ * After the last slice. A file with no finding counts as verified when the pass began; `moved` and
+ * such are spent.
  */
 int handle_conclude(struct handle *handle);

@@ -3,16 +3,59 @@
 
 #include "fs/volume/internal.h"
 
-bool handle_claim(struct handle *handle, int64_t run)
+bool handle_claim(struct handle *handle, int64_t run, bool resume, uint64_t *offset)
+{
+    struct ledger *ledger = &handle->file->ledger;
+    struct record *record = &ledger->record;
+
+    file_lock(handle->file);
+    bool first = record->attempted != run;
+    if (first) {
+        bool goes_on = resume && record->begun && record->resume;
+        record->attempted = handle->run = run;
+        record->resume = *offset = goes_on ? record->resume : 0;
+        handle->begun = goes_on ? record->begun : realtime_ns() / 1000;
+
+        /* A huge file that is edited daily would otherwise take every night's whole budget. */
+        record->begun = handle->adopted ? 0 : handle->begun;
+        ledger->dirty = true;
+    }
+    file_unlock(handle->file);
+    return first;
+}
+
+/* Whether the record's unfinished pass is still this handle's. Needs file.mutex. */
+static bool owns_pass(const struct handle *handle)
+{
+    const struct record *record = &handle->file->ledger.record;
+
+    return record->attempted == handle->run && record->begun == handle->begun;
+}
+
+void handle_advance(struct handle *handle, uint64_t offset)
 {
     struct ledger *ledger = &handle->file->ledger;
 
     file_lock(handle->file);
-    bool first = ledger->record.attempted != run;
-    ledger->record.attempted = run;
-    ledger->dirty |= first;
+    if (owns_pass(handle)) {
+        ledger->record.resume = ROUND_DOWN(offset, ledger->shared->segment_size);
+        ledger->dirty = true;
+    }
     file_unlock(handle->file);
-    return first;
+}
+
+static void end_pass(struct ledger *ledger)
+{
+    ledger->record.resume = 0;
+    ledger->record.begun = 0;
+    ledger->dirty = true;
+}
+
+void handle_give_up(struct handle *handle)
+{
+    file_lock(handle->file);
+    end_pass(&handle->file->ledger);
+    file_unlock(handle->file);
 }
 
 /* How many segments lie wholly before `offset`. */
@@ -84,6 +127,34 @@ int handle_verify(struct handle *handle, struct range slice, void *buffer)
     return (int)MIN(count, 0);
 }
 
+ssize_t handle_read_unchecked(struct handle *handle, uint64_t offset, size_t length, void *buffer)
+{
+    pthread_rwlock_rdlock(&handle->file->io);
+    ssize_t count = read_uncached(handle, buffer, length, offset);
+    pthread_rwlock_unlock(&handle->file->io);
+    return count;
+}
+
+/* Whether all that was read, in this run or before it, is what the inode holds now. */
+static bool stood_still(const struct handle *handle, const struct inode *inode)
+{
+    bool resumed = handle->begun < handle->run;
+
+    return stamp_digest(inode) == stamp_digest(&handle->opened) &&
+           (!resumed || stamp_of(inode).ctime / 1000 < handle->begun);
+}
+
+/* A repair was cut short, with all its bytes written. Needs file.mutex. */
+static void finish_mending(struct handle *handle, struct inode *inode)
+{
+    struct volume *volume = handle->volume;
+
+    if (!volume->options.read_only && !volume->home.scratch &&
+        !mend_mtime(handle->file, handle->loan.fd) && !handle_stat(handle, inode))
+        file_restamp(handle->file, inode);
+    handle->file->ledger.record.flags &= ~(unsigned)RECORD_MENDING;
+}
+
 int handle_conclude(struct handle *handle)
 {
     struct file *file = handle->file;
@@ -99,15 +170,16 @@ int handle_conclude(struct handle *handle)
     if (!err)
         err = ledger_settle(&file->ledger, true);
     if (!err && file->finding.state == STATE_OK) {
-        record->verified = realtime_ns() / NS_PER_S;
+        record->verified = handle->begun ? handle->begun / 1000000 : realtime_ns() / NS_PER_S;
         record->flags &= ~(unsigned)(RECORD_MOVED | RECORD_RECOVERED);
-        if (stamp_digest(&inode) == stamp_digest(&handle->opened)) {
+        if (record->flags & RECORD_MENDING)
+            finish_mending(handle, &inode);
+        if (stood_still(handle, &inode)) {
             file_restamp(file, &inode);
             record->flags &= ~(unsigned)RECORD_TOUCHED;
         }
     }
-    record->resume = 0;
-    file->ledger.dirty = true;
+    end_pass(&file->ledger);
     file_unlock(file);
     pthread_rwlock_unlock(&file->io);
     return err;

@@ -130,6 +130,8 @@ struct volume_info volume_info(struct volume *volume)
         .segment_size = volume->settings.segment_size,
         .sums = volume->settings.sums,
         .adopt = volume->settings.adopt,
+        .read_only = volume->options.read_only,
+        .scratch = volume->home.scratch,
         .engine = volume->options.pipeline,
     };
 }

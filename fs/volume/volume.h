@@ -82,6 +82,7 @@ struct volume_info {
     uint32_t segment_size;
     sum_set sums;
     bool adopt;
+    bool read_only, scratch; /* no file may change; the catalog is a private copy */
     struct pipeline_config engine;
 };
 

@@ -28,6 +28,10 @@ struct command {
     const struct option *longs;
     void (*take_option)(struct session *session, int option, const char *value);
     void (*print)(struct session *session, json_object *event);
+
+    /* If set, runs in place of session_run(), and gets every argument that is no option. */
+    int (*run)(struct session *session, char **arguments, int count);
 };
 
 extern const struct command cmd_status, cmd_findings, cmd_accept;
+extern const struct command cmd_show, cmd_repair, cmd_salvage;

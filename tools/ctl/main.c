@@ -4,7 +4,9 @@
 
 #include "tools/ctl/command.h"
 
-static const struct command *const commands[] = {&cmd_status, &cmd_findings, &cmd_accept};
+static const struct command *const commands[] = {
+    &cmd_status, &cmd_findings, &cmd_show, &cmd_accept, &cmd_repair, &cmd_salvage,
+};
 
 static const char common_help[] =
     "      --json            JSON Lines\n"
@@ -81,5 +83,6 @@ int main(int argc, char **argv)
     }
     if (optind == argc)
         cli_usage_error("%s needs %s", command->name, command->arguments);
-    return cli_finish(session_run(&session, argv + optind, argc - optind));
+    return cli_finish(
+        (command->run ? command->run : session_run)(&session, argv + optind, argc - optind));
 }

@@ -1,5 +1,6 @@
 /* crcfs-verify: the scrub. */
 #include <getopt.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "tools/verify/report.h"
@@ -16,6 +17,15 @@ static const char help[] =
     "      --compare         with --init: also keep and check XXH3, and time each hash\n"
     "      --db PATH         the catalog, if it is not where the volume says\n"
     "      --read-only       write nothing: for snapshots, backups and read-only media\n"
+    "      --max-time TIME   stop after this long; the next such run goes on from there\n"
+    "      --max-bytes SIZE  the same, after reading this much\n"
+    "      --older-than TIME only files that have not been verified for this long\n"
+    "      --rate SIZE       read at most this much a second\n"
+    "      --findings        recheck only the files that have findings\n"
+    "      --exclude GLOB    skip matching names or paths; may be repeated\n"
+    "      --metrics FILE    write a Prometheus text file\n"
+    "      --alert PROGRAM   run it on new findings, which it reads as JSON Lines\n"
+    "      --alert-timeout TIME  kill it after this long (default 60s)\n"
     "      --cached          allow the page cache\n"
     "      --engine ENGINE   auto, cpu or gpu\n"
     "  -j N                  readers and checksum workers\n"
@@ -35,18 +45,106 @@ enum {
     READ_ONLY,
     CACHED,
     ENGINE,
-    JSON
+    JSON,
+    MAX_TIME,
+    MAX_BYTES,
+    OLDER_THAN,
+    RATE,
+    FINDINGS,
+    EXCLUDE,
+    METRICS,
+    ALERT,
+    ALERT_TIMEOUT,
 };
 
 static const struct option longs[] = {
-    {"init", no_argument, NULL, INIT},       {"segment", required_argument, NULL, SEGMENT},
-    {"sums", required_argument, NULL, SUMS}, {"compare", no_argument, NULL, COMPARE},
-    {"db", required_argument, NULL, DB},     {"read-only", no_argument, NULL, READ_ONLY},
-    {"cached", no_argument, NULL, CACHED},   {"engine", required_argument, NULL, ENGINE},
-    {"json", no_argument, NULL, JSON},       {"quiet", no_argument, NULL, 'q'},
-    {"verbose", no_argument, NULL, 'v'},     {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},     {0},
+    {"init", no_argument, NULL, INIT},
+    {"segment", required_argument, NULL, SEGMENT},
+    {"sums", required_argument, NULL, SUMS},
+    {"compare", no_argument, NULL, COMPARE},
+    {"db", required_argument, NULL, DB},
+    {"read-only", no_argument, NULL, READ_ONLY},
+    {"cached", no_argument, NULL, CACHED},
+    {"engine", required_argument, NULL, ENGINE},
+    {"json", no_argument, NULL, JSON},
+    {"quiet", no_argument, NULL, 'q'},
+    {"max-time", required_argument, NULL, MAX_TIME},
+    {"max-bytes", required_argument, NULL, MAX_BYTES},
+    {"older-than", required_argument, NULL, OLDER_THAN},
+    {"rate", required_argument, NULL, RATE},
+    {"findings", no_argument, NULL, FINDINGS},
+    {"exclude", required_argument, NULL, EXCLUDE},
+    {"metrics", required_argument, NULL, METRICS},
+    {"alert", required_argument, NULL, ALERT},
+    {"alert-timeout", required_argument, NULL, ALERT_TIMEOUT},
+    {"verbose", no_argument, NULL, 'v'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
 };
+
+static int64_t limit(const char *option, uint64_t (*parse)(const char *, const char *))
+{
+    uint64_t value = parse(option, optarg);
+
+    if (!value)
+        cli_usage_error("%s: must be more than 0; leave it out for no limit", option);
+    return (int64_t)value;
+}
+
+static void add_exclusion(json_object *request, char *glob)
+{
+    for (size_t length = strlen(glob); length && glob[length - 1] == '/';)
+        glob[--length] = '\0';
+    if (!*glob)
+        cli_usage_error("--exclude: needs a name, a path or a glob");
+    if (!json_array(request, "exclude"))
+        json_object_object_add(request, "exclude", json_object_new_array());
+
+    json_object *item = json_object_new_object();
+    json_set_name(item, "glob", strncmp(glob, "./", 2) != 0 ? glob : glob + 1);
+    json_object_array_add(json_array(request, "exclude"), item);
+}
+
+/* Those that make a scrub fit to run unattended. */
+static void take_schedule_option(int option, json_object *request, struct report *report)
+{
+    struct error error;
+
+    switch (option) {
+    case MAX_TIME:
+        json_set_int(request, "max_time", limit("--max-time", cli_duration));
+        break;
+    case MAX_BYTES:
+        json_set_int(request, "max_bytes", limit("--max-bytes", cli_size));
+        break;
+    case RATE:
+        json_set_int(request, "rate", limit("--rate", cli_size));
+        break;
+    case OLDER_THAN:
+        json_set_int(request, "older_than", (int64_t)cli_duration("--older-than", optarg));
+        break;
+    case FINDINGS:
+        json_set_bool(request, "findings", true);
+        break;
+    case EXCLUDE:
+        add_exclusion(request, optarg);
+        break;
+    case METRICS:
+        report->metrics_file = optarg;
+        break;
+    case ALERT:
+        free(report->alert_program);
+        if (alert_find_program(optarg, &report->alert_program, &error))
+            cli_usage_error("--alert: %s", error.text);
+        break;
+    case ALERT_TIMEOUT:
+        report->alert_timeout = cli_duration("--alert-timeout", optarg);
+        break;
+    default:
+        cli_bad_option();
+    }
+}
 
 static void take_option(int option, struct session *session, struct report *report)
 {
@@ -73,6 +171,7 @@ static void take_option(int option, struct session *session, struct report *repo
         break;
     case READ_ONLY:
         volume->access = ACCESS_SCRATCH;
+        json_set_bool(session->request, "read_only", true);
         break;
     case CACHED:
         json_set_bool(session->request, "cached", true);
@@ -96,7 +195,7 @@ static void take_option(int option, struct session *session, struct report *repo
     case 'V':
         cli_version();
     default:
-        cli_bad_option();
+        take_schedule_option(option, session->request, report);
     }
 }
 
@@ -122,6 +221,5 @@ int main(int argc, char **argv)
     report_begin(&report, &session);
 
     int status = session_run(&session, argv + optind, argc - optind);
-    report_end(&report, &session, status);
-    return cli_finish(status);
+    return cli_finish(report_end(&report, &session, status));
 }

@@ -5,6 +5,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "tools/verify/metrics.h"
+
 #define BAR_WIDTH 20
 
 static uint64_t per_second(uint64_t bytes, int64_t since)
@@ -64,12 +66,37 @@ static bool is_worth_a_line(const struct session *session, json_object *event)
     return !session->quiet && (session->json || state != STATE_NEW);
 }
 
+static void keep_status(struct session *session, json_object *event)
+{
+    const struct report *report = session->context;
+    AUTO_FREE char *inside = json_name(event, "path");
+    AUTO_FREE char *path = path_join(session->root, inside ? inside : "");
+
+    json_object_object_add(report->statuses, path, json_object_get(event));
+}
+
+static void raise_alert(struct session *session, json_object *event)
+{
+    const struct report *report = session->context;
+    AUTO_JSON json_object *copy = NULL;
+
+    json_object_object_del(event, "fresh");
+    if (report->alerter && !json_object_deep_copy(event, &copy, NULL)) {
+        json_set_name(copy, "volume", session->root);
+        alerter_add(report->alerter, copy);
+    }
+}
+
 static bool intercept(struct session *session, json_object *event)
 {
     const char *type = json_text(event, "type");
 
+    if (json_flag(event, "fresh"))
+        raise_alert(session, event);
     if (!strcmp(type, "progress"))
         show_progress(session->context, event);
+    else if (!strcmp(type, "status"))
+        keep_status(session, event);
     else if (!strcmp(type, "summary"))
         add_summary(session->context, event);
     else
@@ -86,6 +113,15 @@ static void print_file(struct session *session, json_object *event)
 
 void report_begin(struct report *report, struct session *session)
 {
+    struct error error;
+
+    if (report->metrics_file && metrics_check(report->metrics_file, &error))
+        cli_usage_error("%s", error.text);
+    if (report->alert_program)
+        report->alerter = alerter_open(report->alert_program, report->alert_timeout);
+    json_set_bool(session->request, "mark_fresh", report->alert_program);
+    json_set_bool(session->request, "status", report->metrics_file);
+    report->statuses = json_object_new_object();
     report->started = report->reading_since = monotonic_ns();
     session->intercept = intercept;
     session->print = print_file;
@@ -114,15 +150,30 @@ static void print_summary(const struct report *report, int status)
         }
     }
     puts(".");
+    if (!json_flag(summary, "complete"))
+        puts("The next run with --max-time, --max-bytes or --older-than goes on from there.");
     if (status & EXIT_FINDINGS)
-        puts("Restore those files from a backup, or keep them as they are with crcfs-ctl accept.");
+        puts("Put those files right with crcfs-ctl repair, from a backup with --from; or keep them "
+             "as they are with crcfs-ctl accept.");
     if (json_int(summary, "unverifiable"))
         puts(
             "The catalog is damaged, which says nothing against the unverifiable files. Put back a "
             "copy of it, or sum them again with crcfs-ctl accept.");
 }
 
-void report_end(struct report *report, const struct session *session, int status)
+static bool write_metrics(const struct report *report, int status)
+{
+    struct metrics metrics = {status, (double)(monotonic_ns() - report->started) / NS_PER_S,
+                              report->summary, report->statuses};
+    struct error error;
+    int err = metrics_write(report->metrics_file, &metrics, &error);
+
+    if (err)
+        log_error("%s", error.text);
+    return !err;
+}
+
+int report_end(struct report *report, const struct session *session, int status)
 {
     if (report->summary && (status || !session->quiet)) {
         if (session->json)
@@ -130,5 +181,13 @@ void report_end(struct report *report, const struct session *session, int status
         else
             print_summary(report, status);
     }
+    fflush(stdout);
+    if (report->alerter && !alerter_close(report->alerter))
+        status |= EXIT_TROUBLE;
+    if (report->metrics_file && !write_metrics(report, status))
+        status |= EXIT_TROUBLE;
     json_object_put(report->summary);
+    json_object_put(report->statuses);
+    free(report->alert_program);
+    return status;
 }

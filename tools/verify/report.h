@@ -1,10 +1,17 @@
 /* What crcfs-verify shows of a scrub: the progress bar, the files, and one summary for them all. */
 #pragma once
 
+#include "fs/jobs/alert.h"
 #include "tools/session.h"
 
 struct report {
     bool verbose;
+    const char *metrics_file; /* or NULL */
+    char *alert_program;      /* owned, or NULL */
+    uint64_t alert_timeout;
+
+    struct alerter *alerter;
+    json_object *statuses; /* for the metrics */
     int64_t started, reading_since;
     json_object *summary; /* of the volumes so far */
 };
@@ -12,5 +19,5 @@ struct report {
 /* Makes the session's events go to `report`. */
 void report_begin(struct report *report, struct session *session);
 
-/* Prints the summary, if any scrub ran. */
-void report_end(struct report *report, const struct session *session, int status);
+/* Prints the summary, if any scrub ran, and ends the alerts and metrics. Returns the new status. */
+int report_end(struct report *report, const struct session *session, int status);

@@ -1,0 +1,17 @@
+/* Checking one file, for the jobs that act on what they find. */
+#pragma once
+
+#include "fs/jobs/job.h"
+
+/* Opens it past the cache, however damaged. -ENOENT or -EISDIR if `path` is no regular file. */
+int check_open(struct job *job, const char *path, struct handle **handle);
+
+/*
+ * Reads it all: checks what has sums, and records what has none. `visit`, unless it is NULL, gets
+ * every slice but the holes, bad or not, and stops the check by returning anything but 0.
+ */
+typedef int slice_visitor(void *context, struct range slice, void *data);
+int check_whole(struct job *job, struct handle *handle, slice_visitor *visit, void *context);
+
+/* Both. */
+int check_file(struct job *job, const char *path);

@@ -1,0 +1,9 @@
+/* What the repair job and its tool exchange, beside JSON. */
+#pragma once
+
+#include <stdint.h>
+
+/* Of a directory in a copy. */
+struct ownership {
+    uint32_t mode, uid, gid;
+};

@@ -1,0 +1,61 @@
+/* What the catalog holds of a file, without reading it. Event: one "show" per path. */
+#include "fs/jobs/job.h"
+#include "fs/volume/absence.h"
+#include "fs/volume/map.h"
+
+static json_object *show_event(struct job *job, const char *path, int64_t id,
+                               const struct file_status *status, const struct map *map)
+{
+    struct volume_info info = volume_info(job->volume);
+    json_object *event = file_event(job, path, id, status->state, &status->finding.ranges);
+    json_object *sums = json_object_new_object();
+
+    json_set_text(event, "type", "show");
+    json_set_int(event, "size", (int64_t)status->size);
+    for_each_sum(sum, info.sums & SUMS_CRC) {
+        if (map->total.known & SUM_BIT(sum))
+            json_set_text(sums, sum_name(sum), sum_hex(sum, map->total.sums.value[sum]).text);
+        else
+            json_object_object_add(sums, sum_name(sum), NULL);
+    }
+    json_object_object_add(event, "sums", sums);
+    json_set_time(event, "verified", status->verified);
+    if (state_is_finding(status->state))
+        json_set_time(event, "first_seen", status->finding.first_seen);
+    json_set_int(event, "segment_size", info.segment_size);
+    json_set_int(event, "segments", (int64_t)map->segments);
+    json_set_int(event, "segments_per_cell", (int64_t)map->segments_per_cell);
+    json_set_text(event, "map", map->cells);
+    return event;
+}
+
+static int show_file(struct job *job, const char *path)
+{
+    struct file_status status;
+    struct entry entry;
+    struct map map;
+    int err = catalog_find_path(job->catalog, path, false, &entry);
+
+    if (err || (err = entry_map(job->volume, &entry, &map)) ||
+        (err = entry_status(job->volume, &entry, &status)))
+        return err;
+    job_emit(job, show_event(job, path, entry.id, &status, &map));
+    if (state_is_finding(status.state))
+        job->result |= JOB_FINDINGS;
+    ranges_clear(&status.finding.ranges);
+    return 0;
+}
+
+void show_job(struct job *job)
+{
+    for (size_t i = 0; i < job->path_count; i++) {
+        const char *path = job->paths[i];
+        int err = job_path_exists(job, path) ? show_file(job, path) : 0;
+        if (err == -ENOENT)
+            job_error(job, path,
+                      "is not a file that has a record; crcfs-verify records a new file, and "
+                      "crcfs-ctl status describes a directory");
+        else if (err)
+            job_errno(job, path, err);
+    }
+}

@@ -1,0 +1,50 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "tools/ctl/command.h"
+
+#define ROW_CELLS 64
+
+static void print_map(json_object *event)
+{
+    const char *map = json_text(event, "map");
+    uint64_t per_cell = (uint64_t)json_int(event, "segments_per_cell");
+    uint64_t segment_size = (uint64_t)json_int(event, "segment_size");
+
+    printf("%-12s%lld of %s", "Segments", (long long)json_int(event, "segments"),
+           format_size(segment_size).text);
+    if (per_cell > 1)
+        printf(", %llu to a mark", (unsigned long long)per_cell);
+    puts(*map ? ":  . summed  _ zeros  ? no sums yet  X bad" : "");
+    for (size_t at = 0; at < strlen(map); at += ROW_CELLS)
+        printf("%10s  %.*s\n", format_size(at * per_cell * segment_size).text, ROW_CELLS, map + at);
+}
+
+static void print(struct session *session, json_object *event)
+{
+    const char *verified = json_text(event, "verified"), *found = json_text(event, "first_seen");
+
+    printf("%-12s", "State");
+    session_print_file(session, event);
+    putchar('\n');
+    session_print_links(session, event);
+    printf("%-12s%lld bytes\n", "Size", (long long)json_int(event, "size"));
+    json_object_object_foreach(json_object_object_get(event, "sums"), name, value)
+    {
+        printf("%-12s%s\n", name, value ? json_object_get_string(value) : "not known yet");
+    }
+    printf("%-12s%s\n", "Verified", verified ? verified : "never");
+    if (found)
+        printf("%-12s%s\n", "Found", found);
+    print_map(event);
+}
+
+const struct command cmd_show = {
+    .name = "show",
+    .arguments = "FILE...",
+    .summary = "Show a file's state and sums, and a map of its segments, without reading it.",
+    .options_help = "",
+    .shorts = "h",
+    .longs = (const struct option[]){COMMON_OPTIONS},
+    .print = print,
+};
