@@ -1,172 +1,15 @@
-/*
- * Every change to the tree has one or two *ends*: names that it removes, replaces or makes. It
- * finds what the catalog has at each, covers with an intent those where a durable record is at
- * stake, changes the disk, and then the catalog, all under volume.names.
- */
 #include "fs/volume/names.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "fs/volume/bind.h"
 #include "fs/volume/internal.h"
+#include "fs/volume/operation.h"
 
 /* An unlinked file above this size is not pinned, so that its space is free when unlink() returns.
  */
 #define PIN_MAX_SIZE (1 * MIB)
-
-struct end {
-    struct node *dir;
-    const char *name;
-    int dir_fd;
-    int64_t parent;
-    struct node *node; /* what is there on the disk, if anything */
-    struct inode inode;
-    bool has_entry;    /* for a file */
-    struct file *file; /* that entry's record, unless it is damaged */
-    int pin;
-};
-
-struct operation {
-    int (*plan)(struct operation *op);
-    int (*apply)(struct operation *op);
-    struct volume *volume;
-    struct end from, to;
-    uint64_t ticket;
-
-    const struct making *making;
-    struct node *node; /* to link, or that was made */
-    struct inode *inode;
-    bool is_dir;
-    unsigned flags;
-};
-
-static bool is_dir(const struct end *end)
-{
-    return end->node && end->node->type == S_IFDIR;
-}
-
-static int look(struct end *end)
-{
-    struct place place = {end->dir, (char *)end->name};
-    int64_t id;
-    int err = node_lookup(end->dir, end->name, &end->node, &end->inode);
-
-    if (err)
-        return err;
-    if (is_dir(end))
-        return bind_directory(end->node, &id);
-    if (end->node->type == S_IFREG)
-        err = bind_file(end->node, &place, &end->inode, BIND_EXISTING, &end->file);
-    return err == -ENOENT || err == -ECATALOG ? 0 : err;
-}
-
-enum presence {
-    MUST_EXIST,
-    MAY_EXIST,
-    MUST_NOT_EXIST
-};
-
-static int resolve(struct operation *op, struct end *end, enum presence presence)
-{
-    int64_t id;
-
-    if (volume_hides(end->dir, end->name))
-        return presence == MUST_EXIST ? -ENOENT : -EPERM;
-    if ((end->dir_fd = node_open(end->dir, O_PATH, NULL, NULL)) < 0)
-        return end->dir_fd;
-
-    int err = bind_directory(end->dir, &end->parent);
-    if (!err && presence != MUST_NOT_EXIST && (err = look(end)) == -ENOENT && presence == MAY_EXIST)
-        err = 0;
-    if (err)
-        return err;
-
-    err = catalog_get_entry(op->volume->catalog, end->parent, end->name, false, &id);
-    end->has_entry = err != -ENOENT;
-    if (end->file && end->file->id == id)
-        return 0;
-    file_put(end->file);
-    end->file = NULL;
-    if (!err)
-        err = file_get(op->volume, id, &end->file);
-    return err == -ENOENT || err == -ECATALOG ? 0 : err;
-}
-
-static void release(struct end *end)
-{
-    close_at_exit(&end->dir_fd);
-    close_at_exit(&end->pin);
-    file_put(end->file);
-    node_at_exit(&end->node);
-    *end = (struct end){end->dir, end->name, .dir_fd = -1, .pin = -1};
-}
-
-static bool is_durable(const struct end *end)
-{
-    return end->has_entry && !(end->file && file_is_provisional(end->file));
-}
-
-/* Recovery leaves findings alone under a wide intent, so a name that has one needs its own. */
-static bool allows_wide(const struct end *end)
-{
-    return !end->has_entry || (end->file && !file_has_finding(end->file));
-}
-
-/* `arriving` is the end whose record is to get this name, if any. */
-static int cover(struct operation *op, const struct end *end, const struct end *arriving)
-{
-    /* The catalog on disk may still have an entry here, for a file that was moved or accepted. */
-    if (end == &op->to)
-        intent_heed_barrier(op->volume, &op->ticket);
-    if (!is_durable(end) && !(arriving && is_durable(arriving)))
-        return 0;
-
-    bool wide = allows_wide(end) && (!arriving || allows_wide(arriving));
-    int err =
-        intent_cover_name(end->dir, end->parent, end->name, wide ? COVER_WIDE : 0, &op->ticket);
-    if (!err && arriving)
-        err = intent_cover_stamp(arriving->file, &op->ticket);
-    if (!err && end->inode.st.st_nlink > 1)
-        err = intent_cover_stamp(end->file, &op->ticket);
-    return err;
-}
-
-static void release_ends(struct operation *op)
-{
-    release(&op->from);
-    release(&op->to);
-}
-
-static int run(struct operation *op, struct node *dir, bool grows)
-{
-    struct volume *volume = op->volume = dir->tree->volume;
-    struct change change;
-    int err = change_begin(volume, grows, &change);
-
-    if (err)
-        return err;
-    op->from.dir_fd = op->from.pin = op->to.dir_fd = op->to.pin = -1;
-    pthread_mutex_lock(&volume->names);
-    err = op->plan(op);
-    if (!err && !catalog_is_durable(volume->catalog, op->ticket)) {
-        /* Others go on meanwhile, and may share the sync. Rarely does the plan then need another.
-         */
-        pthread_mutex_unlock(&volume->names);
-        release_ends(op);
-        err = catalog_wait(volume->catalog, op->ticket);
-        pthread_mutex_lock(&volume->names);
-        if (!err && !(err = op->plan(op)))
-            err = catalog_wait(volume->catalog, op->ticket);
-    }
-    if (!err)
-        err = op->apply(op);
-    pthread_mutex_unlock(&volume->names);
-    release_ends(op);
-    change_end(&change);
-    return err;
-}
 
 /* The disk has changed, so it is too late to refuse. */
 static int recorded(struct operation *op, int err)
@@ -201,7 +44,7 @@ static void pin(struct end *end)
 /* The kernel may go on using an inode that has lost its name. */
 static void unlinked(struct end *end, bool keep_pin)
 {
-    bool deleted = is_dir(end) || end->inode.st.st_nlink <= 1;
+    bool deleted = end_is_dir(end) || end->inode.st.st_nlink <= 1;
 
     if (!deleted && end->pin >= 0)
         note_ctime(end->file, end->pin, "");
@@ -215,9 +58,9 @@ static void unlinked(struct end *end, bool keep_pin)
 
 static int plan_make(struct operation *op)
 {
-    int err = resolve(op, &op->to, MUST_NOT_EXIST);
+    int err = end_resolve(op, &op->to, MUST_NOT_EXIST);
 
-    return err ? err : cover(op, &op->to, NULL);
+    return err ? err : end_cover(op, &op->to, NULL);
 }
 
 /* Returns a descriptor for a file that is to be opened. */
@@ -286,7 +129,7 @@ int names_make(struct node *dir, const char *name, const struct making *making, 
 {
     struct operation op = {plan_make, apply_make, .to = {dir, name}, .making = making,
                            .inode = inode};
-    int err = run(&op, dir, true);
+    int err = operation_run(&op, dir, true);
 
     *node = err ? NULL : op.node;
     return err;
@@ -309,8 +152,8 @@ static int plan_link(struct operation *op)
     place_clear(&place);
     from->has_entry = from->file;
     if (!err)
-        err = resolve(op, &op->to, MUST_NOT_EXIST);
-    return err ? err : cover(op, &op->to, from);
+        err = end_resolve(op, &op->to, MUST_NOT_EXIST);
+    return err ? err : end_cover(op, &op->to, from);
 }
 
 static int apply_link(struct operation *op)
@@ -337,16 +180,16 @@ int names_link(struct node *node, struct node *dir, const char *name, struct ino
 {
     struct operation op = {plan_link, apply_link, .to = {dir, name}, .node = node, .inode = inode};
 
-    return run(&op, dir, true);
+    return operation_run(&op, dir, true);
 }
 
 /* ---- Removing ---- */
 
 static int plan_remove(struct operation *op)
 {
-    int err = resolve(op, &op->from, MUST_EXIST);
+    int err = end_resolve(op, &op->from, MUST_EXIST);
 
-    return err ? err : cover(op, &op->from, NULL);
+    return err ? err : end_cover(op, &op->from, NULL);
 }
 
 static int apply_remove(struct operation *op)
@@ -369,7 +212,7 @@ static int apply_remove(struct operation *op)
 
 int names_remove(struct node *dir, const char *name, bool is_dir)
 {
-    return run(
+    return operation_run(
         &(struct operation){plan_remove, apply_remove, .from = {dir, name}, .is_dir = is_dir}, dir,
         false);
 }
@@ -379,16 +222,16 @@ int names_remove(struct node *dir, const char *name, bool is_dir)
 static int plan_rename(struct operation *op)
 {
     struct end *from = &op->from, *to = &op->to;
-    int err = resolve(op, from, MUST_EXIST);
+    int err = end_resolve(op, from, MUST_EXIST);
 
     if (!err)
-        err = resolve(op, to, MAY_EXIST);
+        err = end_resolve(op, to, MAY_EXIST);
     if (!err && ((from->has_entry && !from->file) ||
                  (op->flags & RENAME_EXCHANGE && to->has_entry && !to->file)))
         err = -ECATALOG; /* under a new name it would pass for a new file */
     if (!err)
-        err = cover(op, from, op->flags & RENAME_EXCHANGE ? to : NULL);
-    return err ? err : cover(op, to, from);
+        err = end_cover(op, from, op->flags & RENAME_EXCHANGE ? to : NULL);
+    return err ? err : end_cover(op, to, from);
 }
 
 static int rename_on_disk(struct operation *op)
@@ -416,8 +259,8 @@ static int rename_on_disk(struct operation *op)
 
 static int rename_in_catalog(struct operation *op, int64_t serial)
 {
-    struct entry from = entry_make(op->from.parent, op->from.name, is_dir(&op->from), 0);
-    struct entry to = entry_make(op->to.parent, op->to.name, is_dir(&op->to), 0);
+    struct entry from = entry_make(op->from.parent, op->from.name, end_is_dir(&op->from), 0);
+    struct entry to = entry_make(op->to.parent, op->to.name, end_is_dir(&op->to), 0);
 
     return entry_rename(op->volume, &from, &to, op->flags & RENAME_EXCHANGE, serial);
 }
@@ -426,7 +269,7 @@ static int may_hold_durable(struct operation *op, const struct end *end, bool *m
 {
     struct volume *volume = op->volume;
     int64_t id = INT64_MAX;
-    int err = is_dir(end) ? bind_directory(end->node, &id) : 0;
+    int err = end_is_dir(end) ? bind_directory(end->node, &id) : 0;
 
     *may |= id < MAX(volume->provisional_from, volume->grafted_below);
     return err;
@@ -470,7 +313,7 @@ static int apply_rename(struct operation *op)
     bool durable = false;
 
     /* Two hard links to one file: nothing happens. */
-    if (from->node == to->node && !is_dir(from) && from->inode.st.st_nlink > 1)
+    if (from->node == to->node && !end_is_dir(from) && from->inode.st.st_nlink > 1)
         return sys_result(renameat2(from->dir_fd, from->name, to->dir_fd, to->name, op->flags));
 
     int err = may_hold_durable(op, from, &durable);
@@ -488,5 +331,5 @@ int names_rename(struct node *from_dir, const char *from_name, struct node *to_d
     struct operation op = {plan_rename, apply_rename, .from = {from_dir, from_name},
                            .to = {to_dir, to_name}, .flags = flags};
 
-    return run(&op, from_dir, false);
+    return operation_run(&op, from_dir, false);
 }

@@ -1,135 +1,19 @@
 /*
  * Changing a file's content. Every change takes the same steps, with file.io held exclusively:
  *
- *  1. Read and check its *edges*: the segments, two at most, of which it keeps a part.
+ *  1. Read and check its edges.
  *  2. Make its intent durable.
  *  3. Change the disk.
  *  4. Sum what was written, from the caller's bytes and the edges', never from a second read.
  */
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
+#include "fs/volume/edges.h"
 #include "fs/volume/internal.h"
 
 #define MAX_PADDING (64 * MIB)
 #define MAX_SEGMENTS (HANDLE_MAX_IO / SEGMENT_SIZE_MIN + 2)
-
-struct edge {
-    uint64_t index;
-    uint8_t *data;
-    size_t length;
-};
-
-struct edit {
-    /* What is asked. */
-    struct handle *handle;
-    const struct caller *caller;
-    int (*perform)(struct edit *edit); /* on the disk; may shorten `range` */
-    struct range range;                /* that gets `data`, or zeros; may extend the file */
-    const uint8_t *data;
-    bool truncates; /* to range.end */
-    int mode;       /* these two are for fallocate() */
-    struct range allocation;
-
-    /* What is found on the way. */
-    struct file *file;
-    uint32_t segment_size;
-    uint64_t size;
-    struct inode before;
-    uint8_t *buffer;
-    struct edge edges[2];
-    size_t edge_count;
-    size_t written;
-};
-
-static bool shrinks(const struct edit *e)
-{
-    return e->truncates && e->range.end < e->size;
-}
-
-/* Puts the edit's bytes into an edge, and zeros between them and its old end. */
-static void merge(const struct edit *e, struct edge *edge)
-{
-    uint64_t start = edge->index * e->segment_size;
-    size_t length = MIN(e->segment_size, MAX(e->size, e->range.end) - start);
-    uint64_t from = MAX(start, e->range.start), to = MIN(start + length, e->range.end);
-
-    memset(edge->data + edge->length, 0, length - edge->length);
-    edge->length = length;
-    if (from < to && e->data)
-        memcpy(edge->data + (from - start), e->data + (from - e->range.start), to - from);
-    else if (from < to)
-        memset(edge->data + (from - start), 0, to - from);
-}
-
-/* Whether the edit makes a bad edge match its record again. */
-static bool heals(const struct edit *e, struct edge *edge)
-{
-    struct known_sums recorded, merged = {e->handle->volume->settings.sums};
-    size_t length = edge->length;
-
-    if (e->truncates)
-        return false;
-    merge(e, edge);
-    merged.sums = sums_compute(merged.known, edge->data, edge->length);
-
-    file_lock(e->file);
-    int err = ledger_get(&e->file->ledger, edge->index, &recorded);
-    bool readable = e->file->finding.state != STATE_UNREADABLE;
-    file_unlock(e->file);
-    return !err && readable && edge->length == length && recorded.known &&
-           !known_differ(&merged, &recorded);
-}
-
-static int load_edge(struct edit *e, uint64_t index)
-{
-    if (e->edge_count && e->edges[0].index == index)
-        return 0;
-    if (!e->buffer)
-        e->buffer = pipeline_get_buffer(e->handle->pipeline);
-
-    uint8_t *data = e->buffer + e->edge_count * e->segment_size;
-    bool damaged;
-    ssize_t length = check_segments(e->handle, index * e->segment_size, 1, data, &damaged);
-    if (length < 0)
-        return (int)length;
-
-    struct edge *edge = &e->edges[e->edge_count++];
-    *edge = (struct edge){index, data, (size_t)length};
-    return damaged && !heals(e, edge) ? -EDAMAGE : 0;
-}
-
-/* Whether the sums of the file's partial last segment can be extended without reading it. */
-static bool tail_extends(const struct edit *e)
-{
-    sum_set sums = e->handle->volume->settings.sums;
-    uint64_t start = ROUND_DOWN(e->size, e->segment_size);
-
-    file_lock(e->file);
-    bool extends = !(sums & ~(e->file->ledger.record.tail.known & SUMS_CRC)) &&
-                   !ranges_overlap(&e->file->finding.ranges, start, e->size);
-    file_unlock(e->file);
-    return extends;
-}
-
-static int load_edges(struct edit *e)
-{
-    uint64_t start = e->range.start, end = e->range.end;
-    int err = 0;
-
-    if (shrinks(e))
-        return end % e->segment_size ? load_edge(e, end / e->segment_size) : 0;
-    if (start >= e->size)
-        return e->size % e->segment_size && !tail_extends(e)
-                   ? load_edge(e, e->size / e->segment_size)
-                   : 0;
-    if (start % e->segment_size)
-        err = load_edge(e, start / e->segment_size);
-    if (!err && end % e->segment_size && end < e->size)
-        err = load_edge(e, end / e->segment_size);
-    return err;
-}
 
 /* Meets any damage in the sums that the edit will change now, while it can still be refused. */
 static int load_sums(struct edit *e)
@@ -141,7 +25,7 @@ static int load_sums(struct edit *e)
     int err = 0;
 
     file_lock(e->file);
-    if (shrinks(e))
+    if (edit_shrinks(e))
         err = e->range.end ? ledger_audit(ledger) : 0;
     else if (end - first > MAX_SEGMENTS)
         err = ledger_audit(ledger);
@@ -152,21 +36,13 @@ static int load_sums(struct edit *e)
     return err;
 }
 
-static struct edge *find_edge(struct edit *e, uint64_t index)
-{
-    for (size_t i = 0; i < e->edge_count; i++)
-        if (e->edges[i].index == index)
-            return &e->edges[i];
-    return NULL;
-}
-
 /* Makes the intent durable. */
 static int cover(struct edit *e)
 {
     struct volume *volume = e->handle->volume;
     struct file *file = e->file;
     bool resizes = e->truncates || e->range.end > e->size,
-         appends = !shrinks(e) && e->range.start >= e->size;
+         appends = !edit_shrinks(e) && e->range.start >= e->size;
     uint64_t first = MIN(MIN(e->range.start, e->range.end), e->size);
     struct range needed = {ROUND_DOWN(first, e->segment_size),
                            resizes ? TO_THE_END : ROUND_UP(e->range.end, e->segment_size)};
@@ -183,9 +59,9 @@ static int cover(struct edit *e)
     if (file->finding.state != STATE_OK) {
         /* An edge is good, or about to match its old sums: it is not being replaced. */
         uint64_t from =
-            needed.start + (find_edge(e, needed.start / e->segment_size) ? e->segment_size : 0);
+            needed.start + (edge_find(e, needed.start / e->segment_size) ? e->segment_size : 0);
         uint64_t to =
-            needed.end - (find_edge(e, needed.end / e->segment_size - 1) ? e->segment_size : 0);
+            needed.end - (edge_find(e, needed.end / e->segment_size - 1) ? e->segment_size : 0);
         flags = ranges_overlap(&file->finding.ranges, from, to) ? COVER_REPLACES : 0;
         padded = needed;
     } else if ((appends || (e->truncates && e->range.end == 0)) && e->size <= WIDE_FILE_SIZE &&
@@ -218,15 +94,15 @@ static void sum_pieces(struct edit *e, struct pieces *pieces)
     pieces->count = 0;
     for (size_t i = 0; i < e->edge_count; i++) {
         struct edge *edge = &e->edges[i];
-        if (shrinks(e))
+        if (edit_shrinks(e))
             edge->length = e->range.end % e->segment_size;
         else
-            merge(e, edge);
+            edge_merge(e, edge);
         add_piece(pieces, edge->index * e->segment_size, edge->data, edge->length);
     }
     for (uint64_t at = e->range.start, next; e->data && at < e->range.end; at = next) {
         next = MIN(ROUND_UP(at + 1, e->segment_size), e->range.end);
-        if (!find_edge(e, at / e->segment_size))
+        if (!edge_find(e, at / e->segment_size))
             add_piece(pieces, at, e->data + (at - e->range.start), next - at);
     }
     pipeline_run(e->handle->pipeline, e->handle->volume->settings.sums, pieces->spans,
@@ -297,7 +173,7 @@ static int record(struct edit *e)
 
     sum_pieces(e, &pieces);
     file_lock(e->file);
-    int err = shrinks(e) ? record_shrink(e, &pieces) : record_content(e, &pieces);
+    int err = edit_shrinks(e) ? record_shrink(e, &pieces) : record_content(e, &pieces);
     if (!err && e->truncates)
         err = finding_remove(e->file, e->range.end, TO_THE_END, "rewritten");
     file_unlock(e->file);
@@ -312,7 +188,7 @@ static int record_write(struct edit *e)
 {
     uint64_t end = e->range.end, last = ROUND_DOWN(end, e->segment_size);
 
-    if (end == last || end >= e->size || shrinks(e) || find_edge(e, end / e->segment_size))
+    if (end == last || end >= e->size || edit_shrinks(e) || edge_find(e, end / e->segment_size))
         return record(e);
 
     e->range.end = MAX(last, e->range.start);
@@ -371,7 +247,7 @@ static bool fit(struct edit *e)
 
 static int prepare(struct edit *e)
 {
-    int err = load_edges(e);
+    int err = edges_load(e);
 
     if (!err)
         err = load_sums(e);

@@ -1,0 +1,46 @@
+/* For write.c: an edit, and its *edges*: the segments, two at most, of which it keeps a part. */
+#pragma once
+
+#include "fs/volume/file.h"
+
+struct edge {
+    uint64_t index;
+    uint8_t *data;
+    size_t length;
+};
+
+struct edit {
+    /* What is asked. */
+    struct handle *handle;
+    const struct caller *caller;
+    int (*perform)(struct edit *edit); /* on the disk; may shorten `range` */
+    struct range range;                /* that gets `data`, or zeros; may extend the file */
+    const uint8_t *data;
+    bool truncates; /* to range.end */
+    int mode;       /* these two are for fallocate() */
+    struct range allocation;
+
+    /* What is found on the way. */
+    struct file *file;
+    uint32_t segment_size;
+    uint64_t size;
+    struct inode before;
+    uint8_t *buffer;
+    struct edge edges[2];
+    size_t edge_count;
+    size_t written;
+};
+
+static inline bool edit_shrinks(const struct edit *e)
+{
+    return e->truncates && e->range.end < e->size;
+}
+
+/* Reads and checks them. -EDAMAGE if one is bad, and the edit does not put it right. */
+int edges_load(struct edit *e);
+
+/* NULL if that segment is not an edge. */
+struct edge *edge_find(struct edit *e, uint64_t index);
+
+/* Puts the edit's bytes into an edge, and zeros between them and its old end. */
+void edge_merge(const struct edit *e, struct edge *edge);
