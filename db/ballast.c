@@ -11,6 +11,14 @@
 #define FULL_SIZE (4 * MIB)
 #define STEPS 8
 
+bool disk_is_nearly_full(int fd)
+{
+    struct statvfs disk;
+
+    return fstatvfs(fd, &disk) == 0 &&
+           (disk.f_bavail * disk.f_frsize < FULL_SIZE || (disk.f_files && !disk.f_favail));
+}
+
 void ballast_open(struct ballast *ballast, int dir_fd, const char *catalog_name)
 {
     AUTO_FREE char *name = xasprintf("%s" BALLAST_SUFFIX, catalog_name);

@@ -10,6 +10,9 @@ struct ballast {
     uint64_t size, full_size;
 };
 
+/* Whether the disk under `fd` may be refusing new files for want of blocks or inodes. */
+bool disk_is_nearly_full(int fd);
+
 /* Best effort: a catalog works without one. */
 void ballast_open(struct ballast *ballast, int dir_fd, const char *catalog_name);
 void ballast_close(struct ballast *ballast);

@@ -21,8 +21,10 @@ int query_errno(struct catalog *catalog, int result)
         return -ENOSPC;
     case SQLITE_IOERR:
         return cause == ENOSPC || cause == EDQUOT ? -ENOSPC : -EIO;
-    case SQLITE_CANTOPEN:
-        return cause && cause != ENOENT ? -cause : -EIO;
+    case SQLITE_CANTOPEN: /* what SQLite cannot create it tries to read, which loses the cause */
+        if (cause && cause != ENOENT)
+            return -cause;
+        return disk_is_nearly_full(catalog->dir_fd) ? -ENOSPC : -EIO;
     case SQLITE_BUSY:
     case SQLITE_LOCKED:
         return -EBUSY;

@@ -74,8 +74,27 @@ int transaction_resume(struct catalog *catalog, bool for_writing)
     return err;
 }
 
+/* Once all of the WAL is in the database, the next commit writes over it and needs no new space. */
+static bool empty_wal(struct catalog *catalog)
+{
+    int frames = 0, moved = 0;
+    int result =
+        sqlite3_wal_checkpoint_v2(catalog->db, NULL, SQLITE_CHECKPOINT_PASSIVE, &frames, &moved);
+
+    return result == SQLITE_OK && moved == frames;
+}
+
+/* False if there is nothing left to try. */
+static bool make_room(struct catalog *catalog, bool *wal_is_empty)
+{
+    if (!*wal_is_empty && (*wal_is_empty = empty_wal(catalog)))
+        return true;
+    return ballast_release(&catalog->ballast);
+}
+
 static int commit(struct catalog *catalog)
 {
+    bool wal_is_empty = false;
     int err;
 
     if (catalog->final_error || !catalog->pending)
@@ -86,7 +105,7 @@ static int commit(struct catalog *catalog)
             err = query_errno(catalog, query_execute(catalog, "COMMIT", NO_VALUES));
         if (err)
             catalog->untroubled = false;
-    } while (err == -ENOSPC && ballast_release(&catalog->ballast));
+    } while (err == -ENOSPC && make_room(catalog, &wal_is_empty));
 
     if (err && err != catalog->commit_error)
         log_error("cannot write to the catalog: %s; changes to files are refused until it can be",

@@ -206,6 +206,10 @@ static int record_failure(struct edit *e, int err)
         return 0;
     if ((err = handle_stat(e->handle, &inode)))
         return err;
+    if (e->range.start >= e->size && (uint64_t)inode.st.st_size > e->size && !e->truncates) {
+        e->range.end = (uint64_t)inode.st.st_size; /* only zeros were added */
+        return record(e);
+    }
     if (inode.st.st_size != e->before.st.st_size)
         return resum(e->handle, (struct range){MIN(e->range.start, e->range.end), TO_THE_END},
                      false);

@@ -1,0 +1,130 @@
+"""Disks that really are full."""
+
+import contextlib
+import errno
+import os
+
+import pytest
+
+from harness import oracle, syscalls
+from harness.volume import fails_with, patch, rot, wait_until
+
+pytestmark = pytest.mark.root
+
+KINDS = ["ext4", "xfs", "tmpfs"]
+
+
+def populate(volume, count, size):
+    files = {f"f{number}": oracle.noise(size, number) for number in range(count)}
+    for name, data in files.items():
+        (volume.source / name).write_bytes(data)
+    return files
+
+
+def assert_reads(volume, files):
+    for name, data in files.items():
+        assert (volume.mnt / name).read_bytes() == data, name
+
+
+def await_room(volume):
+    def can_write():
+        with contextlib.suppress(OSError):
+            return volume.write("later", 10000)
+
+    wait_until(can_write, "room to be noticed", timeout=30)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_full_volume_can_be_mounted_scrubbed_read_and_emptied(disks, memory, volumes, kind):
+    disk = disks(kind, under=memory)
+    volume = volumes(source=disk.path / "source")
+    files = populate(volume, 300, 20000)
+    assert volume.verify("--init").status == 0
+    rot(volume.source / "f0", 0)
+    del files["f0"]
+
+    disk.fill()
+    assert volume.verify().findings == {"f0": "corrupt"}
+    disk.fill()
+    volume.mount()
+    assert_reads(volume, files)
+    assert volume.verify().findings == {"f0": "corrupt"}
+    with fails_with(errno.ENOSPC):
+        volume.write("more", 8 << 20)
+    for name in os.listdir(volume.mnt):
+        os.unlink(volume.mnt / name)
+    await_room(volume)
+    volume.assert_holds({"later": volume.write("later", 10000)})
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_volume_filled_through_the_mount_recovers_from_a_kill(disks, memory, volumes, kind):
+    disk = disks(kind, under=memory)
+    volume = volumes(source=disk.path / "source")
+    files = populate(volume, 50, 20000)
+    os.truncate(disk.fill(), os.path.getsize(disk.path / "filler") - (16 << 20))
+    volume.mount().assert_clean()
+    with fails_with(errno.ENOSPC), open(volume.mnt / "f0", "ab", buffering=0) as file:
+        while True:
+            file.write(oracle.noise(100001))
+    files["f0"] = (volume.source / "f0").read_bytes()
+    volume.kill()
+    disk.fill()
+    assert_reads(volume.mount(), files)
+    volume.assert_clean()
+    os.unlink(volume.mnt / "f0")
+    await_room(volume)
+
+
+def test_an_allocation_that_runs_out_of_room_hides_no_rot(disks, memory, volumes):
+    disk = disks("ext4", under=memory)
+    volume = volumes(source=disk.path / "source").mount()
+    volume.write("file", 1000)
+    rot(volume.source / "file", 0)
+    with fails_with(errno.ENOSPC), open(volume.mnt / "file", "r+b") as file:
+        syscalls.fallocate(file.fileno(), 0, 0, 1 << 30)
+    assert os.path.getsize(volume.source / "file") > 1 << 20
+    report = volume.verify()
+    assert list(report.findings) == ["file"] and report.ranges("file") == [(0, oracle.SEGMENT)]
+
+
+def test_deleting_goes_on_while_another_program_takes_all_that_it_frees(disks, memory, volumes):
+    disk = disks("tmpfs", 32 << 20, under=memory)
+    volume = volumes(source=disk.path / "source")
+    files = populate(volume, 1500, 100)
+    volume.mount().assert_clean()
+    volume.remount()
+    for name in files:
+        disk.fill()
+        patch(volume.mnt / name, 0, b"x")  # a commit of its own, to use up the ballast
+        os.unlink(volume.mnt / name)
+    volume.assert_holds({})
+
+
+@pytest.mark.parametrize("ending", ["room", "kill", "unmount"])
+def test_a_full_catalog_refuses_changes_until_there_is_room(disks, memory, volumes, ending):
+    disk = disks("tmpfs", 4 << 20, under=memory)
+    volume = volumes(source=memory / "source")
+    files = populate(volume, 50, 5000)
+    volume.mount(f"db={disk.path}/catalog.db").assert_clean()
+    filler = disk.fill()
+
+    with fails_with(errno.ENOSPC):
+        for number in range(100000):
+            disk.fill()
+            volume.write(f"new{number}", 10)
+            patch(volume.mnt / f"f{number % 50}", 0, b"%5d" % number)
+    assert "the catalog's disk is full" in volume.log
+    files = {path.name: path.read_bytes() for path in volume.source.glob("[fn]*")}
+    assert_reads(volume, files)
+
+    if ending == "kill":
+        volume.kill()
+    elif ending == "unmount":
+        volume.unmount()
+    if ending != "room":
+        disk.fill()
+        assert_reads(volume.mount(), files)
+    filler.unlink()
+    await_room(volume)
+    volume.assert_holds(files)
