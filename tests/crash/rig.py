@@ -20,6 +20,7 @@ from shim import ANY_CALL, ANYWHERE, CHANGE, FILES, STOP, SYNC, WRITE
 
 SUBTREES = "left", "right"
 INTENT_KINDS = "bytes", "name", "directory", "subtree", "move"
+DURABLE_BELOW = "SELECT durable_below FROM volume"
 
 
 class FalseAlarm(AssertionError):
@@ -179,14 +180,18 @@ class Rig:
         self.crash(cuts_power)
         self.restart_machine(cuts_power)
 
-    def count_intents(self):
-        """In a copy, since SQLite would tidy up what the crash left."""
+    def query(self, *queries):
+        """Asks a copy of the catalog, since SQLite would tidy up what a crash has left."""
         copy = self.disks[0].image.with_name("copy.db")
         shutil.copyfile(self.catalog, copy)
         shutil.copyfile(f"{self.catalog}-wal", f"{copy}-wal")
         with contextlib.closing(sqlite3.connect(copy)) as db:
-            for kind, in db.execute("SELECT DISTINCT kind FROM intent"):
-                self.tally[f"left a {INTENT_KINDS[kind]} intent"] += 1
+            return [db.execute(query).fetchall() for query in queries]
+
+    def take_stock(self, durable_below):
+        kinds, now_below = self.query("SELECT DISTINCT kind FROM intent", DURABLE_BELOW)
+        self.tally.update(f"left a {INTENT_KINDS[kind]} intent" for kind, in kinds)
+        self.tally["came after a background checkpoint"] += now_below != durable_below
 
     # ---- Checking ----
 
@@ -225,8 +230,9 @@ class Rig:
                       self.spots, local=not self.layer) for subtree in SUBTREES]
         for load in loads:
             load.cache_survives = not cuts_power
+        durable_below = self.query(DURABLE_BELOW)[0]
         self.crash_under_load(loads, cuts_power)
-        self.count_intents()
+        self.take_stock(durable_below)
         self.before_recovery()
 
         # Some findings were open at the crash, and stay; some close; the rest is rot not yet seen.

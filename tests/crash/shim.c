@@ -47,7 +47,7 @@ struct control {
     _Atomic int64_t countdown; /* the call that takes this to 0 is struck */
     _Atomic int64_t action;
     _Atomic int64_t lasting; /* so are all later ones */
-    _Atomic int64_t hurry;   /* divides the length of timed waits */
+    _Atomic int64_t hurry;   /* divides the length of timed waits; with 0 they never time out */
     _Atomic int64_t struck;  /* the kinds of the calls that were */
     _Atomic int64_t calls, file_bytes_read;
     char last_struck[256];
@@ -227,18 +227,22 @@ static struct timespec to_timespec(int64_t ns)
 int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
                            const struct timespec *deadline)
 {
+    int64_t hurry = control->hurry;
     struct timespec now;
 
+    if (!hurry)
+        return pthread_cond_wait(condition, mutex);
     clock_gettime(CLOCK_MONOTONIC, &now);
-    struct timespec sooner = to_timespec(
-        nanoseconds(&now) + (nanoseconds(deadline) - nanoseconds(&now)) / control->hurry);
+    struct timespec sooner =
+        to_timespec(nanoseconds(&now) + (nanoseconds(deadline) - nanoseconds(&now)) / hurry);
     return REAL(pthread_cond_timedwait)(condition, mutex, &sooner);
 }
 
 /* A sleep is never cut to less than the tick of the clock that it may be there to outlast. */
 int nanosleep(const struct timespec *length, struct timespec *left)
 {
-    int64_t asked = nanoseconds(length), hurried = asked / control->hurry, least = NS_PER_S / 90;
+    int64_t asked = nanoseconds(length), hurry = control->hurry, least = NS_PER_S / 90;
+    int64_t hurried = hurry ? asked / hurry : asked;
     struct timespec shorter = to_timespec(hurried > least ? hurried : least);
 
     return REAL(nanosleep)(asked > least ? &shorter : length, left);

@@ -8,7 +8,7 @@ from harness.volume import BUILD
 
 LOOK, READ, WRITE, CHANGE, SYNC, FILES, CATALOG = (1 << bit for bit in range(7))
 ANY_CALL, ANYWHERE = LOOK | READ | WRITE | CHANGE | SYNC, FILES | CATALOG
-SHORT, STOP = -1, -2
+WATCH, SHORT, STOP = 0, -1, -2
 
 
 class Shim(ctypes.Structure):
@@ -38,7 +38,7 @@ class Shim(ctypes.Structure):
         return shim
 
     def arm(self, action, kinds, nth=1, lasting=False):
-        """`action` is an errno, SHORT or STOP, for the nth call of these kinds from now."""
+        """`action` is an errno, WATCH, SHORT or STOP, for the nth call of these kinds from now."""
         self.disarm()
         self.action, self.countdown, self.lasting, self.struck = action, nth, lasting, 0
         self.last_struck = b""

@@ -1,0 +1,138 @@
+"""Crashes at chosen instants, and what recovery costs."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import oracle
+from harness.volume import patch, rot, wait_until
+from shim import FILES, SYNC, WATCH
+
+pytestmark = pytest.mark.root
+
+MIB = 1 << 20
+
+
+@pytest.fixture
+def held(volumes, memory, shim):
+    """A volume that takes a checkpoint only when it is scrubbed or unmounted."""
+    shim.hurry = 0
+    return volumes(source=memory / "source").mount(env=shim.env)
+
+
+def recorded(volume, count, size):
+    names = [f"f{number}" for number in range(count)]
+    for name in names:
+        volume.write(name, size)
+    volume.assert_clean()
+    return names
+
+
+def rewrite_until_wide(volume, names):
+    for name in names:
+        volume.write(name, oracle.noise(100, f"new {name}"))
+    assert volume.sql("SELECT 1 FROM intent WHERE kind IN (2, 3)")
+
+
+def test_recovery_reads_only_what_was_in_flight(held, shim):
+    names = recorded(held, 200, 10000)
+    held.write("large", 32 * MIB)
+    held.write("log", 32 * MIB + 5)
+    held.assert_clean()
+    patch(held.mnt / "large", 20 * MIB, b"x")
+    patch(held.mnt / "log", 32 * MIB + 5, b"appended")
+    held.write("fresh", 8 * MIB)
+    os.rename(held.mnt / names.pop(), held.mnt / "renamed")
+    rewrite_until_wide(held, names[:40])
+    held.kill()
+
+    shim.file_bytes_read = 0
+    held.mount(env=shim.env)
+    print("recovery read", shim.file_bytes_read, "bytes")
+    assert 0 < shim.file_bytes_read <= oracle.SEGMENT + 2 * 41 * 4096
+    assert held.assert_clean().states == {
+        **dict.fromkeys(["large", "log", *names[:40]], "recovered"), "fresh": "new"}
+
+    held.unmount()
+    shim.file_bytes_read = 0
+    held.mount(env=shim.env)
+    assert shim.file_bytes_read == 0
+
+
+def test_an_idle_mount_does_no_io_and_never_wakes(volumes, memory, shim):
+    def activity():
+        process = Path(f"/proc/{volume.daemon.pid}")
+        return shim.calls, (process / "io").read_text(), [
+            line for status in process.glob("task/*/status")
+            for line in status.read_text().split("\n") if "ctxt_switches" in line]
+
+    def is_still_for(seconds):
+        before = activity()
+        time.sleep(seconds)
+        return activity() == before
+
+    shim.hurry = 100
+    volume = volumes(source=memory / "source").mount(env=shim.env)
+    names = recorded(volume, 40, 10000)
+    patch(volume.mnt / names[0], 0, b"x")
+    os.unlink(volume.mnt / names[1])
+    with open(volume.mnt / names[2], "r+b", buffering=0) as still_open:
+        still_open.write(b"x")
+        wait_until(lambda: not volume.sql("SELECT 1 FROM intent"), "the intents to retire")
+        wait_until(lambda: is_still_for(1.5), "150 s of rest, by the daemon's clock", timeout=15)
+
+
+CTIME_CHANGES = {
+    "chmod": lambda path: os.chmod(path, 0o600),
+    "touch": os.utime,
+    "rename": lambda path: os.rename(path, path.with_name("renamed")),
+    "link": lambda path: os.link(path, path.with_name("linked")),
+    "truncate-to-its-size": lambda path: os.truncate(path, 5000),
+}
+
+
+@pytest.mark.parametrize("change", CTIME_CHANGES)
+def test_a_new_ctime_beside_bulk_writes_does_not_hide_rot(held, shim, change):
+    names = recorded(held, 30, 5000)
+    rotten = names.pop()
+    rot(held.source / rotten, 0)
+    open(held.mnt / rotten).close()  # the record takes the ctime, as if the rot had been real
+    held.unmount()
+    held.mount(env=shim.env)
+    rewrite_until_wide(held, names)
+    CTIME_CHANGES[change](held.mnt / rotten)
+    held.kill()
+    assert list(held.verify().findings.values()) == ["corrupt"]
+
+
+def test_an_overwrite_beside_bulk_writes_hides_no_rot_in_other_segments(held):
+    held.write("rotten", 4 * oracle.SEGMENT)
+    names = recorded(held, 30, 5000)
+    rot(held.source / "rotten", 0)
+    rewrite_until_wide(held, names)
+    patch(held.mnt / "rotten", 3 * oracle.SEGMENT, b"x")
+    held.kill()
+    assert held.verify().findings == {"rotten": "corrupt"}
+
+
+def test_a_name_made_where_a_moved_file_was_is_not_called_modified(held):
+    recorded(held, 1, 5000)
+    os.rename(held.source / "f0", held.source / "moved")
+    (held.mnt / "moved").read_bytes()
+    wait_until(lambda: not (held.mnt / "f0").exists(), "the kernel to forget the name")
+    held.write("f0", 100)
+    held.kill()
+    held.assert_clean()
+
+
+def test_a_checkpoint_syncs_a_deleted_file_that_is_still_open(held, shim):
+    """A power cut can undo the deletion, and then its sums count."""
+    recorded(held, 1, 5000)
+    with open(held.mnt / "f0", "r+b", buffering=0) as file:
+        file.write(b"x")
+        os.unlink(held.mnt / "f0")
+        shim.arm(WATCH, SYNC | FILES)
+        held.verify()
+    assert shim.last_struck.endswith(b"f0 (deleted)")
