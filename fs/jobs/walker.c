@@ -142,17 +142,26 @@ static void descend(struct walker *walker, struct node *dir, const char *path)
         compare_with_catalog(walker, level);
 }
 
+/* An error must not pass for nothing being there, or the scrub would end clean. */
+static bool reach_path(struct job *job, const char *path, struct node **node)
+{
+    struct inode inode;
+    int err = node_resolve(volume_root(job->volume)->tree, path, node, &inode);
+
+    if (err && err != -ENOENT && err != -ESTALE)
+        job_errno(job, path, err);
+    return !err;
+}
+
 bool found_file_at(struct job *job, const char *path, struct found_file *found)
 {
-    struct tree *tree = volume_root(job->volume)->tree;
     AUTO_FREE char *above = xstrdup(path);
     AUTO_NODE struct node *node = NULL;
-    struct inode inode;
 
     *found = (struct found_file){0};
     path_trim(above);
-    if (node_resolve(tree, path, &node, &inode) || node->type != S_IFREG ||
-        node_resolve(tree, above, &found->place.dir, &inode))
+    if (!reach_path(job, path, &node) || node->type != S_IFREG ||
+        !reach_path(job, above, &found->place.dir))
         return false;
     found->place.name = xstrdup(basename(path));
     found->path = xstrdup(path);
@@ -163,11 +172,9 @@ static bool start_path(struct walker *walker, const char *path, struct found_fil
 {
     struct job *job = walker->job;
     AUTO_NODE struct node *node = NULL;
-    struct inode inode;
 
     if ((!walker->counting && !job_path_exists(job, path)) || walker->findings_only ||
-        is_skipped(walker, path) ||
-        node_resolve(volume_root(job->volume)->tree, path, &node, &inode))
+        is_skipped(walker, path) || !reach_path(job, path, &node))
         return false;
     if (node->type != S_IFDIR)
         return found_file_at(job, path, found);

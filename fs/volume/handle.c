@@ -188,7 +188,7 @@ int handle_sync(struct handle *handle, bool data_only)
     int err = sys_result(data_only ? fdatasync(handle->loan.fd) : fsync(handle->loan.fd));
 
     /* The store reports lost data once, and so the next checkpoint would not hear of it. */
-    if (err && err != -EINVAL && err != -EROFS)
+    if (err && err != -EINVAL)
         volume_fail(handle->volume, err, "cannot sync a file");
     return err;
 }

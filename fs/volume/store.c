@@ -41,9 +41,9 @@ static bool ext4_orders_data(const struct store *store)
     return file_contains(options, "data=ordered") || file_contains(options, "data=journal");
 }
 
-static int extended_stat(int dir_fd, const char *name, struct statx *x)
+static int extended_stat(int dir_fd, const char *name, int flags, struct statx *x)
 {
-    return sys_result(statx(dir_fd, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW,
+    return sys_result(statx(dir_fd, name, flags | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW,
                             STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, x));
 }
 
@@ -59,7 +59,7 @@ int store_open(struct store *store, const char *path)
 
     *store = (struct store){open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     if (store->root_fd < 0 || fstatfs(store->root_fd, &fs) < 0 ||
-        extended_stat(store->root_fd, "", &x))
+        extended_stat(store->root_fd, "", 0, &x))
         return -errno;
     store->device = makedev(x.stx_dev_major, x.stx_dev_minor);
     store->mount_id = mount_of(&x);
@@ -73,6 +73,9 @@ int store_open(struct store *store, const char *path)
     case BTRFS_SUPER_MAGIC:
     case TMPFS_MAGIC:
         store->local = store->trusts_ctime = true;
+        break;
+    case FUSE_SUPER_MAGIC:
+        store->caches_by_name = true;
         break;
     case F2FS_SUPER_MAGIC:
     case ZFS_MAGIC:
@@ -101,7 +104,7 @@ static int64_t nanoseconds(struct timespec time)
 int store_stat(const struct store *store, int dir_fd, const char *name, struct inode *inode)
 {
     struct statx x;
-    int err = extended_stat(dir_fd, name, &x);
+    int err = extended_stat(dir_fd, name, store->caches_by_name ? AT_STATX_FORCE_SYNC : 0, &x);
 
     if (err)
         return err;

@@ -9,8 +9,9 @@ struct store {
     int root_fd;
     dev_t device;
     uint64_t mount_id;
-    bool local;        /* inode numbers last, and syncfs() makes everything durable */
-    bool trusts_ctime; /* after a power cut, a file that was rewritten differs in size or ctime */
+    bool local;          /* inode numbers last, and syncfs() makes everything durable */
+    bool trusts_ctime;   /* after a power cut, a file that was rewritten differs in size or ctime */
+    bool caches_by_name; /* a hard link may show the size from before a write through another */
 };
 
 struct inode {

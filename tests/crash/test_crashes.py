@@ -54,6 +54,19 @@ def test_power_cuts_raise_no_alarm_and_hide_no_rot(rigs, store):
     survive(rigs(store), 6, cuts_power=True)
 
 
+def test_a_store_that_caches_sizes_by_name_gets_no_hard_link_blamed(rigs):
+    with rigs("bindfs") as rig:
+        volume = rig.volume
+        volume.write("first", 100)
+        os.link(volume.mnt / "first", volume.mnt / "second")
+        with open(volume.mnt / "first", "ab", buffering=0) as file:
+            for name in "first", "second":
+                os.stat(volume.source / name)
+            file.write(b"more")
+        volume.kill()
+        volume.mount().assert_clean()
+
+
 @pytest.mark.parametrize("cuts_power", [False, True])
 def test_without_intents_the_same_crashes_raise_false_alarms(rigs, cuts_power):
     def erase_intents():
