@@ -62,7 +62,7 @@ int client_run(const struct location *location, const struct volume_options *opt
 {
     const struct job_kind *kind = job_find(json_text(request, "job"));
     struct volume_options own = *options;
-    struct owner owner;
+    struct owner owner = {0};
     struct peer peer;
     int result;
 

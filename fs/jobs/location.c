@@ -28,7 +28,7 @@ static char *resolve(const char *path)
     return above ? path_join(above, name) : NULL;
 }
 
-static char *mount_address(const char *dir)
+char *mount_address(const char *dir)
 {
     char address[WIRE_ADDRESS_SIZE] = "";
     struct statfs fs;

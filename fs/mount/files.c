@@ -2,6 +2,9 @@
  * Open files. There is no handler for FLUSH, which would have nothing to report; for locks, which
  * the kernel then keeps itself; or for copy_file_range, so that copies are read and checked.
  */
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
 #include "fs/mount/mount.h"
 
 #define OPEN_FOR_EXEC 040 /* the kernel's __FMODE_EXEC */
@@ -15,8 +18,22 @@ static bool writes_directly(fuse_req_t req, const struct fuse_file_info *info)
     return mount_of(req)->direct_writes && (info->flags & O_ACCMODE) == O_WRONLY;
 }
 
+/* INIT can only lower the kernel's 128 KiB. Root can raise it, once INIT is over. */
+static void read_far_ahead(struct mount *mount)
+{
+    if (atomic_flag_test_and_set(&mount->reads_far_ahead))
+        return;
+
+    AUTO_FREE char *path =
+        xasprintf("/sys/class/bdi/%u:%u/read_ahead_kb", major(mount->device), minor(mount->device));
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        dprintf(fd, "%d", (int)(HANDLE_MAX_IO / KIB));
+}
+
 void describe_handle(fuse_req_t req, struct handle *handle, struct fuse_file_info *info)
 {
+    read_far_ahead(mount_of(req));
     info->fh = (uintptr_t)handle;
     info->keep_cache = !handle_cache_is_stale(handle);
     info->direct_io = writes_directly(req, info);

@@ -1,9 +1,10 @@
 /* crcfs: takes the volume, mounts it, and serves until it is unmounted. */
 #include <stdio.h>
 #include <string.h>
-#include <sys/xattr.h>
+#include <sys/sysmacros.h>
 
 #include "fs/jobs/alert.h"
+#include "fs/jobs/client.h"
 #include "fs/jobs/owner.h"
 #include "fs/mount/options.h"
 #include "fs/mount/process.h"
@@ -57,7 +58,9 @@ static int resolve_directory(const char *path, char **resolved, struct error *er
         return fail(error, err,
                     "%s: holds a mount whose daemon has died; clear it with: fusermount3 -u %s",
                     quoted(path), quoted(path));
-    if (!err && getxattr(*resolved, WIRE_ADDRESS_XATTR, NULL, 0) > 0)
+
+    AUTO_FREE char *address = err ? NULL : mount_address(*resolved);
+    if (address)
         return fail(error, -EBUSY, "%s: is a crcfs mount already", quoted(path));
     return err ? fail(error, err, "%s: %s", quoted(path), strerror(-err)) : 0;
 }
@@ -95,6 +98,10 @@ static int serve(struct mount *mount, struct owner *owner, int ready_fd, struct 
     mount->address = server_address(owner->server);
     if (fuse_set_signal_handlers(session) || fuse_session_mount(session, mount->mountpoint))
         return fail(error, -EIO, "%s: cannot mount there", quoted(mount->mountpoint));
+
+    struct statx x; /* asking for nothing sends no request, which nobody would answer yet */
+    if (statx(AT_FDCWD, mount->mountpoint, AT_STATX_DONT_SYNC, 0, &x) == 0)
+        mount->device = makedev(x.stx_dev_major, x.stx_dev_minor);
 
     int err =
         server_start(owner->server, owner->volume, mount->mountpoint, fuse_session_fd(session));

@@ -15,7 +15,9 @@ struct mount {
     const char *address; /* of the socket */
     bool shared;         /* other users may come, so the kernel checks permissions */
     bool list_sums;
-    unsigned max_read;  /* as the option gave it, or 0; libfuse wants it said twice */
+    unsigned max_read; /* as the option gave it, or 0; libfuse wants it said twice */
+    dev_t device;      /* of the mount */
+    atomic_flag reads_far_ahead;
     bool direct_writes; /* the kernel keeps its cache right across them */
     _Atomic int64_t next_complaint;
 };
@@ -38,6 +40,9 @@ struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct
 /* Hands the kernel the reference to `node`, unless there is an error. */
 void reply_entry(fuse_req_t req, int err, struct node *node, const struct inode *inode);
 void reply_attributes(fuse_req_t req, int err, struct node *node, const struct inode *inode);
+
+/* Whether the caller of a fuse_req_t is being killed, or the daemon is stopping. */
+bool is_abandoned(void *req);
 
 struct identity {
     struct caller caller;
@@ -115,4 +120,4 @@ void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name);
 bool is_own_xattr(const char *name);
 
 /* The caller frees `value`. */
-int get_own_xattr(struct mount *mount, struct node *node, const char *name, char **value);
+int get_own_xattr(fuse_req_t req, struct node *node, const char *name, char **value);

@@ -59,12 +59,14 @@ static int get_fact(struct handle *handle, const char *name, char **value)
     return *value ? 0 : -ENODATA;
 }
 
-static int get_of_file(struct node *node, const char *name, char **value)
+static int get_of_file(fuse_req_t req, struct node *node, const char *name, char **value)
 {
     struct handle *handle;
     enum sum_id id;
     const char *form = after_sum(name, &id);
-    int err = handle_open(node, &(struct open_options){OPEN_DAMAGED | OPEN_NOATIME}, &handle);
+    struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME, .abandoned = is_abandoned,
+                                   .context = req};
+    int err = handle_open(node, &options, &handle);
 
     if (err == -ECATALOG && !strcmp(name, FACTS "state")) {
         *value = xstrdup(state_name(STATE_UNVERIFIABLE));
@@ -77,8 +79,10 @@ static int get_of_file(struct node *node, const char *name, char **value)
     return err;
 }
 
-int get_own_xattr(struct mount *mount, struct node *node, const char *name, char **value)
+int get_own_xattr(fuse_req_t req, struct node *node, const char *name, char **value)
 {
+    struct mount *mount = mount_of(req);
+
     *value = NULL;
     if (!strcmp(name, FACTS "segment_size")) {
         *value = xasprintf("%u", volume_info(mount->volume).segment_size);
@@ -89,7 +93,7 @@ int get_own_xattr(struct mount *mount, struct node *node, const char *name, char
         add_volume_stats(stats, mount->volume);
         *value = xstrdup(json_line(stats));
     } else {
-        return node->type == S_IFREG ? get_of_file(node, name, value) : -ENODATA;
+        return node->type == S_IFREG ? get_of_file(req, node, name, value) : -ENODATA;
     }
     return 0;
 }

@@ -1,4 +1,6 @@
 /* From the kernel's terms to the volume's, and back. */
+#include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "fs/mount/mount.h"
@@ -84,6 +86,24 @@ void reply_attributes(fuse_req_t req, int err, struct node *node, const struct i
 
     struct fuse_entry_param entry = entry_of(req, node, inode);
     fuse_reply_attr(req, &entry.attr, entry.attr_timeout);
+}
+
+/*
+ * The kernel tells of any signal, but programs do not expect EINTR from a file. One that is fatal
+ * shows as a pending SIGKILL, and the caller cannot die until it has its reply.
+ */
+bool is_abandoned(void *req)
+{
+    if (!fuse_req_interrupted(req))
+        return fuse_session_exited(mount_of(req)->session);
+
+    AUTO_FREE char *path = xasprintf("/proc/%d/status", fuse_req_ctx(req)->pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char status[4096] = "";
+    pread_full(fd, status, sizeof(status) - 1, 0);
+
+    const char *pending = strstr(status, "\nSigPnd:");
+    return pending && strtoull(strchr(pending, ':') + 1, NULL, 16) & 1U << (SIGKILL - 1);
 }
 
 void identity_at_exit(struct identity *identity)

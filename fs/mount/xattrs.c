@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+#include "fs/jobs/wire.h"
 #include "fs/mount/mount.h"
 
 static bool starts_with(const char *text, const char *prefix)
@@ -44,7 +45,7 @@ void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
     ssize_t length;
 
     if (is_own_xattr(name)) {
-        int err = get_own_xattr(mount_of(req), node_of(req, ino), name, &value);
+        int err = get_own_xattr(req, node_of(req, ino), name, &value);
         length = err ? err : (ssize_t)strlen(value);
     } else {
         value = xrealloc(NULL, size, 1);
@@ -80,7 +81,11 @@ void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *v
                                   is_acl(name) ? caller_of(req, &identity) : NULL};
     struct inode inode;
 
-    reply_result(req, attributes_change(node_of(req, ino), set_stored, &change, &inode));
+    /* Stored on the root of a FUSE source, this would make the source pass for a mount. */
+    if (!strcmp(name, WIRE_ADDRESS_XATTR))
+        reply_result(req, -EPERM);
+    else
+        reply_result(req, attributes_change(node_of(req, ino), set_stored, &change, &inode));
 }
 
 static int remove_stored(int fd, void *name)

@@ -263,5 +263,9 @@ int checkpoints_stop(struct volume *volume)
     pthread_cond_broadcast(&c->changed);
     pthread_mutex_unlock(&c->mutex);
     pthread_join(c->thread, NULL);
+
+    /* umount does not wait for the daemon, so whoever queries the catalog next sees this first. */
+    if (!volume->failure)
+        catalog_wait(volume->catalog, catalog_ticket(volume->catalog));
     return volume_checkpoint(volume);
 }

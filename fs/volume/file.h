@@ -33,6 +33,8 @@ struct handle {
     struct pipeline *pipeline;
     struct loan loan; /* holds the descriptor */
     unsigned flags;
+    bool (*abandoned)(void *context);
+    void *context;
     atomic_bool direct; /* the descriptor has O_DIRECT */
     atomic_bool adopted;
     struct inode opened;

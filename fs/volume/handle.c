@@ -60,6 +60,8 @@ struct handle *handle_attach(struct node *node, struct file *file, int fd,
         .pipeline = options->pipeline ? options->pipeline : file->volume->pipeline,
         .loan.fd = fd,
         .flags = options->flags,
+        .abandoned = options->abandoned,
+        .context = options->context,
         .opened = *inode,
     };
     if (file->handles++ == 0) {

@@ -32,6 +32,10 @@ struct open_options {
     const struct caller *caller; /* of a truncation */
     struct pipeline *pipeline;   /* NULL for the volume's */
     const struct place *place;   /* a name of the node that must get an entry, or NULL for any */
+
+    /* If set, asked between slices whether anyone still waits for handle_sum(): if not, -EINTR. */
+    bool (*abandoned)(void *context);
+    void *context;
 };
 
 /* Gives the file a record if it has none. */

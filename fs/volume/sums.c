@@ -2,6 +2,11 @@
 #include "crc/xxh3.h"
 #include "fs/volume/internal.h"
 
+static int still_wanted(const struct handle *handle)
+{
+    return handle->abandoned && handle->abandoned(handle->context) ? -EINTR : 0;
+}
+
 int handle_fill(struct handle *handle, uint64_t start, uint64_t end, enum sum_id id)
 {
     struct ledger *ledger = &handle->file->ledger;
@@ -16,7 +21,8 @@ int handle_fill(struct handle *handle, uint64_t start, uint64_t end, enum sum_id
         uint64_t last = MIN(DIV_ROUND_UP(end, segment_size), ledger_segments(ledger));
         err = ledger_next_lacking(ledger, index, last, SUM_BIT(id), &index);
         file_unlock(handle->file);
-        if (err || index >= last || (err = handle_next_slice(handle, index * segment_size, &slice)))
+        if (err || index >= last || (err = still_wanted(handle)) ||
+            (err = handle_next_slice(handle, index * segment_size, &slice)))
             break;
 
         slice.end = MIN(slice.end, end);
@@ -103,7 +109,8 @@ static int adopt_if_edited(struct handle *handle)
         return 0;
 
     void *buffer = pipeline_get_buffer(handle->pipeline);
-    while (!err && !(err = handle_next_slice(handle, slice.end, &slice)) && slice.start < slice.end)
+    while (!err && !(err = still_wanted(handle)) &&
+           !(err = handle_next_slice(handle, slice.end, &slice)) && slice.start < slice.end)
         err = handle_verify(handle, slice, buffer);
     pipeline_put_buffer(handle->pipeline, buffer);
     return err;
@@ -116,7 +123,7 @@ static int read_xxh3(struct handle *handle, uint64_t start, uint64_t end, uint64
     uint64_t at = ROUND_DOWN(start, handle->volume->settings.segment_size);
     int err = 0;
 
-    for (; at < end && !err; at += HANDLE_MAX_IO) {
+    for (; at < end && !err && !(err = still_wanted(handle)); at += HANDLE_MAX_IO) {
         size_t length = MIN(HANDLE_MAX_IO, end - at), skip = start - MIN(start, at);
         bool damaged;
         ssize_t count = check_segments(handle, at, length, buffer, &damaged);

@@ -3,13 +3,14 @@
 import errno
 import mmap
 import os
+import signal
 import subprocess
 
 import pytest
 
 from harness import oracle
 from harness.oracle import SEGMENT, crc32, noise
-from harness.volume import fails_with, patch, rot, xattr
+from harness.volume import TIMEOUT, fails_with, patch, rot, wait_until, xattr
 
 TIB = 1 << 40
 
@@ -155,3 +156,20 @@ def test_every_block_goes_through_the_pipeline(volume):
     assert volume.stats["cpu_bytes"] + volume.stats["gpu_bytes"] == len(data)
     assert (volume.remount().mnt / "file").read_bytes() == data
     assert volume.stats["cpu_bytes"] + volume.stats["gpu_bytes"] >= len(data)
+
+
+def test_a_program_that_waits_for_a_sum_can_be_killed(unmounted):
+    volume = unmounted.mount("compare")
+    volume.write("huge", b"")
+    os.truncate(volume.mnt / "huge", 8 * TIB)  # XXH3 has to go through all of it
+    with subprocess.Popen(["getfattr", "-n", "user.xxh3", volume.mnt / "huge"]) as asker:
+        wait_until(lambda: volume.stats["cpu_bytes"] > 0, "the read to begin")
+        asker.terminate()
+        assert asker.wait(TIMEOUT) == -signal.SIGTERM
+
+
+def test_a_stored_socket_address_does_not_make_a_directory_pass_for_a_mount(volume):
+    with fails_with(errno.EPERM):
+        os.setxattr(volume.mnt, "user.crcfs.socket", b"crcfs-0")
+    os.setxattr(volume.source, "user.crcfs.socket", b"crcfs-0")
+    volume.assert_holds({})
