@@ -209,7 +209,7 @@ int catalog_walk_history(struct catalog *catalog, history_visitor *visit, void *
 
 /* ---- Intents: what a crash may have left different on the disk. See fs/volume/intent.h. ---- */
 
-/* Catalogs store these numbers. */
+/* Catalogs store these numbers. The last three keep the volume's generation in `range.end`. */
 enum intent_kind {
     INTENT_BYTES,     /* `range` of the file `record`, and its timestamps */
     INTENT_NAME,      /* `name` in the directory `record`, whose path was `path` */

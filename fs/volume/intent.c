@@ -122,7 +122,8 @@ static int miss_wide(struct volume *volume, const int64_t *ancestry, size_t coun
     return add(volume,
                (struct intent_row){.kind = subtree ? INTENT_SUBTREE : INTENT_DIRECTORY,
                                    .flags = flags,
-                                   .record = subtree ? intents->common[0] : ancestry[0]},
+                                   .record = subtree ? intents->common[0] : ancestry[0],
+                                   .range.end = volume->settings.generation},
                &wide);
 }
 
@@ -261,7 +262,7 @@ int intent_begin_move(struct volume *volume, const char *from, const char *to, u
     struct intent_row row = {*serial,
                              INTENT_MOVE,
                              exchange ? INTENT_EXCHANGE : 0,
-                             .range.start = inode,
+                             .range = {inode, volume->settings.generation},
                              .name = (char *)from,
                              .path = (char *)to};
     int err = catalog_put_intent(volume->catalog, &row);

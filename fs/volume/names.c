@@ -17,9 +17,20 @@ static int recorded(struct operation *op, int err)
     return err ? volume_fail(op->volume, err, "cannot record a change to a directory") : 0;
 }
 
+/* Were the catalog to forget a damaged file first, a power cut could bring it back as good. */
+static int outlast_finding(const struct end *end)
+{
+    return end->node && end->file && file_has_finding(end->file) ? checkpoint_sync_node(end->dir)
+                                                                 : 0;
+}
+
 static int drop_file_entry(struct operation *op, const struct end *end, const char *reason)
 {
-    return end->has_entry ? entry_drop_at(op->volume, end->parent, end->name, false, reason) : 0;
+    int err = outlast_finding(end);
+
+    if (err || !end->has_entry)
+        return err;
+    return entry_drop_at(op->volume, end->parent, end->name, false, reason);
 }
 
 /* Recovery takes a ctime that it does not know for a sign of writing. */
@@ -261,8 +272,10 @@ static int rename_in_catalog(struct operation *op, int64_t serial)
 {
     struct entry from = entry_make(op->from.parent, op->from.name, end_is_dir(&op->from), 0);
     struct entry to = entry_make(op->to.parent, op->to.name, end_is_dir(&op->to), 0);
+    bool exchange = op->flags & RENAME_EXCHANGE;
+    int err = exchange ? 0 : outlast_finding(&op->to);
 
-    return entry_rename(op->volume, &from, &to, op->flags & RENAME_EXCHANGE, serial);
+    return err ? err : entry_rename(op->volume, &from, &to, exchange, serial);
 }
 
 static int may_hold_durable(struct operation *op, const struct end *end, bool *may)

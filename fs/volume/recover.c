@@ -84,7 +84,8 @@ static int finish_move(struct recovery *r)
         return tolerate(err ? err : from_err);
 
     bool arrived = at_to.st.st_ino == move->range.start;
-    if (exchange || at_to.birth ? !arrived : !from_err)
+    bool numbers_hold = at_to.birth && move->range.end == r->volume->settings.generation;
+    if (exchange || numbers_hold ? !arrived : !from_err)
         return 0;
     if ((err = end_of_move(r, move->name, &from)) || (err = end_of_move(r, move->path, &to)))
         return tolerate(err);
@@ -145,8 +146,7 @@ static int judge_entry(void *context, const struct entry *entry, const char *pat
         return tolerate(err);
 
     /* Neither a finding nor an outdated hint lets a change go ahead under a wide intent alone. */
-    bool exempt =
-        file->finding.state || file->ledger.record.generation != r->volume->settings.generation;
+    bool exempt = file->finding.state || file->ledger.record.generation != r->intent->range.end;
     if (!is_wide(r->intent) || !exempt)
         err = judging->judge(r, entry, file);
     file_put(file);

@@ -1,6 +1,7 @@
 """Crashes at chosen instants, and what recovery costs."""
 
 import os
+import subprocess
 import time
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from harness import oracle
 from harness.volume import patch, rot, wait_until
-from shim import FILES, SYNC, WATCH
+from shim import FILES, STOP, SYNC, WATCH
 
 pytestmark = pytest.mark.root
 
@@ -136,3 +137,63 @@ def test_a_checkpoint_syncs_a_deleted_file_that_is_still_open(held, shim):
         shim.arm(WATCH, SYNC | FILES)
         held.verify()
     assert shim.last_struck.endswith(b"f0 (deleted)")
+
+
+def crash_in_bulk_work(volume):
+    """Much of it is known only to wide intents."""
+    names = recorded(volume, 80, 5000)
+    rewrite_until_wide(volume, names[:30])
+    for name in names[30:60]:
+        os.unlink(volume.mnt / name)
+    rewrite_until_wide(volume, names[60:])
+    volume.kill()
+
+
+def test_a_crashed_volume_can_be_checked_and_mounted_read_only(held):
+    crash_in_bulk_work(held)
+    assert held.verify("--read-only").status == 0
+    held.mount("ro")
+    assert (held.mnt / "f79").read_bytes() == oracle.noise(100, "new f79")
+
+
+def test_a_copy_of_a_crashed_volume_recovers(held, volumes):
+    crash_in_bulk_work(held)
+    copy = volumes("copy")
+    subprocess.run(["cp", "-aT", held.source, copy.source], check=True)
+    copy.assert_clean()
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_directory_renamed_at_the_crash_keeps_its_sums(held, volumes, shim, copied):
+    held.write("old/rotten", 5000)
+    held.assert_clean()
+    rot(held.source / "old/rotten", 0)
+    shim.arm(STOP, SYNC | FILES)
+    with subprocess.Popen(["mv", held.mnt / "old", held.mnt / "new"]):
+        wait_until(lambda: shim.struck, "the sync that follows the rename")
+        held.daemon.kill()
+    held.kill()
+    volume = volumes("copy") if copied else held
+    if copied:
+        subprocess.run(["cp", "-aT", held.source, volume.source], check=True)
+    assert volume.verify().findings == {"new/rotten": "corrupt"}
+
+
+@pytest.mark.parametrize("removal", [os.unlink, lambda path: os.rename(path.with_name("f1"), path)],
+                         ids=["unlink", "rename-over"])
+def test_a_power_cut_never_brings_back_a_damaged_file(volumes, disks, memory, shim, removal):
+    disk = disks("ext4", under=memory, options=["commit=600"])
+    shim.hurry = 0
+    volume = volumes(source=disk.path / "source").mount(f"db={memory}/catalog.db", env=shim.env)
+    recorded(volume, 3, 5000)
+    rot(volume.source / "f0", 0)
+    damaged = (volume.source / "f0").read_bytes()
+    assert volume.verify().findings == {"f0": "corrupt"}
+    subprocess.run(["sync", "-f", disk.path], check=True)
+    removal(volume.mnt / "f0")
+    patch(volume.mnt / "f2", 0, b"x")  # its intent takes the removal into the catalog
+    disk.cut_power()
+    volume.kill()
+    disk.remount()
+    assert damaged not in [path.read_bytes() for path in volume.source.glob("f*")]
+    volume.assert_clean()
