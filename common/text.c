@@ -236,6 +236,11 @@ char *path_join(const char *dir, const char *name)
     return xasprintf("%s%s%s", dir, slash ? "/" : "", name);
 }
 
+char *path_directory(const char *path)
+{
+    return xasprintf("%.*s.", (int)(basename(path) - path), path);
+}
+
 void path_trim(char *path)
 {
     char *slash = strrchr(path, '/');

@@ -37,6 +37,9 @@ char *base64_decode(const char *text, size_t *size);
 /* "dir/name", or the one that is not empty. The caller frees it. */
 char *path_join(const char *dir, const char *name);
 
+/* The directory that holds `path`, as "dir/." or ".". The caller frees it. */
+char *path_directory(const char *path);
+
 /* Cuts off the last name, in place: "a/b" to "a" to "", and "/a" to "/". */
 void path_trim(char *path);
 

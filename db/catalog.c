@@ -142,6 +142,8 @@ static int connect_to_copy(struct catalog *catalog, int dir_fd, const char *name
         err = query_errno(catalog, query_execute(catalog, "PRAGMA journal_mode = WAL", NO_VALUES));
     if (!err)
         err = query_errno(catalog, query_execute(catalog, "PRAGMA synchronous = OFF", NO_VALUES));
+    if (!err) /* a backup is not in WAL mode, and only a read opens its new WAL */
+        err = query_number(catalog, "SELECT count(*) FROM sqlite_schema", NO_VALUES, &(int64_t){0});
     unlinkat(catalog->dir_fd, name, 0);
     unlinkat(catalog->dir_fd, wal, 0);
     rmdir(scratch);
@@ -187,14 +189,17 @@ int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_m
         err = connect_to_copy(catalog, dir_fd, name);
     } else {
         catalog->dir_fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        err =
-            catalog->dir_fd < 0 ? -errno : connect_in_place(catalog, name, mode == CATALOG_CREATE);
+        err = catalog->dir_fd < 0 ? -errno
+              : mode == CATALOG_PRIVATE
+                  ? query_errno(catalog, connect_with(catalog, name, false, true))
+                  : connect_in_place(catalog, name, mode == CATALOG_CREATE);
     }
     if (err)
         fail(error, err, "%s: %s", quoted(label), catalog_strerror(err));
     else
         err = schema_prepare(catalog, mode == CATALOG_CREATE, label, error);
-    if (!err && mode != CATALOG_SCRATCH && (err = open_wal(catalog, name)))
+    if (!err && mode != CATALOG_SCRATCH && mode != CATALOG_PRIVATE &&
+        (err = open_wal(catalog, name)))
         fail(error, err, "%s: %s", quoted(label), catalog_strerror(err));
 
     if (err)

@@ -26,6 +26,7 @@ enum catalog_mode {
     CATALOG_EXISTING,
     CATALOG_CREATE,  /* the tables too, if the file has none yet */
     CATALOG_SCRATCH, /* a private copy that vanishes on close; the original is only read */
+    CATALOG_PRIVATE, /* a file from catalog_snapshot(), which no other process has open */
 };
 
 /* Opens `name` in the directory `dir_fd`. Messages call it `label`. */

@@ -64,6 +64,8 @@ enum record_flag {
     RECORD_COPIED = 16,   /* made from a durable record, so durable whatever its id */
     RECORD_LINKED = 32,   /* has had more than one name */
     RECORD_MENDING = 64,  /* a repair has written to it, and may not have put its mtime back */
+    RECORD_EXPECTED =
+        128, /* `total` is from a manifest, and the file disagrees; see fs/volume/expected.h */
 };
 
 struct record {

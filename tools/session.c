@@ -124,6 +124,12 @@ static ssize_t answer(void *context, const struct question *question)
     return session->answer ? session->answer(session, question) : -EOPNOTSUPP;
 }
 
+struct sink session_sink(struct session *session)
+{
+    catch_signals();
+    return (struct sink){handle_event, is_interrupted, session, answer};
+}
+
 struct session session_new(const char *job)
 {
     struct session session = {.options.pipeline.gpu = gpu_driver(),
@@ -142,7 +148,7 @@ static bool same_volume(const struct location *a, const struct location *b)
 static int run_volume(struct session *session, struct location *locations, int count)
 {
     json_object *paths = json_object_new_array();
-    struct sink sink = {handle_event, is_interrupted, session, answer};
+    struct sink sink = session_sink(session);
     struct error error;
 
     for (int i = 0; i < count; i++) {
@@ -188,5 +194,6 @@ int session_run(struct session *session, char **paths, int count)
         location_clear(&locations[i]);
     }
     json_object_put(session->request);
+    session->request = NULL;
     return status;
 }

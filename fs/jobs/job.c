@@ -9,6 +9,9 @@ static const struct job_kind kinds[] = {
     {"scrub", scrub_job, ACCESS_WRITE, .is_long = true},
     {"status", status_job, ACCESS_WRITE_IF_POSSIBLE},
     {"findings", findings_job, ACCESS_WRITE_IF_POSSIBLE},
+    {"snapshot", snapshot_job, ACCESS_WRITE_IF_POSSIBLE},
+    {"export", export_job, ACCESS_WRITE_IF_POSSIBLE},
+    {"import", import_job, ACCESS_WRITE, .is_long = true},
     {"accept", accept_job, ACCESS_WRITE},
     {"repair", repair_job, ACCESS_WRITE, .is_long = true},
     {"salvage", salvage_job, ACCESS_WRITE_IF_POSSIBLE, .is_long = true},
@@ -132,8 +135,8 @@ void job_errno(struct job *job, const char *path, int err)
         job_error(job, "", "the volume has vanished; is its disk still mounted?");
     else if (err == -ECATALOG)
         job_error(job, path,
-                  "the catalog is damaged here; put back a copy of it, or give up the "
-                  "sums that are lost with crcfs-ctl accept");
+                  "the catalog is damaged here; put back a copy of it with crcfs-ctl restore, "
+                  "or give up the sums that are lost with crcfs-ctl accept");
     else
         job_error(job, path, "%s", strerror(-err));
 }

@@ -62,7 +62,11 @@ int finding_close(struct file *file, const char *path, const char *reason)
     file->ledger.record.flags &= ~(unsigned)RECORD_ROTTEN;
     file->ledger.dirty = true;
 
-    int err = ledger_flush(&file->ledger);
+    bool was_expected = file->ledger.record.flags & RECORD_EXPECTED;
+    file->ledger.record.flags &= ~(unsigned)RECORD_EXPECTED;
+    int err = was_expected ? ledger_forget(&file->ledger, file->ledger.record.stamp.size) : 0;
+    if (!err)
+        err = ledger_flush(&file->ledger);
     if (!err)
         err = catalog_close_finding(file->volume->catalog, file->id,
                                     path         ? path
@@ -98,7 +102,8 @@ bool finding_is_adoptable(const struct file *file, const struct inode *inode)
 {
     const struct record *record = &file->ledger.record;
 
-    return is_edited(record, inode) && !(record->flags & (RECORD_ROTTEN | RECORD_MENDING)) &&
+    return is_edited(record, inode) &&
+           !(record->flags & (RECORD_ROTTEN | RECORD_MENDING | RECORD_EXPECTED)) &&
            (file->volume->settings.adopt || ledger_knows_nothing(&file->ledger));
 }
 
@@ -127,6 +132,8 @@ int finding_observe(struct file *file, const struct inode *inode)
     struct record *record = &file->ledger.record;
     struct stamp stamp = stamp_of(inode);
 
+    if (record->flags & RECORD_EXPECTED)
+        return -EDAMAGE;
     if (stamp.size != record->stamp.size)
         return finding_mismatch(file, inode, 0, 0);
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "fs/volume/bind.h"
+#include "fs/volume/expected.h"
 #include "fs/volume/internal.h"
 
 /*
@@ -115,6 +116,8 @@ static int prepare(struct handle *handle, const struct open_options *options)
         drop_cached_pages(handle->loan.fd, 0, 0);
     if (options->flags & OPEN_BLINDLY)
         return 0;
+    if ((err = expected_recheck(handle)))
+        return (int)err;
     do
         err = observe(handle);
     while (adopt_and_retry(handle, &err, &tries));

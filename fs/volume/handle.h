@@ -76,8 +76,9 @@ int handle_segment_sum(struct handle *handle, enum sum_id id, uint64_t index, ui
 struct file_status {
     enum state state;
     uint64_t size;
-    bool summed;                 /* every segment is known */
-    bool unfinished;             /* a scrub has left a pass over it half done */
+    bool summed;     /* every segment is known */
+    bool unfinished; /* a scrub has left a pass over it half done */
+    struct known_sums total;
     int64_t changed;             /* seconds: its ctime */
     int64_t verified, attempted; /* as in its record */
     struct finding finding;      /* the caller clears its ranges */

@@ -10,7 +10,6 @@
 
 #include "fs/volume/marker.h"
 
-#define LOCK_NAME "lock"
 #define ADDRESS_SIZE 64
 
 /* One attempt to open a home. */
@@ -137,7 +136,8 @@ static int fail_catalog_gone(struct opening *o, const char *path)
 {
     return fail(o->error, -ENOENT,
                 "%s: the volume's catalog is not there; say where it is with db= or --db, or put "
-                "back a copy. To start again with no sums, remove %s from %s",
+                "back a copy with crcfs-ctl restore. To start again with no sums, remove %s "
+                "from %s",
                 quoted(path), HOME_NAME, quoted(o->source));
 }
 
@@ -145,10 +145,9 @@ static int locate_catalog(struct opening *o)
 {
     struct home *home = o->home;
     const char *named = o->had_marker ? o->marker.catalog : DEFAULT_CATALOG;
-    AUTO_FREE char *path = o->options->db    ? xstrdup(o->options->db)
-                           : named[0] == '/' ? xstrdup(named)
-                                             : xasprintf("%s/" HOME_NAME "/%s", o->source, named);
-    AUTO_FREE char *given_dir = xasprintf("%.*s.", (int)(basename(path) - path), path);
+    AUTO_FREE char *path =
+        o->options->db ? xstrdup(o->options->db) : marker_catalog_path(o->source, named);
+    AUTO_FREE char *given_dir = path_directory(path);
     AUTO_FREE char *dir = realpath(given_dir, NULL);
     struct stat st;
 
@@ -289,25 +288,17 @@ static int save_settings(struct opening *o, struct catalog *catalog,
     return err ? fail_at(o, err, o->home->catalog_path) : 0;
 }
 
-/* A catalog inside the source is named relative to it, so that a copy of the tree has its own. */
 static int update_marker(struct opening *o, const struct settings *settings)
 {
-    const char *path = o->home->catalog_path, *inside = path_below(path, o->source);
-    const char *at_home = inside ? path_below(inside, HOME_NAME) : NULL;
-    struct marker marker;
+    struct marker marker = marker_make(settings->id, o->source, o->home->catalog_path);
 
-    memcpy(marker.id, settings->id, sizeof(marker.id));
-    snprintf(marker.catalog, sizeof(marker.catalog), "%s%s", inside && !at_home ? "../" : "",
-             at_home  ? at_home
-             : inside ? inside
-                      : path);
     if (o->home->scratch || (o->had_marker && (!o->options->db || !o->options->keep_db ||
                                                !strcmp(marker.catalog, o->marker.catalog))))
         return 0;
 
     int err = marker_write(o->home->fd, &marker);
-    if (!err && fsync(o->store->root_fd) < 0 && errno != EINVAL)
-        err = -errno;
+    if (!err)
+        err = sync_directory(o->store->root_fd);
     return err ? fail_at(o, err, MARKER_PATH) : 0;
 }
 

@@ -336,7 +336,7 @@ int ledger_settle(struct ledger *ledger, bool thorough)
     sum_set wanted = thorough ? ledger->shared->sums & SUMS_CRC : SUM_BIT(SUM_CRC32);
     struct known_sums total;
 
-    if (!(wanted & ~record->total.known))
+    if (!(wanted & ~record->total.known) || record->flags & RECORD_EXPECTED)
         return 0;
 
     int err = trim_blank(ledger);

@@ -8,6 +8,30 @@
 #define ID_KEY "id="
 #define CATALOG_KEY "\ncatalog="
 
+struct marker marker_make(const char *id, const char *source, const char *catalog_path)
+{
+    const char *inside = path_below(catalog_path, source);
+    const char *at_home = inside ? path_below(inside, HOME_NAME) : NULL;
+    struct marker marker;
+
+    snprintf(marker.id, sizeof(marker.id), "%s", id);
+    snprintf(marker.catalog, sizeof(marker.catalog), "%s%s", inside && !at_home ? "../" : "",
+             at_home  ? at_home
+             : inside ? inside
+                      : catalog_path);
+    return marker;
+}
+
+char *marker_catalog_path(const char *source, const char *named)
+{
+    return named[0] == '/' ? xstrdup(named) : xasprintf("%s/" HOME_NAME "/%s", source, named);
+}
+
+int sync_directory(int fd)
+{
+    return fsync(fd) < 0 && errno != EINVAL ? -errno : 0;
+}
+
 int marker_read(int dir_fd, const char *path, struct marker *marker)
 {
     AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -38,7 +62,7 @@ int marker_write(int home_fd, const struct marker *marker)
     if (fd < 0 || dprintf(fd, ID_KEY "%s" CATALOG_KEY "%s\n", marker->id, marker->catalog) < 0 ||
         fsync(fd) < 0 || renameat(home_fd, draft, home_fd, MARKER_NAME) < 0)
         return -errno;
-    return fsync(home_fd) < 0 && errno != EINVAL ? -errno : 0;
+    return sync_directory(home_fd);
 }
 
 int marker_identity(const struct store *store, struct hint *identity)

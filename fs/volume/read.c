@@ -58,6 +58,7 @@ struct batch {
     struct span spans[MAX_SEGMENTS];
     struct known_sums expected[MAX_SEGMENTS];
     bool bad[MAX_SEGMENTS];
+    bool all_bad; /* and with no sums by which to tell that one is good again */
 };
 
 static int plan(struct file *file, uint64_t offset, size_t length, const uint8_t *buffer,
@@ -69,6 +70,7 @@ static int plan(struct file *file, uint64_t offset, size_t length, const uint8_t
 
     file_lock(file);
     uint64_t end = MIN(ROUND_UP(offset + length, segment_size), ledger->record.stamp.size);
+    batch->all_bad = ledger->record.flags & RECORD_EXPECTED;
     batch->first = offset / segment_size;
     batch->length = end > offset ? end - offset : 0;
     batch->count = DIV_ROUND_UP(batch->length, segment_size);
@@ -126,6 +128,8 @@ ssize_t check_segments(struct handle *handle, uint64_t offset, size_t length, ui
     ssize_t count = read_segments(handle, buffer, batch.length, offset);
     if (count < 0 && !is_media_error(count))
         return count;
+    if ((*damaged = batch.all_bad))
+        return (ssize_t)batch.length;
     size_t whole = (size_t)count == batch.length ? batch.count
                                                  : (size_t)MAX(count, 0) / settings->segment_size;
     pipeline_run(handle->pipeline, settings->sums, batch.spans, whole);

@@ -88,6 +88,9 @@ static int sum_locked(struct handle *handle, struct range range, struct known_su
     if (end > size || range.start > end)
         return -ENODATA;
 
+    if (size == 0) /* it may be held to the sum of what it has lost */
+        return append_segments(handle->file, 0, 0, sums);
+
     uint64_t inner_start = MIN(ROUND_UP(range.start, segment_size), end);
     uint64_t inner_end = MAX(end == size ? end : ROUND_DOWN(end, segment_size), inner_start);
     int err = append_piece(handle, range.start, inner_start, sums);

@@ -57,6 +57,10 @@ int volume_open(const char *source, const struct volume_options *options, struct
     if (!err)
         err = start(volume, error);
 
+    if (err == -ECATALOG) {
+        struct error cause = *error;
+        fail(error, err, "%s; put back a copy of it with crcfs-ctl restore", cause.text);
+    }
     if (err)
         volume_close(volume);
     else

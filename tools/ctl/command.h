@@ -31,7 +31,9 @@ struct command {
 
     /* If set, runs in place of session_run(), and gets every argument that is no option. */
     int (*run)(struct session *session, char **arguments, int count);
+    int argument_count; /* if it takes exactly so many */
 };
 
 extern const struct command cmd_status, cmd_findings, cmd_accept;
 extern const struct command cmd_show, cmd_repair, cmd_salvage;
+extern const struct command cmd_export, cmd_import, cmd_diff, cmd_backup, cmd_restore, cmd_check;

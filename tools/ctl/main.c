@@ -5,7 +5,8 @@
 #include "tools/ctl/command.h"
 
 static const struct command *const commands[] = {
-    &cmd_status, &cmd_findings, &cmd_show, &cmd_accept, &cmd_repair, &cmd_salvage,
+    &cmd_status, &cmd_findings, &cmd_show, &cmd_accept, &cmd_repair,  &cmd_salvage,
+    &cmd_export, &cmd_import,   &cmd_diff, &cmd_backup, &cmd_restore, &cmd_check,
 };
 
 static const char common_help[] =
@@ -81,8 +82,11 @@ int main(int argc, char **argv)
         else
             command->take_option(&session, option, optarg);
     }
-    if (optind == argc)
+    if (optind == argc || (command->argument_count && argc - optind != command->argument_count))
         cli_usage_error("%s needs %s", command->name, command->arguments);
-    return cli_finish(
-        (command->run ? command->run : session_run)(&session, argv + optind, argc - optind));
+
+    int status =
+        (command->run ? command->run : session_run)(&session, argv + optind, argc - optind);
+    json_object_put(session.request);
+    return cli_finish(status);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/verify/plain.h"
 #include "tools/verify/report.h"
 
 static const char help[] =
@@ -26,6 +27,8 @@ static const char help[] =
     "      --metrics FILE    write a Prometheus text file\n"
     "      --alert PROGRAM   run it on new findings, which it reads as JSON Lines\n"
     "      --alert-timeout TIME  kill it after this long (default 60s)\n"
+    "      --manifest FILE   check the plain directory PATH, by default the manifest's own,\n"
+    "                        against an SFV or JSON manifest; needs no catalog\n"
     "      --cached          allow the page cache\n"
     "      --engine ENGINE   auto, cpu or gpu\n"
     "  -j N                  readers and checksum workers\n"
@@ -43,6 +46,7 @@ enum {
     COMPARE,
     DB,
     READ_ONLY,
+    MANIFEST,
     CACHED,
     ENGINE,
     JSON,
@@ -64,6 +68,7 @@ static const struct option longs[] = {
     {"compare", no_argument, NULL, COMPARE},
     {"db", required_argument, NULL, DB},
     {"read-only", no_argument, NULL, READ_ONLY},
+    {"manifest", required_argument, NULL, MANIFEST},
     {"cached", no_argument, NULL, CACHED},
     {"engine", required_argument, NULL, ENGINE},
     {"json", no_argument, NULL, JSON},
@@ -199,14 +204,41 @@ static void take_option(int option, struct session *session, struct report *repo
     }
 }
 
+static bool suits_manifest(int option)
+{
+    return option < INIT || option == READ_ONLY || option == ENGINE || option == JSON;
+}
+
+static int check_manifest(struct session *session, const char *manifest, bool verbose, char **paths)
+{
+    if (paths[0] && paths[1])
+        cli_usage_error("--manifest takes one PATH at most");
+    json_set_bool(session->request, "verbose", verbose);
+
+    int status = verify_plain(session, manifest, paths[0]);
+    json_object_put(session->request);
+    return cli_finish(status);
+}
+
 int main(int argc, char **argv)
 {
     struct session session = session_new("scrub");
     const struct volume_options *volume = &session.options;
+    const char *manifest = NULL, *for_volumes = NULL;
     struct report report = {0};
 
-    for (int option; (option = getopt_long(argc, argv, "j:qvhV", longs, NULL)) != -1;)
-        take_option(option, &session, &report);
+    for (int option, index; (option = getopt_long(argc, argv, "j:qvhV", longs, &index)) != -1;) {
+        if (option == MANIFEST)
+            manifest = optarg;
+        else
+            take_option(option, &session, &report);
+        if (option != MANIFEST && !suits_manifest(option))
+            for_volumes = longs[index].name;
+    }
+    if (manifest && for_volumes)
+        cli_usage_error("--%s cannot go with --manifest", for_volumes);
+    if (manifest)
+        return check_manifest(&session, manifest, report.verbose, argv + optind);
     if (optind == argc)
         cli_usage_error("needs a PATH to check");
     if (!volume->create && (volume->segment_size || volume->sums || volume->compare))

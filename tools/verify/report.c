@@ -158,7 +158,7 @@ static void print_summary(const struct report *report, int status)
     if (json_int(summary, "unverifiable"))
         puts(
             "The catalog is damaged, which says nothing against the unverifiable files. Put back a "
-            "copy of it, or sum them again with crcfs-ctl accept.");
+            "copy of it with crcfs-ctl restore, or sum them again with crcfs-ctl accept.");
 }
 
 static bool write_metrics(const struct report *report, int status)

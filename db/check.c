@@ -1,0 +1,84 @@
+/* Reading a whole catalog for damage. */
+#include "db/query.h"
+#include "db/snapshot.h"
+
+struct checking {
+    damage_visitor *visit;
+    void *context;
+};
+
+static void PRINTF_LIKE(2, 3) complain(struct checking *c, const char *format, ...)
+{
+    struct error description;
+    va_list args;
+
+    va_start(args, format);
+    sqlite3_vsnprintf(sizeof(description.text), description.text, format, args);
+    va_end(args);
+    c->visit(c->context, description.text);
+}
+
+static int read_verdict(void *checking, const struct value *row, bool intact)
+{
+    AUTO_FREE char *lines = xstrdup(row[0].data ? row[0].data : "");
+
+    (void)intact;
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
+        if (strcmp(line, "ok") != 0 && line[0] != '*') /* that is a heading */
+            complain(checking, "%s", line);
+    return 0;
+}
+
+static int count_damaged(void *count, const struct value *row, bool intact)
+{
+    (void)row;
+    *(long long *)count += !intact;
+    return 0;
+}
+
+static void check_table(struct catalog *catalog, const char *table, struct checking *c)
+{
+    char *sql = sqlite3_mprintf("SELECT * FROM \"%w\"", table);
+    long long damaged = 0;
+    int err = query_rows(catalog, sql, NO_VALUES, count_damaged, &damaged);
+
+    query_finalize_all(catalog); /* statements are cached by the address of their SQL */
+    sqlite3_free(sql);
+    if (damaged)
+        complain(c, "table %s has rows that fail their check: %lld", table, damaged);
+    if (err && err != -ENOENT)
+        complain(c, "table %s cannot be read to its end: %s", table, catalog_strerror(err));
+}
+
+static int read_name(void *name, const struct value *row, bool intact)
+{
+    (void)intact;
+    *(char **)name = xstrdup(row[0].data ? row[0].data : "");
+    return 0;
+}
+
+void catalog_check(struct catalog *catalog, damage_visitor *visit, void *context)
+{
+    struct checking c = {visit, context};
+    struct settings settings;
+    int err = query_rows(catalog, "PRAGMA integrity_check(10)", NO_VALUES, read_verdict, &c);
+
+    if (err)
+        complain(&c, "its pages cannot be gone through: %s", catalog_strerror(err));
+    if (catalog_get_settings(catalog, &settings))
+        complain(&c, "the volume's settings cannot be read");
+
+    /* Tables that a user has added have no check values. */
+    for (char *table = xstrdup(""), *next; table; table = next) {
+        next = NULL;
+        err = query_rows(catalog,
+                         "SELECT name FROM sqlite_schema WHERE type = 'table' AND name > ? AND "
+                         "sql LIKE '%chk%' ORDER BY name LIMIT 1",
+                         VALUES(text_value(table)), read_name, &next);
+        free(table);
+        if (next)
+            check_table(catalog, next, &c);
+    }
+    if (err != -ENOENT)
+        complain(&c, "its tables cannot be listed: %s", catalog_strerror(err));
+}

@@ -1,0 +1,22 @@
+/*
+ * Work on copies of catalogs, which needs no volume and so runs in the tool. Like a job, each emits
+ * events, a "summary" last, and returns JOB_FINDINGS and JOB_TROUBLE.
+ */
+#pragma once
+
+#include "fs/jobs/job.h"
+
+/* Events: "damage" with a "message", and "file" for each that is `unverifiable`. */
+int check_copy(struct catalog *catalog, const struct sink *sink);
+
+struct diff_side {
+    struct catalog *catalog;
+    const char *path; /* inside its volume */
+    const char *label;
+};
+
+/*
+ * Events: "diff", with a "result" and a path below the sides' own. A moved file also has "to", and
+ * one that differs by an open finding "state_a" or "state_b". `verbose` adds those that are `same`.
+ */
+int diff_copies(const struct diff_side sides[static 2], bool verbose, const struct sink *sink);

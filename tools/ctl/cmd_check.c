@@ -1,0 +1,57 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/jobs/copies.h"
+#include "tools/ctl/command.h"
+#include "tools/ctl/copy.h"
+
+static int run(struct session *session, char **args, int count)
+{
+    struct sink sink = session_sink(session);
+    int status = EXIT_TROUBLE;
+    struct stat st;
+    struct copy copy;
+
+    /* It may be a backup that has lost its header, and must not pass for intact. */
+    if (!stat(args[0], &st) && !S_ISDIR(st.st_mode) && !is_backup(args[0])) {
+        log_error("%s: is no catalog, or is damaged at its start; to check that of a volume, name "
+                  "a directory in it",
+                  quoted(args[0]));
+        return status;
+    }
+    (void)count;
+    if (copy_take(&copy, session, args[0], NULL))
+        status = check_copy(copy.catalog, &sink);
+    if (status && sink.cancelled(sink.context))
+        log_error("%s: the check was stopped before its end", quoted(args[0]));
+    copy_drop(&copy);
+    return status;
+}
+
+static void print(struct session *session, json_object *event)
+{
+    AUTO_FREE char *path = json_name(event, "path");
+
+    (void)session;
+    if (path)
+        printf("%-12s %s\n", json_text(event, "state"), quoted(path));
+    else if (json_text(event, "message"))
+        printf("%-12s %s\n", "damage", json_text(event, "message"));
+    else if (json_flag(event, "intact"))
+        printf("The catalog is intact, with %lld files.\n", (long long)json_int(event, "files"));
+    else
+        puts("The catalog is damaged, which says nothing against any file. Put back a copy of it "
+             "with crcfs-ctl restore.");
+}
+
+const struct command cmd_check = {
+    .name = "check",
+    .arguments = "PATH",
+    .summary = "Read the whole catalog, or a backup of it, for damage.",
+    .options_help = "",
+    .shorts = "h",
+    .longs = (const struct option[]){COMMON_OPTIONS},
+    .print = print,
+    .run = run,
+    .argument_count = 1,
+};

@@ -1,0 +1,220 @@
+#include "tools/ctl/copy.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "fs/jobs/copies.h"
+#include "fs/jobs/install.h"
+
+bool is_working_catalog(const char *path)
+{
+    AUTO_FREE char *dir = path_directory(path), *lock = xasprintf("%s-lock", path);
+    AUTO_FREE char *marker_path = path_join(dir, MARKER_NAME);
+    struct marker marker;
+
+    return !access(lock, F_OK) || (!marker_read(AT_FDCWD, marker_path, &marker) &&
+                                   !strcmp(marker.catalog, basename(path)));
+}
+
+bool is_backup(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+    return fd >= 0 && is_catalog_file(fd) && !is_working_catalog(path);
+}
+
+static int append(void *context, void *data, size_t size)
+{
+    struct copy *copy = context;
+    int err = pwrite_full(copy->fd, data, size, copy->size);
+
+    if (err)
+        log_error("%s: %s", quoted(copy->dir), strerror(-err));
+    copy->size += size;
+    return err;
+}
+
+static ssize_t receive(struct session *session, const struct question *question)
+{
+    return append(session->context, question->data, question->given);
+}
+
+static bool take_from_volume(struct copy *copy, const struct session *session, const char *from)
+{
+    struct session own = session_new("snapshot");
+    struct location location;
+    struct error error;
+
+    own.options.db = session->options.db;
+    own.answer = receive;
+    own.context = copy;
+    if (!location_find(from, &own.options, &location, &error))
+        copy->path = xstrdup(location.path);
+    location_clear(&location);
+    return session_run(&own, (char **)&from, 1) == 0;
+}
+
+/* By way of SQLite, so that a WAL beside it comes along. */
+static bool take_from_file(struct copy *copy, const char *from)
+{
+    AUTO_FREE char *dir = path_directory(from);
+    AUTO_CLOSE int dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct catalog *catalog;
+    struct error error;
+
+    copy->path = xstrdup("");
+    if (catalog_open(dir_fd, basename(from), from, CATALOG_SCRATCH, &catalog, &error)) {
+        log_error("%s", error.text);
+        return false;
+    }
+    int err = catalog_snapshot(catalog, append, copy);
+    catalog_close(catalog);
+    if (err)
+        log_error("%s: cannot be copied: %s", quoted(from), catalog_strerror(err));
+    return !err;
+}
+
+static bool make_file(struct copy *copy)
+{
+    AUTO_FREE char *path = path_join(copy->dir, ".crcfs-copy-XXXXXX");
+
+    copy->dir_fd = open(copy->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (copy->dir_fd >= 0 && (copy->fd = mkostemp(path, O_CLOEXEC)) >= 0)
+        copy->name = xstrdup(basename(path));
+    else
+        log_error("%s: %s", quoted(copy->dir), strerror(errno));
+    return copy->name;
+}
+
+bool copy_take(struct copy *copy, const struct session *session, const char *from, const char *dir)
+{
+    const char *temporary = secure_getenv("TMPDIR");
+    struct error error;
+
+    *copy = (struct copy){xstrdup(dir ? dir : temporary ? temporary : "/var/tmp"), NULL, -1, -1};
+    if (!make_file(copy) ||
+        !(is_backup(from) ? take_from_file(copy, from) : take_from_volume(copy, session, from)))
+        return false;
+
+    int err = catalog_open(copy->dir_fd, copy->name, from, CATALOG_PRIVATE, &copy->catalog, &error);
+    if (!err && (err = catalog_get_settings(copy->catalog, &copy->settings)))
+        fail(&error, err, "%s: %s", quoted(from), catalog_strerror(-ECATALOG));
+    if (err)
+        log_error("%s", error.text);
+    if (!dir)
+        unlinkat(copy->dir_fd, copy->name, 0);
+    return !err;
+}
+
+static void ignore(void *context, json_object *event)
+{
+    (void)context, (void)event;
+}
+
+bool copy_is_intact(struct copy *copy, struct session *session, const char *from)
+{
+    struct sink sink = session_sink(session);
+
+    sink.emit = ignore;
+    if (!check_copy(copy->catalog, &sink))
+        return true;
+    log_error("%s: %s, so nothing was replaced", quoted(from),
+              sink.cancelled(sink.context) ? "stopped while checking the copy"
+                                           : "the catalog is damaged (crcfs-ctl check says where)");
+    return false;
+}
+
+int copy_seal(struct copy *copy)
+{
+    catalog_close(copy->catalog);
+    copy->catalog = NULL;
+    return sys_result(fsync(copy->fd));
+}
+
+void copy_drop(struct copy *copy)
+{
+    if (copy->catalog)
+        catalog_close(copy->catalog);
+    close_at_exit(&copy->fd);
+    if (copy->name)
+        unlinkat(copy->dir_fd, copy->name, 0);
+    close_at_exit(&copy->dir_fd);
+    free(copy->dir);
+    free(copy->name);
+    free(copy->path);
+}
+
+json_object *copy_event(const struct copy *copy, const char *what, const char *catalog_path)
+{
+    json_object *event = event_new(what, NULL);
+
+    json_set_name(event, "catalog", catalog_path);
+    json_set_int(event, "bytes", (int64_t)copy->size);
+    return event;
+}
+
+static bool install_copy(struct session *session, const char *what, struct install *install,
+                         struct copy *copy)
+{
+    AUTO_FREE char *kept = NULL;
+    struct error error;
+    int err = install_check(install, copy->catalog, &error);
+
+    if (!err && (err = copy_seal(copy)))
+        fail(&error, err, "%s: %s", quoted(copy->dir), strerror(-err));
+    if (err || install_finish(install, copy->name, copy->settings.id, !strcmp(what, "restore"),
+                              &kept, &error)) {
+        log_error("%s", error.text);
+        return false;
+    }
+
+    AUTO_JSON json_object *event = copy_event(copy, what, install->catalog_path);
+    json_set_name(event, "tree", install->root);
+    if (kept)
+        json_set_name(event, "replaced", kept);
+    session_sink(session).emit(session, event);
+    return true;
+}
+
+static bool is_in_tree(const char *path, const char *root)
+{
+    struct location location;
+    struct error error;
+    bool inside =
+        !is_backup(path) && !location_find(path, &(struct volume_options){0}, &location, &error);
+
+    if (inside) {
+        inside = !strcmp(location.root, root);
+        location_clear(&location);
+    }
+    return inside;
+}
+
+int copy_into_tree(struct session *session, const char *what, const char *from, const char *root)
+{
+    bool restoring = !strcmp(what, "restore"), done = false;
+    const char *db = restoring ? session->options.db : NULL;
+    struct install install;
+    struct error error;
+    struct copy copy;
+
+    if (is_in_tree(from, root)) {
+        log_error("%s: is in the destination itself; a catalog cannot take its own place",
+                  quoted(from));
+        return EXIT_TROUBLE;
+    }
+    if (restoring)
+        session->options.db = NULL; /* it said where the catalog goes, not where it comes from */
+    if (install_begin(&install, root, db, !restoring, &error)) {
+        log_error("%s", error.text);
+    } else {
+        AUTO_FREE char *dir = path_directory(install.catalog_path);
+        done = copy_take(&copy, session, from, dir) && copy_is_intact(&copy, session, from) &&
+               install_copy(session, what, &install, &copy);
+        copy_drop(&copy);
+    }
+    install_end(&install);
+    return done ? 0 : EXIT_TROUBLE;
+}

@@ -1,0 +1,44 @@
+/* A private copy of a catalog, taken from its volume's owner or from a backup. */
+#pragma once
+
+#include "db/snapshot.h"
+#include "tools/session.h"
+
+struct copy {
+    char *dir, *name; /* of its file, while it has one */
+    int dir_fd, fd;
+    uint64_t size;
+    struct catalog *catalog;
+    struct settings settings;
+    char *path; /* inside the volume, that it was taken by */
+};
+
+/*
+ * `from` is a backup, or a path in a volume. The copy is made in `dir` or, if that is NULL, with no
+ * name in a temporary directory. False, having said why, on failure; copy_drop() follows anyway.
+ */
+bool copy_take(struct copy *copy, const struct session *session, const char *from, const char *dir);
+
+/* Reads all of it for damage, and says so if there is any. */
+bool copy_is_intact(struct copy *copy, struct session *session, const char *from);
+
+/* Closes the catalog and syncs the file, which may then be renamed. */
+int copy_seal(struct copy *copy);
+
+/* Removes the file, if it is still there. */
+void copy_drop(struct copy *copy);
+
+/* Whether `path` is a catalog, and not a working one. */
+bool is_backup(const char *path);
+
+/* Whether `path` is a volume's working catalog, to be reached only through its owner. */
+bool is_working_catalog(const char *path);
+
+/*
+ * For backup and restore: gives the tree at `root` a copy of `from`. Returns the exit status, and
+ * emits an event of type `what`.
+ */
+int copy_into_tree(struct session *session, const char *what, const char *from, const char *root);
+
+/* An event of type `what`, with the copy's size and its new path. */
+json_object *copy_event(const struct copy *copy, const char *what, const char *catalog_path);
