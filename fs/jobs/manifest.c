@@ -201,8 +201,11 @@ static int parse_json(const char *line, struct manifest_entry *entry, struct err
         return fail(error, -EINVAL, "is not a whole JSON object; a manifest has one on each line");
 
     const char *type = json_text(object, "type");
-    if (type && strcmp(type, "file") != 0)
+    if (type && (!strcmp(type, "part") || !strcmp(type, "multipart")))
         return 0;
+    if (type && strcmp(type, "file") != 0)
+        return fail(error, -EINVAL, "has the \"type\" %s, which is not file, part or multipart",
+                    quoted(type));
     if (json_int(object, "offset"))
         return fail(error, -EINVAL, "has the sums of a range, not of a whole file");
     int err = manifest_get_sums(object, entry, error);

@@ -199,10 +199,27 @@ static int treat(struct repair *r, struct patient *p, bool edited)
     return 0;
 }
 
+static bool has_no_segment_sums(struct repair *r, const struct entry *entry)
+{
+    struct file_status status = {0};
+
+    entry_status(r->job->volume, entry, &status);
+    ranges_clear(&status.finding.ranges);
+    return status.expected;
+}
+
 static int examine(struct repair *r, struct patient *p, const struct entry *entry)
 {
     if (p->state == STATE_OK || (r->only && p->state != r->only))
         return 0;
+
+    if (has_no_segment_sums(r, entry)) {
+        r->any = true;
+        job_notice(r->job, p->path,
+                   "has only a whole-file sum, from a manifest; copy a good one over it in the "
+                   "backing directory, and it will be checked against that");
+        return 0;
+    }
 
     int err = mending_open(r->job->volume, entry, p->handle, &p->mending);
     if (err)

@@ -199,6 +199,7 @@ struct file_status file_status(struct file *file)
         .state = file->finding.state ? file->finding.state : record_state(record),
         .size = record->stamp.size,
         .summed = record->total.known,
+        .expected = record->flags & RECORD_EXPECTED,
         .total = record->total,
         .unfinished = record->begun,
         .changed = record->stamp.ctime / NS_PER_S,

@@ -78,6 +78,7 @@ struct file_status {
     uint64_t size;
     bool summed;     /* every segment is known */
     bool unfinished; /* a scrub has left a pass over it half done */
+    bool expected;   /* `total` is from a manifest, and all that is known; see expected.h */
     struct known_sums total;
     int64_t changed;             /* seconds: its ctime */
     int64_t verified, attempted; /* as in its record */

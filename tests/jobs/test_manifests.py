@@ -181,6 +181,7 @@ def test_an_sfv_reads_the_same_however_it_was_saved(plain, saved_as):
     ("Café 00000000", "not a regular file"),
     ('{"path": "twin", "crc32": "0000', "JSON"),
     ('{"path": "twin", "size": 0}', "crc32"),
+    ('{"type": "File", "path": "twin", "crc32": "00000000"}', "type"),
     ('{"path": "twin\\u0000x", "crc32": "00000000"}', "path"),
     ('{"path": "twin", "crc32": "00000000", "size": "0"}', "size"),
 ])
@@ -339,6 +340,16 @@ def test_accepting_or_rewriting_frees_a_held_file(held, sfv):
     sfv.write_text("full 12345678\nvoid 12345678\n")
     assert do_import(held, sfv).summary["modified"] == 2
     held.assert_holds({name: held.write(name, b"new") for name in ("full", "void")})
+
+
+def test_repair_cannot_free_a_held_file_and_says_what_can(volume, sfv, plain):
+    put(volume.source, dict.fromkeys(FILES, b""))
+    do_import(volume, sfv)
+    os.unlink(volume.source / "Read Me.txt")
+    for name in BIG, "Read Me.txt":
+        result = volume.ctl("repair", "--from", plain, path=volume.mnt / name)
+        assert result.status == 1 and "from a manifest" in result.stderr
+    assert volume.verify().findings == {BIG: "modified", "Read Me.txt": "missing"}
 
 
 def test_import_only_reports_on_recorded_files(unread, sfv):
