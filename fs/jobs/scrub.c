@@ -1,9 +1,8 @@
 /*
  * The scrub: checks every file, then looks for missing ones, then lists the findings not yet told.
  *
- * Request: "engine", "threads", "cached", "read_only", "verbose" (an event for `ok` files too),
- * "progress", "mark_fresh", "status"; and what walker.h, queue.h and budget.h describe.
- * Events: "file", with "fresh" if this run made its finding; "progress"; "status"; "summary" last.
+ * Request: "engine", "threads", "cached", "read_only", "status" (for status_job()'s events too);
+ * and what walker.h, queue.h, budget.h and tally.h describe.
  *
  * The readers are all alike. Each takes the next file from the queue, unless another has a large
  * one open: then it helps with that, a slice at a time, so the disk's queue stays full either way.
@@ -12,8 +11,8 @@
 
 #include "common/thread.h"
 #include "fs/jobs/queue.h"
+#include "fs/jobs/tally.h"
 
-#define PROGRESS_INTERVAL (100 * NS_PER_MS)
 #define MAX_READERS 32
 
 struct reader {
@@ -41,11 +40,9 @@ struct scrub {
     struct job *job;
     struct pipeline *pipeline;
     unsigned open_flags;
-    bool verbose, progress, mark_fresh;
-    int64_t started; /* microseconds; what handle_claim() marks files with */
     atomic_bool stopped, spent;
     struct budget budget;
-    struct ranges known; /* records whose findings might pass for this run's, by their age */
+    struct tally tally;
 
     pthread_mutex_t walking;
     struct queue *queue;
@@ -54,79 +51,15 @@ struct scrub {
     pthread_cond_t changed;
     struct target *shared; /* files with slices to spare */
     unsigned opening;      /* readers that may be about to add one */
+    bool one_by_one;       /* so that a budget of bytes is spent in the queue's order */
     bool walked;
-    uint64_t files, bytes, states[STATE_COUNT];
-    uint64_t total_bytes;
-    int64_t next_progress;
 };
-
-/* With scrub.mutex held. */
-static void tell_progress(struct scrub *scrub)
-{
-    if (!scrub->progress || monotonic_ns() < scrub->next_progress)
-        return;
-    scrub->next_progress = monotonic_ns() + PROGRESS_INTERVAL;
-
-    json_object *event = event_new("progress", NULL);
-    json_set_int(event, "files", (int64_t)scrub->files);
-    json_set_int(event, "bytes", (int64_t)scrub->bytes);
-    json_set_int(event, "total_bytes", (int64_t)scrub->total_bytes);
-    job_emit(scrub->job, event);
-}
 
 static bool should_stop(struct scrub *scrub)
 {
     if (job_cancelled(scrub->job) || volume_failure(scrub->job->volume))
         scrub->stopped = true;
     return scrub->stopped;
-}
-
-static bool is_recent(const struct scrub *scrub, const struct finding *finding)
-{
-    return finding->first_seen >= scrub->started / 1000000;
-}
-
-static void note_known_findings(struct scrub *scrub)
-{
-    struct catalog *catalog = scrub->job->catalog;
-
-    for (int64_t id = 0; !catalog_next_finding(catalog, id, &id);) {
-        struct finding finding;
-        if (!catalog_get_finding(catalog, id, &finding) && is_recent(scrub, &finding))
-            ranges_add(&scrub->known, (uint64_t)id, (uint64_t)id + 1);
-        ranges_clear(&finding.ranges);
-    }
-}
-
-static void report(struct scrub *scrub, const char *path, int64_t id, enum state state,
-                   const struct finding *finding)
-{
-    pthread_mutex_lock(&scrub->mutex);
-    scrub->files++;
-    scrub->states[state]++;
-    tell_progress(scrub);
-    pthread_mutex_unlock(&scrub->mutex);
-
-    if (state_is_finding(state))
-        scrub->job->result |= JOB_FINDINGS;
-    if (state == STATE_UNVERIFIABLE)
-        scrub->job->result |= JOB_TROUBLE;
-    if (state == STATE_OK && !scrub->verbose)
-        return;
-
-    json_object *event = file_event(scrub->job, path, id, state, &finding->ranges);
-    if (scrub->mark_fresh && state_is_finding(state) && is_recent(scrub, finding) &&
-        !ranges_overlap(&scrub->known, (uint64_t)id, (uint64_t)id + 1))
-        json_set_bool(event, "fresh", true);
-    job_emit(scrub->job, event);
-}
-
-static void report_error(struct scrub *scrub, const char *path, int err)
-{
-    if (err == -ECATALOG)
-        report(scrub, path, 0, STATE_UNVERIFIABLE, &(struct finding){0});
-    else if (err != -ENOENT && err != -ESTALE) /* those have just been removed */
-        job_errno(scrub->job, path, err);
 }
 
 static void free_target(struct target *target)
@@ -150,11 +83,11 @@ static void finish(struct scrub *scrub, struct target *target)
         status.state = STATE_MOVED;
     if (err) {
         handle_give_up(target->handle);
-        report_error(scrub, target->found.path, err);
+        tally_error(&scrub->tally, target->found.path, err);
     }
     if (state_is_finding(status.state) || (!err && (whole || !(scrub->stopped || scrub->spent))))
-        report(scrub, target->found.path, handle_record(target->handle), status.state,
-               &status.finding);
+        tally_file(&scrub->tally, target->found.path, handle_record(target->handle), status.state,
+                   &status.finding);
     ranges_clear(&status.finding.ranges);
     free_target(target);
 }
@@ -166,7 +99,8 @@ static bool take_slice(struct scrub *scrub, struct target *target, struct range 
 
     if (!target->exhausted && !target->error && !scrub->stopped &&
         !(target->error = handle_next_slice(target->handle, target->offset, slice))) {
-        scrub->bytes += slice->start - MIN(target->offset, slice->start); /* holes */
+        if (slice->start > target->offset) /* a hole */
+            tally_bytes(&scrub->tally, slice->start - target->offset, 0);
         taken = slice->start < slice->end && budget_take(&scrub->budget, slice);
         if (!taken && slice->start < slice->end)
             scrub->spent = true;
@@ -213,10 +147,9 @@ static void read_slice(struct scrub *scrub, struct target *target, struct reader
     if (!allowed || err)
         target->gap = MIN(target->gap, slice.start);
     else
-        scrub->bytes += length;
+        tally_bytes(&scrub->tally, length, 0);
     target->error = err ? err : target->error;
     save_place(target);
-    tell_progress(scrub);
 }
 
 /* With scrub.mutex held, though not throughout. The last reader to leave finishes the file. */
@@ -255,11 +188,11 @@ static struct target *open_target(struct scrub *scrub, const struct found_file *
     if (!err)
         err = node->type == S_IFREG ? handle_open(node, &options, &handle) : -ENOENT;
     if (err)
-        report_error(scrub, found->path, err);
+        tally_error(&scrub->tally, found->path, err);
     else
         target->handle = handle;
     if (err ||
-        !handle_claim(handle, scrub->started, queue_resumes(scrub->queue), &target->offset)) {
+        !handle_claim(handle, scrub->tally.started, queue_resumes(scrub->queue), &target->offset)) {
         free_target(target);
         return NULL;
     }
@@ -302,7 +235,7 @@ static struct target *next_target(struct scrub *scrub)
         target->next = scrub->shared;
         scrub->shared = target;
     }
-    if (scrub->walked)
+    if (scrub->walked || scrub->one_by_one)
         pthread_cond_broadcast(&scrub->changed);
     return target;
 }
@@ -316,7 +249,7 @@ static void *run_reader(void *argument)
     pthread_mutex_lock(&scrub->mutex);
     while (scrub->shared || !scrub->walked || scrub->opening) {
         struct target *target = scrub->shared;
-        if (!target && scrub->walked)
+        if (!target && (scrub->walked || (scrub->one_by_one && scrub->opening)))
             pthread_cond_wait(&scrub->changed, &scrub->mutex);
         else if (target || (target = next_target(scrub)))
             read_slices(scrub, target, &reader);
@@ -339,8 +272,7 @@ static void run_readers(struct scrub *scrub, unsigned wanted)
         pthread_join(threads[--count], NULL);
 }
 
-/* For the progress bar. It also brings the inodes into the cache, where the scrub will want them.
- */
+/* For the progress bar. It also brings the inodes into the cache, for the scrub. */
 static void count_bytes(struct scrub *scrub)
 {
     struct walker *walker = walker_open(scrub->job, true);
@@ -351,56 +283,10 @@ static void count_bytes(struct scrub *scrub)
         struct inode inode;
         if (queue_is_due(scrub->queue, found.path) &&
             !node_lookup(found.place.dir, found.place.name, &node, &inode))
-            scrub->total_bytes += (uint64_t)inode.st.st_size / MAX(inode.st.st_nlink, 1);
+            tally_bytes(&scrub->tally, 0, (uint64_t)inode.st.st_size / MAX(inode.st.st_nlink, 1));
         found_file_clear(&found);
-        tell_progress(scrub);
     }
     walker_close(walker);
-    scrub->total_bytes = MIN(scrub->total_bytes, scrub->budget.bytes_left);
-}
-
-static void report_untold(void *context, const char *path, int64_t id,
-                          const struct file_status *status)
-{
-    struct scrub *scrub = context;
-    bool told = status->attempted == scrub->started && status->state != STATE_MISSING &&
-                scrub->states[status->state];
-
-    if (!told)
-        report(scrub, path, id, status->state, &status->finding);
-}
-
-static bool is_complete(const struct scrub *scrub)
-{
-    return !scrub->stopped && !scrub->spent;
-}
-
-/* A recheck of the findings does not pass for a scrub. */
-static void store_run(struct scrub *scrub, bool ended)
-{
-    struct job *job = scrub->job;
-    struct scrub_row row = {scrub->started, ended ? realtime_ns() / NS_PER_S : 0,
-                            ended && is_complete(scrub), scrub->files, scrub->bytes};
-    struct entry entry;
-
-    for (size_t i = 0; i < job->path_count && !json_flag(job->request, "findings"); i++)
-        if (!catalog_find_path(job->catalog, job->paths[i], true, &entry))
-            catalog_put_scrub(job->catalog, job->paths[i], &row);
-}
-
-static void summarize(struct scrub *scrub)
-{
-    struct pipeline_stats stats = pipeline_stats(scrub->pipeline);
-    json_object *event = event_new("summary", NULL);
-
-    json_set_int(event, "files", (int64_t)scrub->files);
-    json_set_int(event, "bytes", (int64_t)scrub->bytes);
-    for (enum state state = 0; state < STATE_COUNT; state++)
-        json_set_int(event, state_name(state), (int64_t)scrub->states[state]);
-    json_set_bool(event, "complete", is_complete(scrub));
-    json_set_int(event, "cpu_bytes", (int64_t)stats.cpu_bytes);
-    json_set_int(event, "gpu_bytes", (int64_t)stats.gpu_bytes);
-    job_emit(scrub->job, event);
 }
 
 static bool open_pipeline(struct scrub *scrub, unsigned threads)
@@ -417,21 +303,29 @@ static bool open_pipeline(struct scrub *scrub, unsigned threads)
     return scrub->pipeline;
 }
 
+/* It is no surprise if no file is due, or none has a finding. */
+static bool all_were_excluded(const struct scrub *scrub)
+{
+    json_object *request = scrub->job->request;
+
+    return json_array(request, "exclude") && !scrub->tally.files && !scrub->job->result &&
+           !json_object_object_get(request, "older_than") && !json_flag(request, "findings");
+}
+
 static void conclude(struct scrub *scrub)
 {
     struct job *job = scrub->job;
+    bool complete = !should_stop(scrub) && !scrub->spent;
 
-    if (should_stop(scrub))
+    if (scrub->stopped)
         job_error(job, "", "the scrub was stopped before its end; what it had checked is recorded");
-    else if (!scrub->files && !job->result && json_array(job->request, "exclude") &&
-             !json_object_object_get(job->request, "older_than") &&
-             !json_flag(job->request, "findings") && !scrub->spent)
+    if (complete && all_were_excluded(scrub))
         job_error(job, "", "--exclude leaves no file, so nothing was checked");
-    job_each_finding(job, report_untold, scrub);
-    store_run(scrub, true);
+    tally_untold(&scrub->tally);
+    tally_store(&scrub->tally, true, complete);
     if (json_flag(job->request, "status") && !scrub->stopped)
         status_job(job);
-    summarize(scrub);
+    tally_summarize(&scrub->tally, scrub->pipeline, complete);
 }
 
 void scrub_job(struct job *job)
@@ -443,10 +337,7 @@ void scrub_job(struct job *job)
     struct scrub scrub = {
         .job = job,
         .open_flags = OPEN_DAMAGED | OPEN_NOATIME | (cached ? 0 : OPEN_UNCACHED),
-        .verbose = json_flag(job->request, "verbose"),
-        .progress = json_flag(job->request, "progress"),
-        .mark_fresh = json_flag(job->request, "mark_fresh"),
-        .started = realtime_ns() / 1000,
+        .one_by_one = json_int(job->request, "max_bytes"),
         .walking = PTHREAD_MUTEX_INITIALIZER,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
@@ -461,15 +352,14 @@ void scrub_job(struct job *job)
     }
     if (!open_pipeline(&scrub, threads))
         return;
+    tally_begin(&scrub.tally, job);
     budget_init(&scrub.budget, job);
-    scrub.queue = queue_open(job, &scrub.budget, scrub.started);
-    if (scrub.mark_fresh)
-        note_known_findings(&scrub);
+    scrub.queue = queue_open(job, &scrub.budget, scrub.tally.started);
     if (cached && readers > 1)
         readers = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
-    if (scrub.progress)
+    if (scrub.tally.progress)
         count_bytes(&scrub);
-    store_run(&scrub, false);
+    tally_store(&scrub.tally, false, false);
 
     run_readers(&scrub, threads ? threads : readers);
     if (!should_stop(&scrub))
@@ -477,6 +367,6 @@ void scrub_job(struct job *job)
     conclude(&scrub);
 
     queue_close(scrub.queue);
-    ranges_clear(&scrub.known);
+    tally_clear(&scrub.tally);
     pipeline_close(scrub.pipeline);
 }

@@ -1,6 +1,7 @@
 """From a finding to a good file: show, repair and salvage."""
 
 import os
+import random
 import shutil
 import signal
 import subprocess
@@ -11,8 +12,9 @@ import pytest
 from harness import oracle
 from harness.oracle import SEGMENT
 from harness.trees import plant
+from harness.users import ALICE, share_programs
 from harness.volume import (BUILD, fails_with, flip, keeping_mtime, patch, read_at, report, rot,
-                            run, xattr)
+                            run, unmount, xattr)
 
 SIZE = 4 * SEGMENT + 100
 
@@ -220,6 +222,25 @@ def test_one_sum_alone_corrects_no_bit(unmounted):
     assert (result.status, repaired(result)) == (1, {})
 
 
+def test_none_of_10000_multi_bit_damages_is_miscorrected(unmounted):
+    size, count, rng = 4096, 10_000, random.Random(1)
+    data = record(unmounted, {"f": size * (count + 100)}, "--init", "--segment", "4K")["f"]
+    damaged = bytearray()
+    for index in range(count + 100):
+        segment = data[index * size:(index + 1) * size]
+        error = sum(1 << bit for bit in rng.sample(range(8 * size), rng.choice([2, 3, 4, 9, 40])))
+        if index >= count:  # one bit plus CRC-32's own polynomial, which it cannot see
+            error = 1 << rng.randrange(8 * size) ^ 0x1DB710641 << rng.randrange(8 * size - 33)
+        damaged += (int.from_bytes(segment, "little") ^ error).to_bytes(size, "little")
+    path = unmounted.source / "f"
+    with keeping_mtime(path):
+        path.write_bytes(damaged)
+
+    result = unmounted.ctl("repair", path=path)
+    assert (result.status, repaired(result), result.ranges("f")) == (1, {}, [(0, len(data))])
+    assert path.read_bytes() == damaged
+
+
 def test_a_copy_that_matches_only_one_sum_is_not_used(unmounted):
     data = record(unmounted, {"f": 100}, "--init")["f"]
     forged = (int.from_bytes(data, "little") ^ 0x1DB710641).to_bytes(100, "little")
@@ -249,6 +270,81 @@ def test_a_killed_repair_is_finished_by_the_next(unmounted, call, nth):
     assert {name: (unmounted.source / name).read_bytes() for name in files} == files
     assert {name: stamp(unmounted.source / name) for name in files} == before
     unmounted.assert_clean()
+
+
+def test_the_daemon_keeps_what_a_killed_tool_had_repaired(volume):
+    data = volume.write("f", SIZE)
+    path, copy = volume.source / "f", copy_of(volume)
+    before = stamp(path)
+    wreck(path, 0, 2)
+    killed = subprocess.run(["strace", "-o", os.devnull, "-P", copy / "f",
+                             "--inject=pread64:signal=KILL:when=2", BUILD / "crcfs-ctl", "repair",
+                             "--from", copy, path], capture_output=True)
+    assert killed.returncode == -signal.SIGKILL, killed
+    volume.remount()
+    assert (volume.ctl("findings").ranges("f"), stamp(path)) == ([(2 * SEGMENT, SEGMENT)], before)
+    assert volume.ctl("repair", "--from", copy).status == 0
+    volume.assert_holds({"f": data})
+
+
+def test_segments_that_the_disk_cannot_read_are_salvaged_as_zeros_and_repaired(unmounted):
+    data = record(unmounted, {"f": SIZE}, "--init")["f"]
+    path, copy, out = unmounted.source / "f", copy_of(unmounted), unmounted.directory / "out"
+    failing = ["strace", "-o", os.devnull, "-P", path, "--inject=pread64:error=EIO:when=1..2"]
+    result = subprocess.run([*failing, BUILD / "crcfs-ctl", "salvage", path, out],
+                            capture_output=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert (result.returncode, out.read_bytes()) == (1, bytes(SEGMENT) + data[SEGMENT:])
+    assert unmounted.ctl("findings").states == {"f": "unreadable"}
+
+    result = subprocess.run([*failing, BUILD / "crcfs-ctl", "repair", "--from", copy, path],
+                            capture_output=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert result.returncode == 0 and result.stdout.startswith(b"repaired   unreadable")
+    assert path.read_bytes() == data
+
+
+@pytest.mark.root
+def test_an_owner_repairs_files_that_are_read_only(unmounted, scratch, monkeypatch):
+    share_programs(scratch, monkeypatch)
+    ALICE.own(unmounted.directory, unmounted.source)
+
+    def as_owner():
+        files = plant(unmounted.source, {"bad": SIZE, "gone": SIZE})
+        copy = copy_of(unmounted)
+        unmounted.verify("--init")
+        wreck(unmounted.source / "bad", 1)
+        for name in files:
+            os.chmod(unmounted.source / name, 0o444)
+        unmounted.verify()
+        os.unlink(unmounted.source / "gone")
+        assert len(unmounted.verify().findings) == 2
+        assert unmounted.ctl("repair", "--from", copy).status == 0
+        return files
+
+    for name, data in ALICE.do(as_owner).items():
+        path = unmounted.source / name
+        assert (path.read_bytes(), stamp(path)[1:3]) == (data, (0o100444, ALICE.uid))
+
+
+@pytest.fixture
+def pool(scratch):
+    branch, pool = scratch / "branch", scratch / "pool"
+    for path in branch, pool:
+        path.mkdir()
+    subprocess.run(["mergerfs", "-o", "minfreespace=0", branch, pool], check=True)
+    yield pool
+    unmount(pool)
+
+
+@pytest.mark.root
+def test_a_missing_file_comes_back_on_mergerfs(pool, volumes):
+    volume = volumes(source=pool / "source")
+    data = record(volume, {"d/f": SIZE}, "--init")["d/f"]
+    copy, before = copy_of(volume), stamp(volume.source / "d/f")
+    os.unlink(volume.source / "d/f")
+    assert volume.ctl("repair", "--from", copy, path=volume.source / "d/f").status == 0
+    assert ((volume.source / "d/f").read_bytes(), stamp(volume.source / "d/f")) == (data, before)
+    assert not list(volume.source.glob(".crcfs/draft*"))
+    volume.assert_clean()
 
 
 def test_a_read_only_mount_repairs_nothing(unmounted):

@@ -1,0 +1,37 @@
+/*
+ * What a scrub has seen, and the events that tell of it. Any thread may call.
+ *
+ * Request: "verbose" (an event for `ok` files too), "progress", "mark_fresh".
+ * Events: "file", with "fresh" if this run made its finding; "progress"; "summary".
+ */
+#pragma once
+
+#include "fs/jobs/job.h"
+
+struct tally {
+    struct job *job;
+    int64_t started; /* microseconds; what handle_claim() marks files with */
+    bool verbose, progress, mark_fresh;
+    struct ranges known; /* records whose findings might pass for this run's, by their age */
+
+    pthread_mutex_t mutex;
+    uint64_t files, bytes, states[STATE_COUNT];
+    uint64_t total_bytes;
+    int64_t next_progress;
+};
+
+void tally_begin(struct tally *tally, struct job *job);
+void tally_clear(struct tally *tally);
+
+/* `expected` is for the progress bar. */
+void tally_bytes(struct tally *tally, uint64_t checked, uint64_t expected);
+void tally_file(struct tally *tally, const char *path, int64_t id, enum state state,
+                const struct finding *finding);
+void tally_error(struct tally *tally, const char *path, int err);
+
+/* The rest are for when no reader runs. This adds the findings of files that were not read. */
+void tally_untold(struct tally *tally);
+
+/* Records the run as the last scrub of the job's paths. */
+void tally_store(const struct tally *tally, bool ended, bool complete);
+void tally_summarize(const struct tally *tally, struct pipeline *pipeline, bool complete);
