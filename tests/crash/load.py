@@ -1,5 +1,6 @@
 """A mixed load, which knows at each instant which bytes it has been promised."""
 
+import collections
 import os
 import random
 from dataclasses import dataclass, field
@@ -12,6 +13,18 @@ FOREVER = 1 << 62
 LOG_SIZE = (1 << 20) + 2 * SEGMENT  # too large for a wide intent
 
 _NOISE = random.Random(0).randbytes(1 << 20)
+
+
+def survey(root):
+    """The directories below `root`, and the names of each inode of a file."""
+    dirs, names = [""], collections.defaultdict(list)
+    for directory in dirs:
+        for entry in sorted(os.scandir(f"{root}/{directory}"), key=lambda entry: entry.name):
+            if entry.is_file():
+                names[entry.inode()].append(directory + entry.name)
+            elif entry.name != ".crcfs":
+                dirs.append(f"{directory}{entry.name}/")
+    return dirs, names
 
 
 @dataclass(eq=False)
@@ -39,29 +52,26 @@ class File:
 
 class Load:
     """
-    Works on one subtree, through `mnt`. `backing` is the same subtree, on the disk itself.
+    Works on one subtree, through `mnt`. `backing` is the same subtree, on the disk itself,
+    and `contents` what each inode there holds.
 
     A store that is not `local` may lack fallocate and exchange. It has no birth times either, so a
     file that is renamed or touched just before a crash may lose its sums: kept files stay put.
     """
 
-    def __init__(self, mnt, backing, seed, kept_inodes, local):
+    def __init__(self, mnt, backing, seed, contents, kept_inodes, local):
         self.mnt, self.backing, self.random = Path(mnt), Path(backing), random.Random(seed)
         self.local = local
-        self.files, self.dirs, self.open_files = {}, [], []
+        self.files, self.known, self.open_files = {}, set(), []
         self.cache_survives = False
         self.operations = 0
-        by_inode = {}
-        for directory, _, names in sorted(os.walk(backing)):
-            self.dirs.append(Path(directory).relative_to(backing))
-            for name in sorted(names):
-                with open(f"{directory}/{name}", "rb", buffering=0) as disk:
-                    inode, data = os.fstat(disk.fileno()).st_ino, bytearray(disk.read())
-                file = by_inode.setdefault(inode, File(data, 0, inode, inode in kept_inodes))
-                file.names += 1
-                file.promise()
-                self.files[self.dirs[-1] / name] = file
-        self.known = set(by_inode.values())
+        dirs, names = survey(backing)
+        self.dirs = [Path(directory) for directory in dirs]
+        for inode, links in names.items():
+            data = contents[inode]
+            file = File(bytearray(data), len(links), inode, inode in kept_inodes, data)
+            self.known.add(file)
+            self.files.update((Path(name), file) for name in links)
 
     def run(self, stopping):
         steps = [
@@ -119,7 +129,7 @@ class Load:
         return open(os.open(self.mnt / name, os.O_RDWR | flags), "r+b", buffering=0)
 
     def settle(self, file):
-        if self.cache_survives:
+        if self.cache_survives and not file.kept:
             file.promise()
 
     def write(self, file, handle, offset, data):

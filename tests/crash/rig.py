@@ -9,13 +9,11 @@ import signal
 import sqlite3
 import subprocess
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from harness import oracle
 from harness.volume import TIMEOUT, is_mounted, patch, read_at, wait_until, xattr
-from load import LOG_SIZE, SEGMENT, Load
+from load import LOG_SIZE, SEGMENT, Load, survey
 from shim import ANY_CALL, ANYWHERE, CHANGE, FILES, STOP, SYNC, WRITE
 
 SUBTREES = "left", "right"
@@ -55,7 +53,7 @@ class Rig:
         self.catalog = (disks[1].path if disks[1:] else self.backing / ".crcfs") / "catalog.db"
         self.options = [f"segment={SEGMENT}", *([f"db={self.catalog}"] if disks[1:] else [])]
         self.tally = collections.Counter()
-        self.rotten, self.stamps = set(), {}
+        self.rotten, self.contents, self.durable_below = set(), {}, None
         self.before_recovery = lambda: None
         self.spots = self.populate()
 
@@ -64,6 +62,7 @@ class Rig:
             subprocess.run([*self.layer, self.backing, self.volume.source], check=True)
         self.volume.mount(*self.options, env=self.shim.env)
         self.volume.assert_clean()
+        self.check_sums(self.read_disk())
         return self
 
     def __exit__(self, error, *_):
@@ -91,13 +90,14 @@ class Rig:
         return dict(zip(kept, find_in_image(self.disks[0].image, list(kept.values()))))
 
     def survey(self):
-        """The names of each inode, by the disk."""
-        names = collections.defaultdict(list)
-        for subtree in SUBTREES:
-            for directory, _, files in os.walk(self.backing / subtree):
-                for name in files:
-                    path = os.path.join(directory, name)
-                    names[os.stat(path).st_ino].append(path[len(str(self.backing)) + 1:])
+        return survey(self.backing)[1]
+
+    def read_disk(self):
+        """Returns the names of each inode, and keeps its content."""
+        names, self.contents = self.survey(), {}
+        for inode, (name, *_) in names.items():
+            with open(f"{self.backing}/{name}", "rb", buffering=0) as file:
+                self.contents[inode] = file.read()
         return names
 
     def set_rot(self, inodes):
@@ -120,10 +120,10 @@ class Rig:
     def write_some_back(self):
         """The kernel may have written any part of the cache by now, data or journal."""
         share = self.random.choice([0, 0.3, 1])
-        paths = [self.backing / names[0] for names in self.survey().values()]
-        for path in [*paths, Path(f"{self.catalog}-wal")]:
-            if self.random.random() < share and path.exists():
-                with open(path, "rb") as file:
+        paths = [f"{self.backing}/{names[0]}" for names in self.survey().values()]
+        for path in [*paths, f"{self.catalog}-wal"]:
+            if self.random.random() < share and os.path.exists(path):
+                with open(path, "rb", buffering=0) as file:
                     start = self.random.choice([0, 0, SEGMENT, 3 * SEGMENT])
                     os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
         for disk in self.disks:
@@ -147,17 +147,18 @@ class Rig:
             disk.remount()
 
     def crash_under_load(self, loads, cuts_power):
-        """At a chosen call, or at a chosen time if that comes first."""
+        """At a chosen call, or, if that is long in coming, from outside and so at any instant."""
         kinds, most = self.random.choice([
-            (ANY_CALL | ANYWHERE, 6000), (WRITE | CHANGE | FILES, 500), (SYNC | ANYWHERE, 120),
+            (ANY_CALL | ANYWHERE, 3000), (WRITE | CHANGE | FILES, 300), (SYNC | ANYWHERE, 80),
             (SYNC | FILES, 20), (0, 1)])
         self.shim.arm(STOP, kinds, self.random.randint(1, most))
-        deadline = time.monotonic() + self.random.uniform(0.02, 0.4)
+        enough = self.shim.calls + self.random.randint(500, 4000)
         stopping = threading.Event()
         with ThreadPoolExecutor() as pool:
             runs = [pool.submit(load.run, stopping) for load in loads]
             try:
-                wait_until(lambda: self.shim.struck or time.monotonic() > deadline, "the crash")
+                wait_until(lambda: self.shim.struck or self.shim.calls > enough
+                           or any(run.done() for run in runs), "the crash")
                 for run in runs:
                     assert not run.done(), (run.result(), self.volume.log)
                 self.crash(cuts_power)
@@ -180,18 +181,19 @@ class Rig:
         self.crash(cuts_power)
         self.restart_machine(cuts_power)
 
-    def query(self, *queries):
-        """Asks a copy of the catalog, since SQLite would tidy up what a crash has left."""
+    def copy_of_catalog(self):
+        """SQLite would tidy up what a crash has left, and sees no locks through a FUSE layer."""
         copy = self.disks[0].image.with_name("copy.db")
         shutil.copyfile(self.catalog, copy)
         shutil.copyfile(f"{self.catalog}-wal", f"{copy}-wal")
-        with contextlib.closing(sqlite3.connect(copy)) as db:
-            return [db.execute(query).fetchall() for query in queries]
+        return contextlib.closing(sqlite3.connect(copy))
 
-    def take_stock(self, durable_below):
-        kinds, now_below = self.query("SELECT DISTINCT kind FROM intent", DURABLE_BELOW)
-        self.tally.update(f"left a {INTENT_KINDS[kind]} intent" for kind, in kinds)
-        self.tally["came after a background checkpoint"] += now_below != durable_below
+    def take_stock(self):
+        with self.copy_of_catalog() as db:
+            self.tally.update(f"left a {INTENT_KINDS[kind]} intent"
+                              for kind, in db.execute("SELECT DISTINCT kind FROM intent"))
+            self.tally["came after a background checkpoint"] += (
+                db.execute(DURABLE_BELOW).fetchall() != self.durable_below)
 
     # ---- Checking ----
 
@@ -199,8 +201,7 @@ class Rig:
         for file in (file for load in loads for file in load.known):
             if file.promised and not file.kept:
                 assert file.inode in names, "a file that was synced has gone"
-                name = names[file.inode][0]
-                assert file.honoured_by((self.backing / name).read_bytes()), f"{name} lost bytes"
+                assert file.honoured_by(self.contents[file.inode]), names[file.inode]
 
     def check_scrub(self, names):
         report = self.volume.verify()
@@ -215,24 +216,26 @@ class Rig:
         self.tally["rotten files found"] += len(self.rotten)
         self.tally["files recovered"] += report.summary["recovered"]
 
-    def check_reads(self, names):
-        """Of the files that have changed; the scrub has vouched for the rest."""
-        for inode, (name, *_) in names.items():
-            stamp = (self.backing / name).stat().st_ctime_ns
-            if inode not in self.rotten and self.stamps.get(inode) != stamp:
-                data = (self.backing / name).read_bytes()
-                assert (self.volume.mnt / name).read_bytes() == data, name
-                assert xattr(self.volume.mnt / name) == oracle.crc32(data), name
-            self.stamps[inode] = stamp
+    def check_sums(self, names):
+        """Of every file, in the catalog; and of a few, with their bytes, through the mount."""
+        intact = {links[0]: self.contents[inode] for inode, links in names.items()
+                  if inode not in self.rotten}
+        with self.copy_of_catalog() as db:
+            sums = dict(db.execute("SELECT path, crc32 FROM file_sums"))
+            self.durable_below = db.execute(DURABLE_BELOW).fetchall()
+        assert {name: sums[name] for name in intact} == {
+            name: oracle.crc32(data) for name, data in intact.items()}
+        for name in self.random.sample(list(intact), 5):
+            assert (self.volume.mnt / name).read_bytes() == intact[name], name
+            assert xattr(self.volume.mnt / name) == sums[name], name
 
     def round(self, cuts_power):
         loads = [Load(self.volume.mnt / subtree, self.backing / subtree, self.random.random(),
-                      self.spots, local=not self.layer) for subtree in SUBTREES]
+                      self.contents, self.spots, local=not self.layer) for subtree in SUBTREES]
         for load in loads:
             load.cache_survives = not cuts_power
-        durable_below = self.query(DURABLE_BELOW)[0]
         self.crash_under_load(loads, cuts_power)
-        self.take_stock(durable_below)
+        self.take_stock()
         self.before_recovery()
 
         # Some findings were open at the crash, and stay; some close; the rest is rot not yet seen.
@@ -243,9 +246,9 @@ class Rig:
         self.shim.hurry = self.random.choice([1, 15, 60])
         self.volume.mount(*self.options, env=self.shim.env)
 
-        names = self.survey()
+        names = self.read_disk()
         self.check_promises(loads, names)
         self.check_scrub(names)
-        self.check_reads(names)
+        self.check_sums(names)
         self.tally["crashes under load"] += 1
         self.tally["operations"] += sum(load.operations for load in loads)
