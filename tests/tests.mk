@@ -1,6 +1,6 @@
 # Tests and lint. docs/testing.md describes each target.
 
-include tests/unit/unit.mk tests/bench/bench.mk $(wildcard tests/crash/crash.mk)
+include tests/unit/unit.mk tests/bench/bench.mk tests/fuzz/fuzz.mk $(wildcard tests/crash/crash.mk)
 
 # The tests spend much of their time waiting for syncs and for the daemon.
 PYTEST_JOBS ?= 4
