@@ -26,6 +26,9 @@ struct catalog {
     struct change *pending, **pending_end;
     size_t pending_count, pending_bytes;
 
+    /* While a snapshot is read from the main file, a WAL checkpoint spoils it. */
+    bool frozen, spoilt;
+
     uint64_t committed; /* transactions so far; the open one is the next */
     _Atomic uint64_t durable;
     atomic_bool untroubled; /* catalog_room() has said yes, and no commit has failed since */

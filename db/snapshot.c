@@ -25,10 +25,12 @@ bool is_catalog_file(int fd)
 static int freeze(struct catalog *catalog, int64_t *interval)
 {
     int logged = 0, done = 0;
-    int err = query_number(catalog, "PRAGMA wal_autocheckpoint", NO_VALUES, interval);
+    int err = catalog->frozen
+                  ? -EBUSY
+                  : query_number(catalog, "PRAGMA wal_autocheckpoint", NO_VALUES, interval);
 
-    if (err || *interval == 0)
-        return err ? err : -EBUSY;
+    if (err)
+        return err;
 
     /* A checkpoint cannot run in a transaction. The next query runs its changes again. */
     query_execute(catalog, "ROLLBACK", NO_VALUES);
@@ -37,6 +39,8 @@ static int freeze(struct catalog *catalog, int64_t *interval)
     if (err || done != logged)
         return err ? err : -EBUSY;
     sqlite3_wal_autocheckpoint(catalog->db, 0);
+    catalog->frozen = true;
+    catalog->spoilt = false;
     return 0;
 }
 
@@ -52,6 +56,8 @@ static int read_main_file(struct catalog *catalog, void *buffer, int64_t offset)
     if (result == SQLITE_OK && (result = file->pMethods->xFileSize(file, &size)) == SQLITE_OK &&
         (count = (int)MIN(size - offset, (int64_t)STEP)) > 0)
         result = file->pMethods->xRead(file, buffer, count, offset);
+    if (catalog->spoilt) /* by a full disk, on which the volume's own commits come first */
+        count = -ENOSPC;
     catalog_unlock(catalog);
     return result == SQLITE_OK ? count : -EIO;
 }
@@ -75,6 +81,7 @@ int catalog_snapshot(struct catalog *catalog, snapshot_writer *write, void *cont
     }
     catalog_lock(catalog);
     sqlite3_wal_autocheckpoint(catalog->db, (int)interval);
+    catalog->frozen = false;
     catalog_unlock(catalog);
     return err ? err : count;
 }

@@ -81,6 +81,7 @@ static bool empty_wal(struct catalog *catalog)
     int result =
         sqlite3_wal_checkpoint_v2(catalog->db, NULL, SQLITE_CHECKPOINT_PASSIVE, &frames, &moved);
 
+    catalog->spoilt = true;
     return result == SQLITE_OK && moved == frames;
 }
 

@@ -11,7 +11,7 @@ import pytest
 
 from harness import oracle
 from harness.oracle import SEGMENT
-from harness.volume import fails_with, report, rot, run, xattr
+from harness.volume import BUILD, fails_with, report, rot, run, xattr
 
 
 def ctl(*args, **options):
@@ -101,8 +101,34 @@ def test_a_backup_can_go_into_the_mount_that_it_is_of(unmounted, volumes):
     in_place = volumes("in-place", source=unmounted.source, mnt=unmounted.source).mount()
     in_place.write("a", 100)
     assert ctl("backup", in_place.mnt, in_place.mnt / "catalog.bak").status == 0
-    assert "a" in sums_in(in_place.mnt / "catalog.bak")
+    assert list(sums_in(in_place.mnt / "catalog.bak")) == ["a"]
     in_place.assert_clean()
+
+
+@pytest.mark.root
+def test_a_full_disk_leaves_the_last_backup_as_it_was(volume, disks):
+    disk = disks("tmpfs")
+    dest = disk.path / "backup.db"
+    assert ctl("backup", volume.mnt, dest).status == 0
+    disk.fill()
+    before = sorted(os.listdir(disk.path)), dest.read_bytes()
+    volume.write("later", 10)
+    result = ctl("backup", volume.mnt, dest)
+    assert result.status == 2 and "No space left" in result.stderr
+    assert (sorted(os.listdir(disk.path)), dest.read_bytes()) == before
+    assert volume.ctl("check").status == 0
+
+
+def test_a_backup_waits_for_a_reader_that_holds_back_its_last_changes(volume, scratch):
+    with contextlib.closing(sqlite3.connect(volume.catalog, isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM file_sums").fetchall()
+        volume.write("later", 10)
+        backup = subprocess.Popen([BUILD / "crcfs-ctl", "backup", volume.mnt, scratch / "b.db"],
+                                  stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        assert b"waiting for another program" in backup.stderr.readline()
+    backup.communicate()
+    assert backup.returncode == 0 and "later" in sums_in(scratch / "b.db")
 
 
 def test_backups_taken_beside_writers_are_whole(volume, scratch):

@@ -25,11 +25,25 @@ bool is_backup(const char *path)
     return fd >= 0 && is_catalog_file(fd) && !is_working_catalog(path);
 }
 
+static int make_file(struct copy *copy)
+{
+    AUTO_FREE char *path = path_join(copy->dir, ".crcfs-copy-XXXXXX");
+
+    copy->dir_fd = open(copy->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (copy->dir_fd < 0 || (copy->fd = mkostemp(path, O_CLOEXEC)) < 0)
+        return -errno;
+    copy->name = xstrdup(basename(path));
+    return 0;
+}
+
+/* The file is made only now: it may be in the very mount, and must not be in the snapshot. */
 static int append(void *context, void *data, size_t size)
 {
     struct copy *copy = context;
-    int err = pwrite_full(copy->fd, data, size, copy->size);
+    int err = copy->name ? 0 : make_file(copy);
 
+    if (!err)
+        err = pwrite_full(copy->fd, data, size, copy->size);
     if (err)
         log_error("%s: %s", quoted(copy->dir), strerror(-err));
     copy->size += size;
@@ -76,26 +90,14 @@ static bool take_from_file(struct copy *copy, const char *from)
     return !err;
 }
 
-static bool make_file(struct copy *copy)
-{
-    AUTO_FREE char *path = path_join(copy->dir, ".crcfs-copy-XXXXXX");
-
-    copy->dir_fd = open(copy->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (copy->dir_fd >= 0 && (copy->fd = mkostemp(path, O_CLOEXEC)) >= 0)
-        copy->name = xstrdup(basename(path));
-    else
-        log_error("%s: %s", quoted(copy->dir), strerror(errno));
-    return copy->name;
-}
-
 bool copy_take(struct copy *copy, const struct session *session, const char *from, const char *dir)
 {
     const char *temporary = secure_getenv("TMPDIR");
     struct error error;
 
     *copy = (struct copy){xstrdup(dir ? dir : temporary ? temporary : "/var/tmp"), NULL, -1, -1};
-    if (!make_file(copy) ||
-        !(is_backup(from) ? take_from_file(copy, from) : take_from_volume(copy, session, from)))
+    if (!(is_backup(from) ? take_from_file(copy, from) : take_from_volume(copy, session, from)) ||
+        !copy->name)
         return false;
 
     int err = catalog_open(copy->dir_fd, copy->name, from, CATALOG_PRIVATE, &copy->catalog, &error);
