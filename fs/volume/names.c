@@ -167,16 +167,36 @@ static int plan_link(struct operation *op)
     return err ? err : end_cover(op, &op->to, from);
 }
 
-static int apply_link(struct operation *op)
+/* If a link passed for another file, a write through one name would get the other blamed. */
+static int link_on_disk(struct operation *op)
 {
     struct end *from = &op->from, *to = &op->to;
+    struct inode inode;
 
     if (linkat(AT_FDCWD, fd_path(from->pin).text, to->dir_fd, to->name, AT_SYMLINK_FOLLOW) < 0)
         return -errno;
+    if (op->volume->store.local || store_stat(&op->volume->store, to->dir_fd, to->name, &inode) ||
+        node_is(op->node, &inode))
+        return 0;
+
+    unlinkat(to->dir_fd, to->name, 0);
+    log_error("%s: refused a hard link, since this file system gives each name its own inode "
+              "number; for mergerfs, mount it with use_ino",
+              quoted(op->volume->source));
+    return -EPERM;
+}
+
+static int apply_link(struct operation *op)
+{
+    struct end *from = &op->from, *to = &op->to;
+    int err = link_on_disk(op);
+
+    if (err)
+        return err;
     node_set_name(to->dir, to->name, op->node);
     checkpoint_include(to->dir);
 
-    int err = drop_file_entry(op, to, "replaced");
+    err = drop_file_entry(op, to, "replaced");
     if (!err && from->file) {
         struct entry entry = entry_make(to->parent, to->name, false, from->file->id);
         file_set_flag(from->file, RECORD_LINKED);
