@@ -84,11 +84,8 @@ def share_programs(scratch, monkeypatch):
     monkeypatch.setattr(harness.volume, "BUILD", scratch / "bin")
 
 
-def let_users_mount(scratch):
-    """
-    For in_child(). Moves the process to a mount namespace of its own, where anyone may use FUSE
-    and allow_other. The machine's device and configuration stay as they are.
-    """
+def enter_mount_namespace(scratch):
+    """For in_child(). What the process mounts from now on, no other sees."""
     _call("unshare", _CLONE_NEWNS)
     _call("mount", None, b"/", None, _MS_REC | _MS_PRIVATE, None)
     with open("/proc/self/mounts", "rb") as mounts:
@@ -97,12 +94,19 @@ def let_users_mount(scratch):
         if b"/crcfs-test-" in point and not point.startswith(bytes(scratch)):
             _libc.umount2(point.decode("unicode_escape").encode("latin-1"), _MNT_DETACH)
 
+
+def bind(source, target):
+    _call("mount", os.fsencode(source), os.fsencode(target), None, _MS_BIND, None)
+
+
+def let_users_mount(scratch):
+    """For in_child(). Opens FUSE and allow_other to all, in a mount namespace of its own."""
+    enter_mount_namespace(scratch)
     private = scratch / "private"
     private.mkdir()
     _call("mount", b"tmpfs", bytes(private), b"tmpfs", 0, b"mode=700")
     os.mknod(private / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
     (private / "fuse").chmod(0o666)
     (private / "fuse.conf").write_text("user_allow_other\n")
-    for target in "/dev/fuse", "/etc/fuse.conf":
-        source = private / os.path.basename(target)
-        _call("mount", bytes(source), target.encode(), None, _MS_BIND, None)
+    bind(private / "fuse", "/dev/fuse")
+    bind(private / "fuse.conf", "/etc/fuse.conf")

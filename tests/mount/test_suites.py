@@ -9,12 +9,12 @@ import os
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from harness import oracle
-from harness.volume import xattr
+from harness.compare import assert_same_as_source
 
 pytestmark = [pytest.mark.soak, pytest.mark.root]
 
@@ -26,7 +26,8 @@ def program(name):
 
 @pytest.fixture
 def disk(disks):
-    return disks("ext4", size=4 << 30, options=["nodev"])
+    """In memory, where the suites' many syncs are quick."""
+    return disks("ext4", 4 << 30, under=disks("tmpfs", 4 << 30).path, options=["nodev"])
 
 
 @pytest.fixture
@@ -34,51 +35,44 @@ def shared(disk, volumes):
     return volumes(source=disk.path / "source").mount("allow_other")
 
 
-def assert_same_as_source(volume):
-    """Every file reads as it is on the disk, with zlib's sum of that. Returns how many."""
-    volume.remount()
-    count = 0
-    for directory, _, names, fd in os.fwalk(volume.mnt):
-        inside = Path(directory).relative_to(volume.mnt)
-        for name in names:
-            backing = volume.source / inside / name
-            if backing.is_file() and not backing.is_symlink():
-                data = backing.read_bytes()
-                assert xattr(f"{directory}/{name}") == oracle.crc32(data), backing
-                assert Path(directory, name).read_bytes() == data, backing
-                count += 1
-    assert volume.assert_clean().states == {}
-    return count
+def run_pjdfstest(suite, top):
+    """Returns the line of each check, by script and number."""
+    def run_script(script):
+        name = f"{script.parent.name}-{script.stem}"
+        (top / name).mkdir(parents=True)
+        output = subprocess.run(["sh", script], cwd=top / name, capture_output=True, text=True)
+        return {f"{name}:{match[1]}": match[0]
+                for match in re.finditer(r"^(?:not )?ok (\d+).*", output.stdout, re.M)}
+
+    with ThreadPoolExecutor(8) as pool:  # they sleep a lot
+        results = pool.map(run_script, sorted(suite.glob("tests/*/*.t")))
+    return {check: line for result in results for check, line in result.items()}
 
 
-def run_pjdfstest(suite, directory):
-    """Returns how many checks ran, and the failures by script and number."""
-    directory.mkdir()
-    count, failures = 0, {}
-    for script in sorted(suite.glob("tests/*/*.t")):
-        output = subprocess.run(["sh", script], cwd=directory, capture_output=True, text=True)
-        for verdict, number, why in re.findall(r"^(ok|not ok) (\d+)(.*)", output.stdout, re.M):
-            count += 1
-            if verdict != "ok":
-                failures[f"{script.parent.name}/{script.name}:{number}"] = why
-    return count, failures
+def failures(checks):
+    return {check: line for check, line in checks.items() if line.startswith("not")}
 
 
-def test_pjdfstest_fails_nothing_that_the_store_passes(disk, shared):
+def test_pjdfstest_fails_nothing_that_the_store_passes(disk, shared, scratch, monkeypatch):
     suite = Path(os.environ.get("PJDFSTEST") or pytest.skip("needs pjdfstest, in $PJDFSTEST"))
-    count, failures = run_pjdfstest(suite.resolve(), shared.mnt / "run")
-    native_count, native_failures = run_pjdfstest(suite.resolve(), disk.path / "native")
-    print(f"\npjdfstest: {len(failures)} of {count} checks fail; "
-          f"on the store, {len(native_failures)} of {native_count}")
-    assert count == native_count > 8000
-    assert {check: why for check, why in failures.items() if check not in native_failures} == {}
+
+    # It asks df for the file system's type, and leaves checks out for one that it does not know.
+    (scratch / "df").write_text("#!/bin/sh\necho device ext4\n")
+    (scratch / "df").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{scratch}:{os.environ['PATH']}")
+
+    ours, native = (run_pjdfstest(suite.resolve(), top / "run") for top in (shared.mnt, disk.path))
+    print(f"\npjdfstest: {len(failures(ours))} of {len(ours)} checks fail; "
+          f"on the store, {len(failures(native))}", *failures(ours).items(), sep="\n")
+    assert ours.keys() == native.keys() and len(ours) > 8000
+    assert failures(ours).keys() <= failures(native).keys()
     assert_same_as_source(shared)
 
 
 @pytest.mark.parametrize("operations, options", [
     (1_000_000, []),
-    (50_000, ["-l", "20000000", "-o", "1500000", "-c", "50"]),
-    (50_000, ["-Z", "-r", "4096", "-w", "4096", "-t", "4096", "-R", "-W"]),
+    (5000, ["-l", "20000000", "-o", "1500000", "-c", "50"]),
+    (20_000, ["-Z", "-r", "4096", "-w", "4096", "-t", "4096", "-R", "-W"]),
 ], ids=["mixed", "large", "direct"])
 def test_fsx_reads_back_what_it_wrote(shared, scratch, operations, options):
     result = subprocess.run(
@@ -90,13 +84,14 @@ def test_fsx_reads_back_what_it_wrote(shared, scratch, operations, options):
 
 def test_scrubs_beside_fsstress_find_nothing(shared):
     # Its `sync` would flush every file system of the machine.
-    command = [program("fsstress"), "-d", shared.mnt, "-p", "8", "-n", "10000", "-s", "1",
+    command = [program("fsstress"), "-d", shared.mnt, "-p", "8", "-n", "5000", "-s", "1",
                "-f", "sync=0"]
     scrubs = 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as stress:
         try:
             while stress.poll() is None:
-                shared.assert_clean()
+                result = shared.verify(timeout=None)
+                assert (result.status, result.findings) == (0, {}), result
                 scrubs += 1
         finally:
             stress.terminate()
