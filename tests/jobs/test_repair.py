@@ -347,6 +347,17 @@ def test_a_missing_file_comes_back_on_mergerfs(pool, volumes):
     volume.assert_clean()
 
 
+@pytest.mark.parametrize("found", [b"", b"other bytes"])
+def test_a_file_that_failed_an_import_is_not_called_repaired(unmounted, found):
+    unmounted.verify("--init")
+    plant(unmounted.source, {"f": found})
+    plant(unmounted.directory, {"old.sfv": f"f {oracle.crc32(b'true')}\n".encode()})
+    imported = run("crcfs-ctl", "import", unmounted.source, unmounted.directory / "old.sfv")
+    result = unmounted.ctl("repair", path=unmounted.source / "f")
+    assert (imported.returncode, result.status, repaired(result)) == (1, 1, {})
+    assert "imported sum" in result.stderr
+
+
 def test_a_read_only_mount_repairs_nothing(unmounted):
     record(unmounted, {"f": SIZE}, "--init")
     rot(unmounted.source / "f", 1)

@@ -85,9 +85,9 @@ static ssize_t answer(struct session *session, const struct question *question)
     const struct copies *copies = session->context;
     uint64_t index = (uint64_t)json_int(question->about, "copy");
     AUTO_FREE char *path = json_name(question->about, "path");
-    AUTO_FREE char *names = xasprintf("/%s/", path ? path : "..");
+    AUTO_FREE char *names = xasprintf("/%s/", path ? path : "");
 
-    if (!copies || index >= copies->count || strstr(names, "/../"))
+    if (!path || !copies || index >= copies->count || strstr(names, "/../"))
         return -EINVAL;
 
     struct copy *copy = &copies->items[index];
