@@ -222,12 +222,8 @@ static int examine(struct repair *r, struct patient *p, const struct entry *entr
     }
 
     int err = mending_open(r->job->volume, entry, p->handle, &p->mending);
-    if (err == -ENODATA)
-        job_notice(r->job, p->path,
-                   "has only an imported sum, of the whole file; put a good copy in its place, and "
-                   "check that with crcfs-verify --findings");
     if (err)
-        return err == -ENODATA ? 0 : err;
+        return err;
 
     bool edited = p->state == STATE_MODIFIED || mending_would_undo_edits(p->mending);
     r->any = true;

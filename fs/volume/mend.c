@@ -32,8 +32,6 @@ static int look(struct mending *m)
         m->edited = stamp.size != record->stamp.size ||
                     (stamp.mtime != record->stamp.mtime && !(record->flags & RECORD_MENDING));
     }
-    if (!err && record->flags & RECORD_EXPECTED)
-        err = -ENODATA;
     if (!err)
         err = ledger_audit(&m->file->ledger); /* a lost row would pass for zeros */
     file_unlock(m->file);

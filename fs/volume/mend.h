@@ -19,10 +19,7 @@ struct wound {
     struct known_sums sums;
 };
 
-/*
- * `handle` is the file at the entry, or NULL if there is none. Nothing is written yet. -ENODATA if
- * the record has only an imported sum, which cannot vouch for any one segment.
- */
+/* `handle` is the file at the entry, or NULL if there is none. Nothing is written yet. */
 int mending_open(struct volume *volume, const struct entry *entry, struct handle *handle,
                  struct mending **out);
 void mending_close(struct mending *mending);

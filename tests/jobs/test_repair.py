@@ -355,7 +355,7 @@ def test_a_file_that_failed_an_import_is_not_called_repaired(unmounted, found):
     imported = run("crcfs-ctl", "import", unmounted.source, unmounted.directory / "old.sfv")
     result = unmounted.ctl("repair", path=unmounted.source / "f")
     assert (imported.returncode, result.status, repaired(result)) == (1, 1, {})
-    assert "imported sum" in result.stderr
+    assert "whole-file sum" in result.stderr
 
 
 def test_a_read_only_mount_repairs_nothing(unmounted):
