@@ -57,6 +57,14 @@ static int reach_owner(const struct location *location, const struct volume_opti
     return err ? err : -EOWNED;
 }
 
+/* The owner has its catalog open already, and checks that it is the one that was asked for. */
+static void name_catalog(json_object *request, const char *db)
+{
+    AUTO_FREE char *resolved = realpath(db, NULL);
+
+    json_set_name(request, "db", resolved ? resolved : db);
+}
+
 int client_run(const struct location *location, const struct volume_options *options,
                json_object *request, const struct sink *sink, struct error *error)
 {
@@ -83,6 +91,8 @@ int client_run(const struct location *location, const struct volume_options *opt
         sleep_ms(200);
     }
 
+    if (options->db)
+        name_catalog(request, options->db);
     if (options->segment_size || options->sums || options->compare)
         result = fail(error, -EBUSY,
                       "%s: is mounted, so its settings are the mount's; give them to crcfs with -o",

@@ -45,11 +45,16 @@ int job_run(struct volume *volume, const char *mountpoint, json_object *request,
     struct job job = {volume,       volume_catalog(volume),
                       request,      .mountpoint = mountpoint,
                       .sink = sink, .emitting = PTHREAD_MUTEX_INITIALIZER};
+    const char *catalog_path = volume_info(volume).catalog_path;
+    AUTO_FREE char *db = json_name(request, "db");
 
     if (!read_paths(&job) || !kind)
         job_error(
             &job, NULL,
             "the volume's owner does not know this request; if crcfs was upgraded, mount it again");
+    else if (db && strcmp(db, catalog_path) != 0)
+        job_error(&job, "", "is in use with the catalog %s, not %s; leave out --db, or unmount it",
+                  quoted(catalog_path), quoted(db));
     else if (volume_failure(volume))
         job_error(&job, "", "has been read-only since an error (%s); mount it again to recover",
                   catalog_strerror(volume_failure(volume)));

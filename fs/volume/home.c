@@ -12,6 +12,12 @@
 
 #define ADDRESS_SIZE 64
 
+/* What the lock holds. It has a fixed size, so that a full disk does not matter. */
+struct lock_text {
+    char address[ADDRESS_SIZE];
+    uint64_t home_inode;
+};
+
 /* One attempt to open a home. */
 struct opening {
     struct home *home;
@@ -43,6 +49,27 @@ static int fail_no_catalog(struct opening *o)
                 quoted(o->source));
 }
 
+/* A fresh catalog there would take the files as they are, and hide them from the other's scrubs. */
+static int refuse_inner_volume(struct opening *o)
+{
+    AUTO_FREE char *outer = xstrdup(o->source);
+    struct stat st;
+
+    while (outer[1]) {
+        path_trim(outer);
+        if (stat(outer, &st) < 0 || st.st_dev != o->store->device)
+            break;
+        if (volume_is_at(AT_FDCWD, outer))
+            return fail(
+                o->error, -EEXIST,
+                "%s: is part of the volume %s; mount that, and use mount --bind for a "
+                "part. To make it a volume of its own, with no sums, first make an empty " HOME_NAME
+                " in it",
+                quoted(o->source), quoted(outer));
+    }
+    return 0;
+}
+
 static int open_home_directory(struct opening *o)
 {
     const char *db = o->options->db;
@@ -56,6 +83,8 @@ static int open_home_directory(struct opening *o)
                     quoted(o->source), quoted(db));
     if (!o->had_home && (!o->options->create || o->home->scratch))
         return fail_no_catalog(o);
+    if (!o->had_home && refuse_inner_volume(o))
+        return -EEXIST;
     if (!o->had_home && mkdirat(root_fd, HOME_NAME, 0700) < 0 && errno != EEXIST)
         return fail_at(o, -errno, HOME_NAME);
 
@@ -83,18 +112,35 @@ static int take_lock(const struct home *home, int dir_fd, const char *name)
     return fd;
 }
 
+/* After `cp -al` two homes share their files. Even to open the catalog by the copy can ruin it. */
+static bool is_linked_copy(const struct home *home)
+{
+    AUTO_CLOSE int fd = openat(home->fd, LOCK_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct lock_text text;
+    struct stat st;
+
+    return fd >= 0 && !fstat(fd, &st) && st.st_nlink > 1 &&
+           pread_full(fd, &text, sizeof(text), 0) == sizeof(text) &&
+           text.home_inode != home->self.st.st_ino;
+}
+
 static int lock_volume(struct opening *o)
 {
     struct home *home = o->home;
-    char address[ADDRESS_SIZE] = ""; /* of a fixed size, so that a full disk does not matter */
+    struct lock_text text = {.home_inode = home->self.st.st_ino};
 
+    if (is_linked_copy(home))
+        return fail(o->error, -EXDEV,
+                    "%s: the files in its " HOME_NAME " are hard links to another volume's, as "
+                    "after cp -al; replace that directory with a true copy, made with cp -a",
+                    quoted(o->source));
     home->lock_fd = take_lock(home, home->fd, LOCK_NAME);
     if (home->scratch && home->lock_fd == -ENOENT)
         return 0;
     if (home->lock_fd < 0)
         return fail_at(o, home->lock_fd, HOME_NAME "/" LOCK_NAME);
-    snprintf(address, sizeof(address), "%s", o->options->address ? o->options->address : "");
-    if (!home->scratch && pwrite(home->lock_fd, address, sizeof(address), 0) < 0)
+    snprintf(text.address, ADDRESS_SIZE, "%s", o->options->address ? o->options->address : "");
+    if (!home->scratch && pwrite(home->lock_fd, &text, sizeof(text), 0) < 0)
         log_error("%s: cannot write to the lock, so tools will not find this process: %s",
                   quoted(o->source), strerror(errno));
     return 0;
