@@ -33,10 +33,27 @@ static int state_of(struct accepting *a, const struct entry *entry, enum state *
               : entry->is_dir ? 0
                               : entry_status(a->job->volume, entry, &status);
 
+    if (!err && !entry->is_dir && !state_is_finding(status.state))
+        err = entry_audit(a->job->volume, entry);
     *state =
         err == -ECATALOG || (a->unverifiable && !entry->is_dir) ? STATE_UNVERIFIABLE : status.state;
     ranges_clear(&status.finding.ranges);
     return err == -ECATALOG || err == -ENOENT ? 0 : err;
+}
+
+/* A missing file that has come back is checked instead: nobody has seen what it holds now. */
+static bool has_come_back(struct accepting *a, const struct entry *entry, const char *path)
+{
+    int err = check_file(a->job, path);
+    enum state state;
+
+    if (err == -ENOENT || err == -EISDIR || err == -ECATALOG)
+        return false;
+    if (!err && !(err = state_of(a, entry, &state)))
+        return state != STATE_MISSING;
+    if (err != -ECANCELED)
+        job_errno(a->job, path, err);
+    return true;
 }
 
 static int accept_entry(void *context, const struct entry *entry, const char *path)
@@ -53,6 +70,8 @@ static int accept_entry(void *context, const struct entry *entry, const char *pa
         return err;
     if (job_cancelled(job))
         return -ECANCELED;
+    if (state == STATE_MISSING && has_come_back(a, entry, path))
+        return 0;
 
     if (!(err = entry_accept(job->volume, entry, path))) {
         json_object *event = event_new("accepted", path);

@@ -122,6 +122,24 @@ int entry_accept(struct volume *volume, const struct entry *entry, const char *p
     return err;
 }
 
+int entry_audit(struct volume *volume, const struct entry *entry)
+{
+    struct file *file;
+
+    pthread_mutex_lock(&volume->names);
+    int err = still_there(volume, entry);
+    if (!err)
+        err = file_get(volume, entry->id, &file);
+    pthread_mutex_unlock(&volume->names);
+    if (err)
+        return err;
+    file_lock(file);
+    err = ledger_audit(&file->ledger);
+    file_unlock(file);
+    file_put(file);
+    return err;
+}
+
 int entry_status(struct volume *volume, const struct entry *entry, struct file_status *status)
 {
     struct file *file = NULL;

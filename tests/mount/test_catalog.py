@@ -130,6 +130,44 @@ def test_a_copy_may_not_use_the_catalog_of_its_original(volumes, scratch):
     copy.mount(f"db={scratch}/copy.db").assert_holds({"file": data})
 
 
+@pytest.mark.parametrize("mounted", [True, False])
+def test_a_copy_made_of_hard_links_may_not_use_the_catalog(volume, scratch, mounted):
+    volume.write("file", 100)
+    subprocess.run(["cp", "-al", volume.source, scratch / "copy"], check=True)
+    if not mounted:
+        volume.unmount()
+    result = volume.verify(path=scratch / "copy")
+    assert result.status == 2 and "hard links" in result.stderr
+    volume.assert_clean()
+
+
+def test_a_part_of_a_volume_is_given_no_fresh_catalog_unasked(volumes):
+    outer = volumes("outer")
+    inner = volumes("inner", source=outer.source / "inner")
+    outer.verify("--init")
+    inner.start()
+    daemon, inner.daemon = inner.daemon, None
+    assert daemon.wait(60) == 2 and f"is part of the volume {outer.source}" in inner.log
+    (inner.source / ".crcfs").mkdir()
+    inner.mount().assert_clean()
+
+
+def test_a_mounted_volume_is_not_checked_against_another_catalog_than_was_named(volume, scratch):
+    volume.write("file", 100)
+    result = volume.verify("--db", scratch / "mistyped.db")
+    assert result.status == 2 and "mistyped.db" in result.stderr
+    assert volume.verify("--db", volume.catalog).status == 0
+
+
+def test_accepting_a_directory_sums_again_a_file_with_rotten_segment_sums(volume):
+    data = volume.write("file", 3 * SEGMENT)
+    volume.unmount()
+    volume.sql("UPDATE chunk SET chk = chk + 1")
+    assert volume.verify().findings == {"file": "unverifiable"}
+    assert volume.ctl("accept").status == 0
+    volume.mount().assert_holds({"file": data})
+
+
 def test_a_renamed_volume_keeps_its_catalog(volumes, scratch):
     old = volumes("old").mount(f"db={scratch}/sums.db")
     old.write("file", 100)
