@@ -89,8 +89,10 @@ void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off
               struct fuse_file_info *info)
 {
     AUTO_IDENTITY struct identity identity = {0};
-    ssize_t count =
-        handle_write(handle_of(info), (uint64_t)offset, size, data, writer_of(req, ino, &identity));
+    /* The pieces of an O_DIRECT write can arrive in any order. */
+    bool appends = (info->flags & (O_APPEND | O_DIRECT)) == O_APPEND && !info->writepage;
+    ssize_t count = handle_write(handle_of(info), (uint64_t)offset, size, data, appends,
+                                 writer_of(req, ino, &identity));
 
     /* The kernel follows a synchronous write with an FSYNC only if it went through the cache. */
     bool syncs = count > 0 && info->flags & O_DSYNC && writes_directly(req, info);

@@ -20,12 +20,16 @@ void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)
     fuse_reply_none(req);
 }
 
+/* A handle comes with it when a read nears the end. A smaller size would end that read cleanly. */
 void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
     struct node *node = node_of(req, ino);
     struct inode inode;
     int err = info ? handle_stat(handle_of(info), &inode) : node_stat(node, &inode);
 
+    if (!err && info && node_changed_while_open(node, &inode) &&
+        !(err = handle_check_size(handle_of(info))))
+        err = handle_stat(handle_of(info), &inode);
     reply_attributes(req, err, node, &inode);
 }
 

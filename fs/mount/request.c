@@ -56,7 +56,7 @@ struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct
     struct fuse_entry_param entry = {
         .ino = (uintptr_t)node,
         .attr = inode->st,
-        .attr_timeout = set_id ? 0 : CACHE_SECONDS,
+        .attr_timeout = set_id || node_changed_while_open(node, inode) ? 0 : CACHE_SECONDS,
         .entry_timeout = CACHE_SECONDS,
     };
 

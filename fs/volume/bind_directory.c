@@ -34,7 +34,10 @@ static int refresh(struct node *dir, const struct place *place, int64_t id)
     return put_record(dir, place, id, err ? 0 : record.flags);
 }
 
-/* Whether the directory that the record `id` stands for has left the place where it was. */
+/*
+ * Whether the directory that the record `id` stands for has left its name empty. If another has
+ * taken the name, the record stays to check that one, and the files follow their inodes singly.
+ */
 static int has_left(struct node *dir, int64_t id, const struct entry *wanted, struct entry *old)
 {
     struct volume *volume = dir->tree->volume;
@@ -52,8 +55,7 @@ static int has_left(struct node *dir, int64_t id, const struct entry *wanted, st
         return err == -ENOENT ? 1 : err;
     if (old->parent == wanted->parent && !strcmp(old->name, wanted->name))
         return -ECATALOG; /* the index has the entry that the table has lost */
-    err = entry_stat(volume, old, &inode);
-    return err == -ENOENT || (!err && !hint_equal(hint_of(&inode), dir->hint));
+    return entry_stat(volume, old, &inode) == -ENOENT;
 }
 
 /* Moves the record of a directory that was renamed outside the mount to `entry`. */

@@ -144,7 +144,23 @@ static int find_by_inode(const struct binding *b, struct file **out)
     return err;
 }
 
-/* Our name joins the names of `file`, in place of one that has gone if there is one. */
+/* A name that has gone is forgotten. One that leads to another file keeps the sums to check it by.
+ */
+static int give_up(const struct binding *b, const struct entry *name)
+{
+    struct file *copy;
+    int where = locate(b, name);
+
+    if (where == GONE)
+        return catalog_delete_entry(b->volume->catalog, name->parent, name->name, false);
+
+    int err = where < 0 ? where : entry_unshare(b->volume, name, &copy);
+    if (!err)
+        file_put(copy);
+    return err;
+}
+
+/* Our name joins the names of `file`, in place of one that the inode has left if there is one. */
 static int join(struct binding *b, struct file *file)
 {
     struct catalog *catalog = b->volume->catalog;
@@ -157,13 +173,13 @@ static int join(struct binding *b, struct file *file)
     bool moved = !err && old.id;
     if (err && err != -ENOENT)
         return err;
-    if (names)
-        file_set_flag(file, moved ? RECORD_MOVED : RECORD_LINKED);
+    if (names && !moved)
+        file_set_flag(file, RECORD_LINKED);
 
     b->entry.id = file->id;
     err = entry_put(b->volume, &b->entry);
-    if (!err && moved)
-        err = catalog_delete_entry(catalog, old.parent, old.name, false);
+    if (!err && moved && !(err = give_up(b, &old)))
+        file_set_flag(file, RECORD_MOVED);
     intent_barrier(b->volume);
     return err ? err : take_hint(b, file);
 }
@@ -247,6 +263,32 @@ static int merge(struct binding *b, struct file *named, struct file *owner)
     return err;
 }
 
+/* Whether `owner` has too few sums to compare with `named`, and nothing else to lose. */
+static bool is_outranked(struct file *owner, struct file *named)
+{
+    struct record weak = peek(owner), strong = peek(named);
+
+    return !weak.total.known && strong.total.known && weak.stamp.size == strong.stamp.size &&
+           !owner->node && !file_has_finding(owner);
+}
+
+/* The names that `owner` has for our inode go to our name's record, whose sums will decide. */
+static int absorb(struct binding *b, struct file **named, struct file *owner)
+{
+    struct entry name = {0};
+    int err = separate(b, named);
+
+    if (!err)
+        file_set_flag(*named, RECORD_LINKED);
+    while (!err && !(err = next_name(b, owner->id, HERE, &name))) {
+        struct entry joined = entry_make(name.parent, name.name, false, (*named)->id);
+        if (!(err = entry_drop(b->volume, &name, "replaced")))
+            err = entry_put(b->volume, &joined);
+    }
+    intent_barrier(b->volume);
+    return err == -ENOENT ? 0 : err;
+}
+
 static int is_settled(const struct binding *b, struct file *file)
 {
     struct record record = peek(file);
@@ -273,6 +315,11 @@ static int bind_known_name(struct binding *b, struct file **out)
     err = b->inode->st.st_nlink > 1 || b->node->file ? find_by_inode(b, &owner) : -ENOENT;
     if (err)
         return err == -ENOENT ? separate(b, out) : err;
+    if (is_outranked(owner, *out)) {
+        err = absorb(b, out, owner);
+        file_put(owner);
+        return err;
+    }
     err = merge(b, *out, owner);
     file_put(*out);
     *out = owner;

@@ -17,6 +17,7 @@ struct edit {
     struct range range;                /* that gets `data`, or zeros; may extend the file */
     const uint8_t *data;
     bool truncates; /* to range.end */
+    bool appends;   /* as for handle_write() */
     int mode;       /* these two are for fallocate() */
     struct range allocation;
 

@@ -20,6 +20,7 @@ struct file {
 
     pthread_rwlock_t io;
     uint64_t padding; /* of the next intent; guarded by `io` */
+    bool forgotten;   /* its sums were given up while it was in use; likewise */
 
     pthread_mutex_t mutex;
     struct ledger ledger;

@@ -118,12 +118,12 @@ int finding_mismatch(struct file *file, const struct inode *inode, uint64_t star
         return -EADOPT;
 
     int err = ledger_audit(&file->ledger);
-    if (!err)
-        err = finding_add(file, is_edited(record, inode) ? STATE_MODIFIED : STATE_CORRUPT, start,
-                          end);
     if (!err && stamp.size != record->stamp.size)
         err = finding_add(file, STATE_MODIFIED, MIN(stamp.size, record->stamp.size),
                           MAX(stamp.size, record->stamp.size));
+    if (!err)
+        err = finding_add(file, is_edited(record, inode) ? STATE_MODIFIED : STATE_CORRUPT, start,
+                          end);
     return err ? err : -EDAMAGE;
 }
 
@@ -137,8 +137,12 @@ int finding_observe(struct file *file, const struct inode *inode)
     if (stamp.size != record->stamp.size)
         return finding_mismatch(file, inode, 0, 0);
 
-    /* A new mtime is taken only once the content has been seen to match. */
-    if (stamp.ctime != record->stamp.ctime && stamp.mtime == record->stamp.mtime)
+    /* A new mtime is taken only once the content has been seen to match, if it has sums to. */
+    if (is_edited(record, inode) && ledger_knows_nothing(&file->ledger)) {
+        record->flags &= ~(unsigned)RECORD_TOUCHED;
         file_restamp(file, inode);
+    } else if (stamp.ctime != record->stamp.ctime && stamp.mtime == record->stamp.mtime) {
+        file_restamp(file, inode);
+    }
     return file->finding.state ? finding_remove(file, stamp.size, TO_THE_END, "restored") : 0;
 }

@@ -222,6 +222,7 @@ int handle_forget(struct handle *handle, const char *reason)
     if (!err)
         err = finding_close(file, NULL, reason);
     file_unlock(file);
+    file->forgotten = true;
     handle->node->seen = 0;
     intent_barrier(handle->volume);
     return err;

@@ -47,6 +47,9 @@ bool handle_cache_is_stale(const struct handle *handle);
 int64_t handle_record(const struct handle *handle);
 int handle_stat(struct handle *handle, struct inode *inode);
 
+/* -EDAMAGE if the file has been given another size outside the mount. */
+int handle_check_size(struct handle *handle);
+
 /*
  * Returns the count, short only at the end of the file, and points `data` into `buffer`, which is
  * one of the pipeline's.
@@ -54,9 +57,12 @@ int handle_stat(struct handle *handle, struct inode *inode);
 ssize_t handle_read(struct handle *handle, uint64_t offset, size_t length, void *buffer,
                     const void **data);
 
-/* Returns the count, short if the store failed part of the way. */
+/*
+ * Returns the count, short if the store failed part of the way. A write that `appends` gives as
+ * `offset` the size that it knows of, and goes to the true end if an outside change has moved that.
+ */
 ssize_t handle_write(struct handle *handle, uint64_t offset, size_t length, const void *data,
-                     const struct caller *caller);
+                     bool appends, const struct caller *caller);
 int handle_truncate(struct handle *handle, uint64_t size, const struct caller *caller);
 int handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t length,
                     const struct caller *caller);

@@ -352,6 +352,16 @@ size_t node_ancestry(struct node *node, int64_t records[static ANCESTRY_MAX])
     return count;
 }
 
+bool node_changed_while_open(struct node *node, const struct inode *inode)
+{
+    if (node->type != S_IFREG || node->seen == stamp_digest(inode))
+        return false;
+    pthread_mutex_lock(&node->tree->mutex);
+    bool is_open = node->loans;
+    pthread_mutex_unlock(&node->tree->mutex);
+    return is_open;
+}
+
 void node_lend(struct node *node, struct loan *loan)
 {
     pthread_mutex_lock(&node->tree->mutex);

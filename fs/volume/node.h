@@ -111,6 +111,9 @@ void trail_descend(struct trail **trail);
 /* The records of the directories above a node, or of `node` too if it is one; innermost first. */
 size_t node_ancestry(struct node *node, int64_t records[static ANCESTRY_MAX]);
 
+/* Whether a file that has handles may have been changed outside the mount since it was opened. */
+bool node_changed_while_open(struct node *node, const struct inode *inode);
+
 void node_lend(struct node *node, struct loan *loan);
 void node_reclaim(struct node *node, struct loan *loan);
 

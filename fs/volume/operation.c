@@ -4,6 +4,37 @@
 
 #include "fs/volume/internal.h"
 
+static int bind_link(const struct end *end, const struct place *place)
+{
+    AUTO_NODE struct node *node = NULL;
+    struct file *file = NULL;
+    struct inode inode;
+    int err = node_lookup(place->dir, place->name, &node, &inode);
+
+    if (!err && node == end->node)
+        err = bind_file(node, place, &inode, BIND_EXISTING, &file);
+    file_put(file);
+    return err;
+}
+
+/* A read records one of a file's names. Its sums must not go with that name, if another is known.
+ */
+static int keep_for_links(const struct end *end)
+{
+    struct catalog *catalog = end->file->volume->catalog;
+    struct place place;
+    int64_t names;
+    int err;
+
+    for (size_t i = 0; !(err = catalog_count_names(catalog, end->file->id, &names)) && names == 1 &&
+                       node_nth_place(end->node, i, &place);
+         i++) {
+        bind_link(end, &place); /* a name that is out of reach is no reason to refuse */
+        place_clear(&place);
+    }
+    return err;
+}
+
 static int look(struct end *end)
 {
     struct place place = {end->dir, (char *)end->name};
@@ -16,6 +47,8 @@ static int look(struct end *end)
         return bind_directory(end->node, &id);
     if (end->node->type == S_IFREG)
         err = bind_file(end->node, &place, &end->inode, BIND_EXISTING, &end->file);
+    if (end->file && end->inode.st.st_nlink > 1)
+        err = keep_for_links(end);
     return err == -ENOENT || err == -ECATALOG ? 0 : err;
 }
 

@@ -85,7 +85,10 @@ static int plan(struct file *file, uint64_t offset, size_t length, const uint8_t
     return err;
 }
 
-/* Records the sums that the batch's good segments lacked. */
+/*
+ * Records the sums that the batch's good segments lacked. Not from a file that is `modified`: the
+ * true one would then differ from its record when it is put back.
+ */
 static int learn(struct file *file, const struct batch *batch)
 {
     sum_set sums = file->volume->settings.sums;
@@ -100,6 +103,8 @@ static int learn(struct file *file, const struct batch *batch)
         if (!learnt)
             file_lock(file);
         learnt = true;
+        if (file->finding.state == STATE_MODIFIED && !batch->expected[i].known)
+            continue;
 
         /* Another reader may have been first, and what it recorded stands. */
         struct known_sums present, actual = {sums, batch->spans[i].sums};
@@ -181,6 +186,19 @@ static ssize_t read_locked(struct handle *handle, uint64_t offset, size_t length
     if (count == -EDAMAGE && handle->volume->options.serve_damage)
         return pread_full(handle->loan.fd, buffer + skip, length, offset);
     return count < 0 ? count : (ssize_t)MIN(length, (size_t)count - MIN(skip, (size_t)count));
+}
+
+int handle_check_size(struct handle *handle)
+{
+    ssize_t err;
+    int tries = 0;
+
+    do {
+        pthread_rwlock_rdlock(&handle->file->io);
+        err = check_end(handle);
+        pthread_rwlock_unlock(&handle->file->io);
+    } while (adopt_and_retry(handle, &err, &tries));
+    return err == -EDAMAGE && handle->volume->options.serve_damage ? 0 : (int)err;
 }
 
 ssize_t handle_read(struct handle *handle, uint64_t offset, size_t length, void *buffer,

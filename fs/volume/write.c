@@ -241,6 +241,11 @@ static bool fit(struct edit *e)
         return e->range.end != (uint64_t)e->before.st.st_size || e->range.end != e->size ||
                (e->size == 0 && file_has_finding(e->file));
     }
+    if (e->appends && e->range.start != e->size &&
+        (e->handle->cache_is_stale || e->file->forgotten)) {
+        e->range = (struct range){e->size, e->size + (e->range.end - e->range.start)};
+        e->handle->node->seen = 0; /* the kernel may have cached the bytes at the old offset */
+    }
     if (!e->data) {
         e->range.start = zeroes ? MIN(e->allocation.start, e->size) : e->size;
         e->range.end =
@@ -333,10 +338,10 @@ static int perform_write(struct edit *e)
 }
 
 ssize_t handle_write(struct handle *handle, uint64_t offset, size_t length, const void *data,
-                     const struct caller *caller)
+                     bool appends, const struct caller *caller)
 {
-    struct edit e = {
-        handle, caller, perform_write, {offset, offset + MIN(length, HANDLE_MAX_IO)}, data};
+    struct range range = {offset, offset + MIN(length, HANDLE_MAX_IO)};
+    struct edit e = {handle, caller, perform_write, range, data, .appends = appends};
     int err = length ? edit(&e, e.range.end) : 0;
 
     return err ? err : (ssize_t)e.written;

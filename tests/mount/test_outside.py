@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from harness.oracle import SEGMENT, crc32
-from harness.volume import fails_with, flip, patch, rot, xattr
+from harness.oracle import SEGMENT, crc32, noise
+from harness.volume import fails_with, flip, patch, rot, wait_until, xattr
 
 
 def copy_volume(source, destination, *flags):
@@ -196,3 +196,108 @@ def test_an_open_file_that_is_replaced_outside_keeps_its_own_sums(volume):
         old.write(b"to the old inode")
         assert xattr(old.fileno()) == crc32(b"to the old inode" + data[16:])
     volume.assert_holds({"file": data})
+
+
+@pytest.mark.parametrize("old, new", [("dir/file", "dir/file.bak"), ("dir", "dir.bak")])
+def test_a_name_keeps_its_sums_when_its_file_is_moved_aside_and_replaced(volume, old, new):
+    volume.write("dir/file", b"original")
+    volume.unmount()
+    (volume.source / old).rename(volume.source / new)
+    (volume.source / "dir").mkdir(exist_ok=True)
+    (volume.source / "dir/file").write_bytes(b"an impostor")
+    aside = "dir/file".replace(old, new)
+    assert volume.verify(path=volume.source / new).states == {aside: "moved"}
+    assert volume.verify().states == {"dir/file": "modified"}
+
+
+def test_a_name_that_is_linked_outside_to_an_unread_file_keeps_its_sums(volume):
+    volume.write("recorded", b"mine")
+    (volume.source / "unread").write_bytes(b"else")
+    os.close(os.open(volume.mnt / "unread", os.O_RDONLY))
+    volume.unmount()
+    (volume.source / "recorded").unlink()
+    os.link(volume.source / "unread", volume.source / "recorded")
+    assert volume.verify(path=volume.source / "recorded").status == 1
+    assert volume.ctl("accept").status == 0
+    volume.mount().write("unread", b"changed")
+    volume.assert_holds(dict.fromkeys(["recorded", "unread"], b"changed"))
+
+
+@pytest.mark.parametrize("removed, kept", ["ab", "ba"])
+def test_removing_the_hard_link_that_was_recorded_launders_nothing(volume, removed, kept):
+    (volume.source / "a").write_bytes(b"was there before")
+    os.link(volume.mnt / "a", volume.mnt / "b")
+    (volume.mnt / "a").read_bytes()
+    rot(volume.source / "a", 0)
+    (volume.mnt / removed).unlink()
+    with fails_with():
+        (volume.mnt / kept).read_bytes()
+    assert volume.verify().findings == {kept: "corrupt"}
+
+
+@pytest.mark.parametrize("held_open", [False, True])
+@pytest.mark.parametrize("mode", [os.O_WRONLY, os.O_RDWR])
+@pytest.mark.parametrize("outside", [b"one two ", b""])
+def test_an_append_goes_to_the_end_of_a_file_that_was_adopted(unmounted, held_open, mode, outside):
+    volume = unmounted.mount("outside=adopt")
+    volume.write("log", b"one ")
+    if not held_open:
+        (volume.source / "log").write_bytes(outside)
+    with open(os.open(volume.mnt / "log", os.O_APPEND | mode), "wb", buffering=0) as log:
+        if held_open:
+            (volume.source / "log").write_bytes(outside)
+        log.write(b"three ")
+        log.write(b"four")
+    assert (volume.mnt / "log").read_bytes() == outside + b"three four"
+    volume.assert_holds({"log": outside + b"three four"})
+
+
+def test_a_file_that_was_edited_before_its_first_read_is_not_adopted_when_it_rots(unmounted):
+    (unmounted.source / "file").write_bytes(b"content")
+    volume = unmounted.mount("outside=adopt")
+    os.close(os.open(volume.mnt / "file", os.O_RDONLY))
+    flip(volume.source / "file", 0)
+    (volume.mnt / "file").read_bytes()
+    rot(volume.source / "file", 1)
+    assert volume.verify().findings == {"file": "corrupt"}
+
+
+def test_a_partly_read_file_that_is_modified_and_put_back_is_clean(unmounted):
+    data, path = noise(40 * SEGMENT, seed="true"), unmounted.source / "file"
+    path.write_bytes(data)
+    volume = unmounted.mount()
+    xattr(volume.mnt / "file", "user.crc32.segment.0")
+    path.write_bytes(noise(len(data), seed="false"))
+    flip(path, 0)
+    assert volume.verify("-j", "1").findings == {"file": "modified"}
+    path.write_bytes(data)
+    volume.assert_clean()
+    volume.assert_holds({"file": data})
+
+
+def test_a_change_of_size_is_logged_with_the_byte_where_it_starts(volume):
+    volume.write("file", 1000)
+    patch(volume.source / "file", 1000, b"more")
+    with fails_with():
+        open(volume.mnt / "file", "rb")
+    assert "modified, from byte 1000;" in volume.log
+
+
+def test_a_truncation_under_an_open_file_is_no_early_end_once_its_size_has_been_seen(volume):
+    volume.write("file", 3 * SEGMENT)
+    with open(volume.mnt / "file", "rb", buffering=0) as file:
+        os.truncate(volume.source / "file", 0)
+        wait_until(lambda: os.fstat(file.fileno()).st_size == 0, "the new size")
+        with fails_with():
+            file.read(100)
+
+
+def test_accepting_absences_takes_in_no_file_that_has_come_back_damaged(volume, scratch):
+    for name in "gone", "back":
+        volume.write(name, 1000)
+        shutil.move(volume.source / name, scratch / name)
+    assert volume.verify().findings == {"gone": "missing", "back": "missing"}
+    shutil.copy2(scratch / "back", volume.source)
+    rot(volume.source / "back", 0)
+    assert volume.ctl("accept", "--state", "missing").status == 1
+    assert volume.verify().findings == {"back": "corrupt"}
