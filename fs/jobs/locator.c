@@ -94,7 +94,7 @@ static int list(const struct locator *locator, int dir_fd, struct listing *listi
 
     if (fstat(dir_fd, &st) < 0)
         return -errno;
-    if (listing->items && listing->device == st.st_dev && listing->inode == st.st_ino)
+    if (listing->count && listing->device == st.st_dev && listing->inode == st.st_ino)
         return 0;
 
     int count = scandirat(dir_fd, ".", &found, NULL, NULL);

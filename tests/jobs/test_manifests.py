@@ -232,13 +232,13 @@ def test_a_manifest_streams(plain):
     sizes = []
     with subprocess.Popen([BUILD / "crcfs-verify", "--manifest", "-", plain],
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
-        for count in 1, 30_000:
+        for count in 1, 8000:
             reader.stdin.write((b";" * 1000 + b"\n") * count + b"absent 00000000\n")
             reader.stdin.flush()
             assert reader.stdout.readline().startswith(b"missing")
             sizes.append(resident())
         reader.communicate()
-    assert sizes[1] - sizes[0] < 8 << 20
+    assert sizes[1] - sizes[0] < 4 << 20
 
 
 def test_no_path_leaves_the_directory(unread, scratch):

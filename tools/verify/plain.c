@@ -11,7 +11,7 @@ static int check_file(const struct listed *listed, struct pipeline *pipeline,
                       const struct sink *sink)
 {
     struct known_sums actual = {listed->entry.sums.known};
-    uint64_t size;
+    uint64_t size = 0;
 
     if (listed->parent_fd < 0)
         return STATE_MISSING;
