@@ -52,6 +52,15 @@ static bool is_volume(const char *dir, const struct volume_options *options)
            (!access(home, F_OK) && (options->db || access(home, X_OK)));
 }
 
+/* With no volume above it, such a path is in a bind mount of a part. */
+static bool is_served_by_crcfs(const char *path)
+{
+    struct statfs fs;
+
+    return !statfs(path, &fs) && fs.f_type == FUSE_SUPER_MAGIC &&
+           getxattr(path, "user.crcfs.segment_size", NULL, 0) > 0;
+}
+
 int location_find(const char *path, const struct volume_options *options, struct location *location,
                   struct error *error)
 {
@@ -73,6 +82,13 @@ int location_find(const char *path, const struct volume_options *options, struct
            root[1])
         path_trim(root);
 
+    if (!found && is_served_by_crcfs(full)) {
+        location_clear(location);
+        return fail(error, -EXDEV,
+                    "%s: is in a bind mount of part of a volume; give its path under the "
+                    "volume's mountpoint or source",
+                    quoted(path));
+    }
     if (!found && !err && S_ISDIR(st.st_mode) && (options->create || options->db)) {
         memcpy(root, full, strlen(full) + 1);
         found = true;

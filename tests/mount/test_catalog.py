@@ -152,6 +152,19 @@ def test_a_part_of_a_volume_is_given_no_fresh_catalog_unasked(volumes):
     inner.mount().assert_clean()
 
 
+@pytest.mark.root
+def test_a_bind_mount_of_a_part_is_not_taken_for_a_plain_directory(volume, scratch):
+    volume.write("part/file", 100)
+    (scratch / "bound").mkdir()
+    subprocess.run(["mount", "--bind", volume.mnt / "part", scratch / "bound"], check=True)
+    try:
+        result = volume.verify("--init", path=scratch / "bound")
+    finally:
+        unmount(scratch / "bound")
+    assert result.status == 2 and "bind mount" in result.stderr
+    assert os.listdir(volume.source / "part") == ["file"]
+
+
 def test_a_mounted_volume_is_not_checked_against_another_catalog_than_was_named(volume, scratch):
     volume.write("file", 100)
     result = volume.verify("--db", scratch / "mistyped.db")
