@@ -96,14 +96,15 @@ static void ascend(struct walker *walker)
     free(level);
 }
 
-/* One that was copied in through the mount, catalog and all, is ordinary data of ours. */
+/* A copy of one that we have recorded, and that nobody uses as a volume, is our own data. */
 static bool is_nested_volume(struct walker *walker, int fd, const char *path)
 {
     AUTO_FREE char *home = path_join(path, ".crcfs");
     struct entry entry;
 
     return *path && volume_is_at(fd, "") &&
-           catalog_find_path(walker->job->catalog, home, true, &entry);
+           (volume_was_opened_at(fd) ||
+            catalog_find_path(walker->job->catalog, home, true, &entry));
 }
 
 static void compare_with_catalog(struct walker *walker, struct level *level)

@@ -156,6 +156,18 @@ char *volume_owner(const char *source)
     return address;
 }
 
+bool volume_was_opened_at(int dir_fd)
+{
+    AUTO_CLOSE int home_fd =
+        openat(dir_fd, HOME_NAME, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(home_fd, LOCK_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct lock_text text;
+    struct stat st;
+
+    return pread_full(fd, &text, sizeof(text), 0) == sizeof(text) && fstat(home_fd, &st) == 0 &&
+           text.home_inode == st.st_ino;
+}
+
 bool volume_is_at(int dir_fd, const char *dir)
 {
     AUTO_FREE char *marker = path_join(dir, MARKER_PATH);

@@ -68,6 +68,9 @@ char *volume_owner(const char *source);
 /* Whether `dir`, at `dir_fd`, is the root of a volume. */
 bool volume_is_at(int dir_fd, const char *dir);
 
+/* Whether that volume has had an owner where it is now, unlike a copy that was only put there. */
+bool volume_was_opened_at(int dir_fd);
+
 /* Makes all that has happened so far durable. It also happens by itself, every few seconds. */
 int volume_checkpoint(struct volume *volume);
 

@@ -165,6 +165,17 @@ def test_a_nested_volume_is_left_to_its_own_scrub(volumes):
     assert both.files["file"]["volume"] == str(inner.source) and both.summary["files"] == 1
 
 
+def test_reading_a_nested_volume_does_not_make_it_ours_but_copying_it_in_does(volume, volumes):
+    inner = volumes("inner", source=volume.source / "inner")
+    (inner.source / "file").write_bytes(b"inner")
+    inner.verify("--init")
+    subprocess.run(["cp", "-a", volume.mnt / "inner", volume.mnt / "copy"], check=True)
+    inner.mount().write("file", b"changed")
+    inner.unmount()
+    rot(volume.source / "copy/file", 0)
+    assert volume.verify().findings == {"copy/file": "corrupt"}
+
+
 def test_a_terminal_gets_a_progress_bar(volume):
     volume.write("file", 4 << 20)
     master, slave = pty.openpty()
