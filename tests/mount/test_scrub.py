@@ -167,8 +167,9 @@ def test_a_nested_volume_is_left_to_its_own_scrub(volumes):
 
 def test_reading_a_nested_volume_does_not_make_it_ours_but_copying_it_in_does(volume, volumes):
     inner = volumes("inner", source=volume.source / "inner")
-    (inner.source / "file").write_bytes(b"inner")
-    inner.verify("--init")
+    (inner.source / ".crcfs").mkdir()
+    inner.mount().write("file", b"inner")
+    inner.unmount()
     subprocess.run(["cp", "-a", volume.mnt / "inner", volume.mnt / "copy"], check=True)
     inner.mount().write("file", b"changed")
     inner.unmount()
