@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import time
 
+import pytest
+
 from harness.inbox import Inbox
 from harness.oracle import SEGMENT
 from harness.trees import plant
@@ -22,6 +24,8 @@ def has_ended(pid):
 
 
 def samples(path):
+    if not shutil.which("promtool"):
+        pytest.skip("needs promtool, which `make setup lint` installs")
     with open(path) as page:
         check = subprocess.run(["promtool", "check", "metrics"], stdin=page, capture_output=True)
     assert (check.returncode, check.stdout + check.stderr) == (0, b"")
