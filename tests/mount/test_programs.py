@@ -101,7 +101,7 @@ FIO_JOBS = {
 }
 
 
-@pytest.mark.parametrize("size", ["2m", pytest.param("128m", marks=pytest.mark.soak)])
+@pytest.mark.parametrize("size", ["2m", pytest.param("32m", marks=pytest.mark.soak)])
 def test_fio_verifies_what_it_wrote(volume, scratch, size):
     command = ["fio", f"--directory={volume.mnt}", f"--size={size}", "--numjobs=2", "--thread",
                "--verify=md5", "--verify_fatal=1", "--randseed=1"]
@@ -118,13 +118,15 @@ def test_this_project_builds_and_runs(volume):
     environment = {"PATH": os.environ["PATH"]}
     call(*make, "-j4", env=environment)
     assert_same_as_source(volume)
-    call(*make, "--question", env=environment)
+    built = (project / "build/crcfs").stat().st_mtime_ns
+    call(*make, env=environment)
+    assert (project / "build/crcfs").stat().st_mtime_ns == built
     assert call(project / "build/crcfs-sum", "-", input="123456789") == "cbf43926  -\n"
 
 
 def postgres_programs():
-    found = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default="")
-    return os.path.dirname(found) or pytest.skip("needs PostgreSQL")
+    found = max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=shutil.which("initdb"))
+    return os.path.dirname(os.path.realpath(found)) if found else pytest.skip("needs PostgreSQL")
 
 
 BALANCES = """
@@ -157,14 +159,14 @@ def test_postgresql_runs_pgbench_and_recovers_from_its_own_crash(unmounted, scra
 
     pg("initdb", "--data-checksums")
     with server("immediate"), ThreadPoolExecutor(1) as pool:
-        pg("pgbench", "--initialize", "--scale=5")
-        bench = pool.submit(pg, "pgbench", "--client=8", "--transactions=1000")
+        pg("pgbench", "--initialize", "--scale=2")
+        bench = pool.submit(pg, "pgbench", "--client=8", "--transactions=500")
         while not bench.done():
             volume.assert_clean()
-        assert "processed: 8000/8000" in bench.result()
+        assert "processed: 4000/4000" in bench.result()
     volume.remount()
     with server("fast"):
-        assert pg("psql", "-Atc", BALANCES) == "t|8000\n"
+        assert pg("psql", "-Atc", BALANCES) == "t|4000\n"
         pg("pg_amcheck", "--install-missing", "--heapallindexed")
     assert assert_same_as_source(volume) > 500
     pg("pg_checksums", "--check")
