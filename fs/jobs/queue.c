@@ -9,6 +9,7 @@
 #include "fs/jobs/queue.h"
 
 #include "fs/volume/absence.h"
+#include "fs/volume/expected.h"
 
 #define SHORTLIST_MAX 2048
 #define NOT_DUE INT64_MAX
@@ -190,8 +191,24 @@ bool queue_next(struct queue *queue, struct found_file *found)
     return got;
 }
 
+/* Asking for the sums of an unknown name brings its record to it, if the file was moved there. */
+void queue_pass_over(struct queue *queue, struct found_file *found)
+{
+    struct entry entry;
+    bool has_sums;
+
+    if (catalog_find_path(queue->job->catalog, found->path, false, &entry) == -ENOENT)
+        path_has_sums(queue->job->volume, found->path, &has_sums);
+    found_file_clear(found);
+}
+
 void queue_find_missing(struct queue *queue)
 {
-    if (queue->walker != queue->first)
+    struct found_file found;
+
+    while (queue->walker == queue->first && !job_cancelled(queue->job) &&
+           walker_next(queue->first, &found))
+        queue_pass_over(queue, &found);
+    if (!job_cancelled(queue->job))
         walker_find_missing(queue->first);
 }

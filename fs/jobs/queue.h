@@ -23,5 +23,8 @@ bool queue_is_due(const struct queue *queue, const char *path);
 bool queue_next(struct queue *queue, struct found_file *found);
 bool queue_is_finished(const struct queue *queue);
 
-/* As walker_find_missing(), if the whole tree has been listed; no need to have read it all. */
+/* Clears a file that will not be read, so that its old name does not pass for missing. */
+void queue_pass_over(struct queue *queue, struct found_file *found);
+
+/* As walker_find_missing(), after listing whatever a spent budget has left of the tree. */
 void queue_find_missing(struct queue *queue);

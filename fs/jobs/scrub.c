@@ -210,7 +210,7 @@ static bool next_file(struct scrub *scrub, struct found_file *found)
     if (more && !budget_is_spent(&scrub->budget))
         return true;
     if (more)
-        found_file_clear(found);
+        queue_pass_over(scrub->queue, found);
     if (more || !queue_is_finished(scrub->queue))
         scrub->spent = true;
     return false;

@@ -140,6 +140,18 @@ def test_older_than_takes_only_what_is_due_yet_notices_what_is_gone(either):
         {"fresh": "new", "gone": "missing", "moved": "moved"}
 
 
+def test_a_budget_spent_on_new_files_still_tells_the_missing_from_the_moved(either):
+    plant(either.source, {"gone": 10, **{f"old{i}": 2 * SEGMENT for i in range(4)}})
+    either.verify()
+    os.unlink(either.source / "gone")
+    for i in range(4):
+        os.rename(either.source / f"old{i}", either.source / f"moved{i}")
+    plant(either.source, {f"fresh{i}": 2 * SEGMENT for i in range(4)})
+    result = night(either, "--max-bytes", "64K", "-j1")
+    assert (result.status, result.states) == (1, {"gone": "missing"})
+    assert (result.summary["bytes"], result.summary["complete"]) == (SEGMENT, False)
+
+
 def test_findings_rechecks_those_alone(either):
     plant(either.source, {"healed": 100, "bad": 100, "unnoticed": 100, "d/back": 100, "gone": 100})
     either.verify()
