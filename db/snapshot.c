@@ -21,6 +21,13 @@ bool is_catalog_file(int fd)
            !memcmp(header, "SQLite format 3", 16) && !memcmp(header + APPLICATION_ID_AT, "CRCF", 4);
 }
 
+bool is_in_wal_mode(int fd)
+{
+    uint8_t version;
+
+    return pread_full(fd, &version, 1, JOURNAL_VERSIONS) == 1 && version == 2;
+}
+
 /* Gives the checkpoints' interval, to put back. */
 static int freeze(struct catalog *catalog, int64_t *interval)
 {

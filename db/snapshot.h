@@ -6,6 +6,9 @@
 /* Whether a file starts as a catalog does. Never call it on one that this process has open. */
 bool is_catalog_file(int fd);
 
+/* Likewise. A snapshot is not in that mode until a volume has opened it for writing. */
+bool is_in_wal_mode(int fd);
+
 /*
  * Hands the catalog to `write`, in order and with no lock held, as the bytes of one file that needs
  * no WAL. It is as of the last commit. -EBUSY, before any byte, while another copy is being made or

@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "db/snapshot.h"
 #include "fs/jobs/owner.h"
 
 #define RETRY_MS 10
@@ -219,17 +220,33 @@ static int clear_place(int dir_fd, const char *name, const char *aside)
     return sync_directory(dir_fd);
 }
 
+/* A catalog that has been at work may hold what no other does; an untouched backup does not. */
+static bool has_been_used(int dir_fd, const char *name)
+{
+    AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+
+    return fd >= 0 && is_in_wal_mode(fd);
+}
+
+/* Where the catalog `name` is to be kept, or NULL. Nightly backups must not pile them up. */
+static char *name_aside(const struct install *install, const char *name, bool keep)
+{
+    if ((keep || !install->has_marker) && !faccessat(install->dir_fd, name, F_OK, 0))
+        return unused_name(install->dir_fd, name);
+    return has_been_used(install->dir_fd, name) ? xasprintf("%s.previous", name) : NULL;
+}
+
 int install_finish(struct install *install, const char *draft, const char *id, bool keep,
                    char **kept, struct error *error)
 {
     const char *name = basename(install->catalog_path);
-    bool keeps = (keep || !install->has_marker) && !faccessat(install->dir_fd, name, F_OK, 0);
-    AUTO_FREE char *aside = keeps ? unused_name(install->dir_fd, name) : NULL;
+    AUTO_FREE char *aside = name_aside(install, name, keep);
     struct marker marker = marker_make(id, install->root, install->catalog_path);
     int err = give_to_owner(install, install->dir_fd, draft);
 
     *kept = aside ? xasprintf("%s%s", install->catalog_path, aside + strlen(name)) : NULL;
-    if (err || (err = clear_place(install->dir_fd, name, aside)) ||
+    if (err || (aside && (err = clear_place(install->dir_fd, aside, NULL))) ||
+        (err = clear_place(install->dir_fd, name, aside)) ||
         (err = sys_result(renameat(install->dir_fd, draft, install->dir_fd, name))) ||
         (err = sync_directory(install->dir_fd)))
         return fail_with(error, err, install->catalog_path);

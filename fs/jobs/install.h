@@ -29,6 +29,7 @@ int install_check(const struct install *install, struct catalog *catalog, struct
 /*
  * Moves `draft`, a closed and synced file in dir_fd, into place. The catalog that was there is kept
  * under the name `kept`, which the caller frees, if `keep` or if it may be another volume's.
+ * So is one that has been used, but only until the next such.
  */
 int install_finish(struct install *install, const char *draft, const char *id, bool keep,
                    char **kept, struct error *error);

@@ -1,6 +1,7 @@
 """backup, restore and check, and the backup administrator's night."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import sqlite3
@@ -11,7 +12,7 @@ import pytest
 
 from harness import oracle
 from harness.oracle import SEGMENT
-from harness.volume import BUILD, fails_with, report, rot, run, xattr
+from harness.volume import BUILD, TIMEOUT, fails_with, report, rot, run, xattr
 
 
 def ctl(*args, **options):
@@ -167,6 +168,65 @@ def test_a_file_just_overwritten_is_still_checked_in_the_copy(volume, scratch):
         rot(scratch / "copy" / name, 5)
     checked = report("crcfs-verify", "--read-only", scratch / "copy")
     assert checked.findings == dict.fromkeys(names, "corrupt")
+
+
+def test_a_file_lost_from_the_copy_of_a_busy_directory_is_missing(volume, scratch):
+    stop, busy, copy = threading.Event(), threading.Event(), scratch / "copy"
+    names = [f"dir/{number}" for number in range(60)]
+
+    def churn():
+        for count, name in enumerate(itertools.cycle(names)):
+            volume.write("dir/draft", 10)
+            os.rename(volume.mnt / "dir/draft", volume.mnt / name)
+            if count > len(names):
+                busy.set()
+            if stop.is_set():
+                break
+
+    for name in "dir/lost", *names:
+        volume.write(name, 10)
+    rsync(volume.mnt, copy)
+    os.unlink(copy / "dir/lost")
+    assert volume.ctl("check").status == 0
+    writer = threading.Thread(target=churn)
+    writer.start()
+    try:
+        assert busy.wait(TIMEOUT)
+        for _ in range(10):
+            assert ctl("backup", volume.mnt, copy).status == 0
+            checked = report("crcfs-verify", "--read-only", copy)
+            assert (checked.status, checked.findings.get("dir/lost")) == (1, "missing")
+    finally:
+        stop.set()
+        writer.join()
+
+
+def test_the_copy_of_an_adopting_volume_adopts_nothing(unmounted, scratch):
+    volume, copy = unmounted.mount("outside=adopt"), scratch / "copy"
+    fill(volume)
+    rsync(volume.mnt, copy)
+    assert ctl("backup", volume.mnt, copy).status == 0
+    os.truncate(copy / "dir/big", 5)
+    os.unlink(copy / "a")
+    for options in ["--read-only"], []:
+        checked = report("crcfs-verify", *options, copy)
+        assert checked.findings == {"dir/big": "modified", "a": "missing"}
+    assert volume.ctl("status").events[0]["outside"] == "adopt"
+
+
+def test_a_backup_in_the_wrong_direction_can_be_undone(saved, scratch):
+    copy = scratch / "copy"
+    rsync(saved.source, copy, "--exclude=/.crcfs")
+    for _ in range(2):
+        assert "replaced" not in ctl("backup", saved.source, copy).events[0]
+    saved.mount().write("later", 10)
+    saved.unmount()
+    rot(saved.source / "later", 0)
+
+    kept = ctl("backup", copy, saved.source).events[0]["replaced"]
+    assert ctl("backup", copy, saved.source).status == 0
+    assert ctl("restore", saved.source, kept).status == 0
+    assert saved.verify().findings == {"later": "corrupt"}
 
 
 def test_a_copied_marker_never_leads_to_the_originals_catalog(unmounted, scratch):

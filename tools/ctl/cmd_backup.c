@@ -47,7 +47,7 @@ static int back_up_to_file(struct session *session, const char *from, const char
         return EXIT_TROUBLE;
     }
     bool done = copy_take(&copy, session, from, dir) && copy_is_intact(&copy, session, from) &&
-                put_in_place(session, &copy, dest);
+                copy_make_strict(&copy, false) && put_in_place(session, &copy, dest);
     copy_drop(&copy);
     return done ? 0 : EXIT_TROUBLE;
 }

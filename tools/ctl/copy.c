@@ -128,6 +128,33 @@ bool copy_is_intact(struct copy *copy, struct session *session, const char *from
     return false;
 }
 
+static int drop_wide_intents(struct catalog *catalog)
+{
+    struct intent_row intent = {0};
+    int err;
+
+    while (!(err = catalog_next_intent(catalog, &intent)))
+        if ((intent.kind == INTENT_DIRECTORY || intent.kind == INTENT_SUBTREE) &&
+            (err = catalog_delete_intent(catalog, intent.serial)))
+            break;
+    free(intent.name);
+    free(intent.path);
+    return err == -ENOENT ? 0 : err;
+}
+
+bool copy_make_strict(struct copy *copy, bool for_tree)
+{
+    int err = drop_wide_intents(copy->catalog);
+
+    if (!err && for_tree && copy->settings.adopt) {
+        copy->settings.adopt = false;
+        err = catalog_put_settings(copy->catalog, &copy->settings);
+    }
+    if (err || (err = catalog_wait(copy->catalog, catalog_ticket(copy->catalog))))
+        log_error("%s: %s", quoted(copy->dir), catalog_strerror(err));
+    return !err;
+}
+
 int copy_seal(struct copy *copy)
 {
     catalog_close(copy->catalog);
@@ -162,12 +189,14 @@ static bool install_copy(struct session *session, const char *what, struct insta
 {
     AUTO_FREE char *kept = NULL;
     struct error error;
+    bool restoring = !strcmp(what, "restore");
     int err = install_check(install, copy->catalog, &error);
 
+    if (!err && !restoring && !copy_make_strict(copy, true))
+        return false;
     if (!err && (err = copy_seal(copy)))
         fail(&error, err, "%s: %s", quoted(copy->dir), strerror(-err));
-    if (err || install_finish(install, copy->name, copy->settings.id, !strcmp(what, "restore"),
-                              &kept, &error)) {
+    if (err || install_finish(install, copy->name, copy->settings.id, restoring, &kept, &error)) {
         log_error("%s", error.text);
         return false;
     }

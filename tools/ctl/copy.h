@@ -22,6 +22,12 @@ bool copy_take(struct copy *copy, const struct session *session, const char *fro
 /* Reads all of it for damage, and says so if there is any. */
 bool copy_is_intact(struct copy *copy, struct session *session, const char *from);
 
+/*
+ * Takes from a backup what would excuse a lost or truncated file: the wide intents of a volume that
+ * was busy and, if it is for a copy of the tree, outside=adopt. False, having said why, on failure.
+ */
+bool copy_make_strict(struct copy *copy, bool for_tree);
+
 /* Closes the catalog and syncs the file, which may then be renamed. */
 int copy_seal(struct copy *copy);
 
