@@ -124,7 +124,8 @@ static int export_entry(void *context, const struct entry *entry, const char *pa
     }
 
     json_object *event = entry_event(e, "file", path);
-    json_set_int(event, "size", (int64_t)status.size);
+    if (!status.expected) /* the size on record is then the damaged file's */
+        json_set_int(event, "size", (int64_t)status.size);
     manifest_put_sums(event, &(struct known_sums){status.total.known & e->sums, status.total.sums},
                       true);
     if (state_is_finding(status.state)) {

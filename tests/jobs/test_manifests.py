@@ -306,6 +306,18 @@ def held(volume, sfv):
     return volume
 
 
+def test_the_export_of_a_held_file_passes_a_good_copy(held, plain, scratch):
+    (scratch / "all.json").write_bytes(export(held.mnt, "--json").stdout)
+    result = check(scratch / "all.json", plain)
+    assert (result.status, result.summary["ok"]) == (0, len(FILES))
+
+
+def test_salvage_does_not_call_an_emptied_held_file_good(held, scratch):
+    os.truncate(held.source / BIG, 0)
+    result = run("crcfs-ctl", "salvage", held.mnt / BIG, scratch / "out")
+    assert result.returncode == 1 and "not what the file should hold" in result.stdout
+
+
 def test_touch_chmod_rename_and_other_wrong_bytes_do_not_free_a_held_file(held):
     os.utime(held.mnt / BIG)
     os.chmod(held.mnt / BIG, 0o600)

@@ -36,6 +36,18 @@ static ssize_t answer(struct session *session, const struct question *question)
     return err;
 }
 
+/* A file that should not be empty has a finding, and no range. */
+static const char *verdict(json_object *event)
+{
+    enum state state;
+
+    if (json_length(json_array(event, "ranges")))
+        return "all but those ranges is good";
+    return state_find(json_text(event, "state"), &state) && state_is_finding(state)
+               ? "that is not what the file should hold"
+               : "all is good";
+}
+
 static void print(struct session *session, json_object *event)
 {
     const struct destination *to = session->context;
@@ -48,7 +60,7 @@ static void print(struct session *session, json_object *event)
                offset + json_int(range, "length") - 1);
     }
     printf("Copied %s to %s; %s.\n", format_size((uint64_t)json_int(event, "bytes")).text,
-           quoted(to->name), json_length(ranges) ? "all but those ranges is good" : "all is good");
+           quoted(to->name), verdict(event));
 }
 
 static int run(struct session *session, char **arguments, int count)
