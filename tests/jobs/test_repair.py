@@ -365,6 +365,16 @@ def test_a_read_only_mount_repairs_nothing(unmounted):
     assert result.status == 3 and "Read-only" in result.stderr
 
 
+def test_a_copy_of_less_than_the_root_is_pointed_out(unmounted):
+    record(unmounted, {"d/f": SIZE}, "--init")
+    copy = copy_of(unmounted)
+    wreck(unmounted.source / "d/f", 1)
+    result = run("crcfs-ctl", "repair", "--from", copy / "d", unmounted.source / "d/f")
+    assert result.returncode == 1 and f"such as {copy}/d/d/f;" in result.stderr
+    result = run("crcfs-ctl", "repair", "--dry-run", "--from", copy, unmounted.source / "d/f")
+    assert "can repair" in result.stdout and not result.stderr
+
+
 def test_a_copy_that_is_not_there_is_named(unmounted):
     result = run("crcfs-ctl", "repair", "--from", "/no/such", unmounted.source)
     assert result.returncode == 2 and "--from: /no/such" in result.stderr

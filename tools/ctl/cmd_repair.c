@@ -17,6 +17,7 @@ struct copy {
     bool is_dir;
     char *path; /* in the volume, of the file that `fd` is a copy of */
     int fd;
+    bool had_any;
 };
 
 struct copies {
@@ -64,6 +65,7 @@ static void open_copy(struct copy *copy, const char *path)
     free(copy->path);
     copy->path = xstrdup(path);
     copy->fd = sys_result(open(full, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    copy->had_any |= copy->fd != -ENOENT && copy->fd != -ENOTDIR;
     if (copy->fd < 0 && copy->fd != -ENOENT && copy->fd != -ENOTDIR)
         log_notice("%s: cannot use this copy: %s", quoted(full), strerror(-copy->fd));
 }
@@ -119,6 +121,18 @@ static void print(struct session *session, json_object *event)
     puts(")");
 }
 
+/* The likely cause is a copy of the directory being repaired, rather than of the root. */
+static void tell_if_barren(const struct copy *copy)
+{
+    if (!copy->path || copy->had_any)
+        return;
+
+    AUTO_FREE char *full = path_join(copy->name, copy->path);
+    log_notice("%s: has none of the files sought, such as %s; a directory given to --from must "
+               "mirror the volume's root",
+               quoted(copy->name), quoted(full));
+}
+
 static int run(struct session *session, char **paths, int count)
 {
     struct copies *copies = session->context;
@@ -126,6 +140,8 @@ static int run(struct session *session, char **paths, int count)
     session->answer = answer;
     int status = session_run(session, paths, count);
     for (size_t i = 0; copies && i < copies->count; i++) {
+        if (status)
+            tell_if_barren(&copies->items[i]);
         close_at_exit(&copies->items[i].fd);
         free(copies->items[i].path);
     }
