@@ -234,7 +234,7 @@ void node_set_name(struct node *dir, const char *name, struct node *node)
 
 void node_unlinked(struct node *node, int pin, bool deleted)
 {
-    AUTO_CLOSE int unused = pin;
+    int unused = pin;
 
     pthread_mutex_lock(&node->tree->mutex);
     node->deleted |= deleted;
@@ -243,6 +243,7 @@ void node_unlinked(struct node *node, int pin, bool deleted)
         node->fd = pin;
     }
     pthread_mutex_unlock(&node->tree->mutex);
+    close_at_exit(&unused);
 }
 
 struct node *node_get(struct node *node)
@@ -392,7 +393,7 @@ int node_held_fd(struct node *node)
 void node_cache_fd(struct node *dir, int fd)
 {
     struct tree *tree = dir->tree;
-    AUTO_CLOSE int evicted = -1;
+    int evicted = -1;
 
     pthread_mutex_lock(&tree->mutex);
     if (dir->fd < 0) {
@@ -402,6 +403,7 @@ void node_cache_fd(struct node *dir, int fd)
         *slot = dir->fd < 0 ? NULL : dir;
     }
     pthread_mutex_unlock(&tree->mutex);
+    close_at_exit(&evicted);
 }
 
 bool node_claim_sync(struct node *node)

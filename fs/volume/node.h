@@ -89,7 +89,7 @@ void place_clear(struct place *place);
 
 /* These return a reference. A path is relative to the volume, and may pass through no link. */
 int node_lookup(struct node *dir, const char *name, struct node **node, struct inode *inode);
-int node_resolve(struct tree *tree, const char *path, struct node **node, struct inode *inode);
+int node_resolve(struct tree *tree, const char *path, struct node **out, struct inode *inode);
 
 /*
  * Returns a new descriptor, or -ESTALE if the inode is out of reach. Fills `inode`, and `place`
@@ -136,7 +136,7 @@ bool node_is_deleted(struct node *node);
 /* ---- Between node.c and reach.c ---- */
 
 /* Enters the result of a stat. -EAGAIN if the directory has changed since node_changes(). */
-int node_found(struct node *dir, const char *name, const struct inode *inode, uint32_t changes,
+int node_found(struct node *dir, const char *text, const struct inode *inode, uint32_t changes,
                struct node **out);
 uint32_t node_changes(struct node *dir);
 bool node_nth_place(struct node *node, size_t index, struct place *place);
