@@ -120,19 +120,21 @@ static int decide(const char *call, unsigned kind, int fd, const char *name, siz
     return action;
 }
 
-#define REAL(call)                                               \
-    ({                                                           \
-        static _Atomic(__typeof__(&(call))) real;                \
-        if (!real)                                               \
-            real = (__typeof__(&(call)))dlsym(RTLD_NEXT, #call); \
-        real;                                                    \
+#define REAL(call)                               \
+    ({                                           \
+        static void *_Atomic real;               \
+        if (!real)                               \
+            real = dlsym(RTLD_NEXT, #call);      \
+        (__typeof__(&(call)))atomic_load(&real); \
     })
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own */
 #define WRAP(type, call, parameters, arguments, kind, fd, name)                  \
     type call parameters                                                         \
     {                                                                            \
         return decide(#call, kind, fd, name, 0) > 0 ? -1 : REAL(call) arguments; \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved */
 /* clang-format off */

@@ -23,7 +23,7 @@ STORES = {
     "ext4-writeback": {"kinds": ["ext4"], "options": ["data=writeback"]},
     "ext4-catalog-apart": {"kinds": ["ext4", "ext4"]},
     "xfs-catalog-apart": {"kinds": ["xfs", "ext4"]},
-    "mergerfs": {"kinds": ["ext4"], "layer": ["mergerfs", "-o", "minfreespace=1M"]},
+    "mergerfs": {"kinds": ["ext4"], "layer": ["mergerfs", "-o", "use_ino,minfreespace=1M"]},
     "bindfs": {"kinds": ["ext4"], "layer": ["bindfs"]},
 }
 

@@ -177,7 +177,7 @@ def bench(volumes, memory, shim):
     return Bench(volumes(source=memory / "source"), shim)
 
 
-SCENES = [*OPERATIONS, "recover", "scrub"]
+SCENES = ["scrub", "recover", *OPERATIONS]
 
 
 @pytest.mark.parametrize("fault, stride", [
