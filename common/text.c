@@ -72,6 +72,14 @@ bool parse_range(const char *text, uint64_t *first, uint64_t *last)
     return parse_size(copy, first) && parse_size(dash + 1, last) && *first <= *last;
 }
 
+struct short_text format_files(int64_t count)
+{
+    struct short_text out;
+
+    snprintf(out.text, sizeof(out.text), "%" PRId64 " file%s", count, count == 1 ? "" : "s");
+    return out;
+}
+
 struct short_text format_size(uint64_t bytes)
 {
     struct short_text out;

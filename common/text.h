@@ -14,6 +14,7 @@ struct short_text {
     char text[40];
 };
 
+struct short_text format_files(int64_t count);       /* 1 file, 2 files */
 struct short_text format_size(uint64_t bytes);       /* 1.5 GiB */
 struct short_text format_duration(uint64_t seconds); /* 2h 05m */
 struct short_text format_time(int64_t unix_seconds); /* RFC 3339, UTC */

@@ -3,7 +3,10 @@
 
 #include "fs/jobs/job.h"
 
-/* Opens it past the cache, however damaged. -ENOENT or -EISDIR if `path` is no regular file. */
+/*
+ * Opens it past the cache, however damaged, and adopts no edit: the job is to decide about that.
+ * -ENOENT or -EISDIR if `path` is no regular file.
+ */
 int check_open(struct job *job, const char *path, struct handle **handle);
 
 /*

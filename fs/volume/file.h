@@ -18,6 +18,8 @@ struct file {
     struct node *node; /* while there are handles */
     bool orphan;
 
+    atomic_uint strict_handles;
+
     pthread_rwlock_t io;
     uint64_t padding; /* of the next intent; guarded by `io` */
     bool forgotten;   /* its sums were given up while it was in use; likewise */

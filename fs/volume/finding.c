@@ -104,7 +104,8 @@ bool finding_is_adoptable(const struct file *file, const struct inode *inode)
 
     return is_edited(record, inode) &&
            !(record->flags & (RECORD_ROTTEN | RECORD_MENDING | RECORD_EXPECTED)) &&
-           (file->volume->settings.adopt || ledger_knows_nothing(&file->ledger));
+           ((file->volume->settings.adopt && !file->strict_handles) ||
+            ledger_knows_nothing(&file->ledger));
 }
 
 int finding_mismatch(struct file *file, const struct inode *inode, uint64_t start, uint64_t end)

@@ -65,6 +65,7 @@ struct handle *handle_attach(struct node *node, struct file *file, int fd,
         .context = options->context,
         .opened = *inode,
     };
+    file->strict_handles += (handle->flags & OPEN_STRICTLY) != 0;
     if (file->handles++ == 0) {
         file->node = node;
         node->file = file;
@@ -167,6 +168,7 @@ void handle_close(struct handle *handle)
 
     pthread_mutex_lock(&handle->volume->names);
     node_reclaim(handle->node, &handle->loan);
+    file->strict_handles -= (handle->flags & OPEN_STRICTLY) != 0;
     if (--file->handles == 0) {
         file->node = NULL;
         handle->node->file = NULL;

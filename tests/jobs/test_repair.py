@@ -427,3 +427,13 @@ def test_show_fits_a_huge_file_on_a_page(volume):
     os.truncate(volume.mnt / "f", 1 << 40)
     [event] = volume.ctl("show", path=volume.mnt / "f").events
     assert (event["map"], event["segments_per_cell"]) == ("." + "_" * 1023, 1 << 14)
+
+
+def test_repair_adopts_nothing_under_outside_adopt(unmounted):
+    volume = unmounted.mount("outside=adopt")
+    data = volume.write("file", 1000)
+    rot(volume.source / "file", 5)
+    os.utime(volume.source / "file", (1, 1))
+    assert volume.ctl("repair", "--dry-run", path=volume.source / "file").status == 1
+    assert volume.ctl("repair", path=volume.source / "file").status == 0
+    volume.assert_holds({"file": data})

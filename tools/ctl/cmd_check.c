@@ -38,7 +38,7 @@ static void print(struct session *session, json_object *event)
     else if (json_text(event, "message"))
         printf("%-12s %s\n", "damage", json_text(event, "message"));
     else if (json_flag(event, "intact"))
-        printf("The catalog is intact, with %lld files.\n", (long long)json_int(event, "files"));
+        printf("The catalog is intact, with %s.\n", format_files(json_int(event, "files")).text);
     else
         puts("The catalog is damaged, which says nothing against any file. Put back a copy of it "
              "with crcfs-ctl restore.");

@@ -18,7 +18,7 @@ static void print_name(const char *label, json_object *status, const char *key)
 static void print_share(const char *label, json_object *status, const char *files,
                         const char *bytes)
 {
-    printf("%-12s%lld files, %s", label, (long long)json_int(status, files),
+    printf("%-12s%s, %s", label, format_files(json_int(status, files)).text,
            format_size((uint64_t)json_int(status, bytes)).text);
 }
 
@@ -42,9 +42,9 @@ static void print_last_scrub(json_object *scrub)
     else if (!json_text(scrub, "ended"))
         printf("began %s, and has not ended\n", json_text(scrub, "started"));
     else
-        printf("%s, %s: %lld files, %s\n", json_text(scrub, "ended"),
+        printf("%s, %s: %s, %s\n", json_text(scrub, "ended"),
                json_flag(scrub, "complete") ? "complete" : "stopped early",
-               (long long)json_int(scrub, "files"),
+               format_files(json_int(scrub, "files")).text,
                format_size((uint64_t)json_int(scrub, "bytes")).text);
 }
 

@@ -131,13 +131,12 @@ void report_begin(struct report *report, struct session *session)
 static void print_summary(const struct report *report, int status)
 {
     json_object *summary = report->summary;
-    long long files = json_int(summary, "files");
     uint64_t bytes = (uint64_t)json_int(summary, "bytes");
     int64_t elapsed = monotonic_ns() - report->started;
     const char *separator = ": ";
 
-    printf("%s %lld file%s, %s, in ", json_flag(summary, "complete") ? "Checked" : "Stopped after",
-           files, files == 1 ? "" : "s", format_size(bytes).text);
+    printf("%s %s, %s, in ", json_flag(summary, "complete") ? "Checked" : "Stopped after",
+           format_files(json_int(summary, "files")).text, format_size(bytes).text);
     if (elapsed < 60 * NS_PER_S)
         printf("%.1fs", (double)elapsed / NS_PER_S);
     else
