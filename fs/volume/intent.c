@@ -34,7 +34,8 @@ static bool covers(const struct intent_row *row, const struct intent_row *wanted
 {
     return row->kind == wanted->kind && row->record == wanted->record &&
            !(wanted->flags & ~row->flags) && row->range.start <= wanted->range.start &&
-           row->range.end >= wanted->range.end && (!row->name || !strcmp(row->name, wanted->name));
+           row->range.end >= wanted->range.end &&
+           (!wanted->name || !strcmp(row->name, wanted->name));
 }
 
 static struct intent *use(const struct intents *intents, struct intent *intent, uint64_t start)
