@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import tempfile
@@ -61,15 +62,9 @@ def disks(scratch):
 @pytest.fixture
 def volumes(scratch, disks):
     """Makes volumes, and unmounts whichever are still mounted at the end, before their disks."""
-    made = []
-
-    def make(name="volume", **where):
-        made.append(Volume(scratch / name, **where))
-        return made[-1]
-
-    yield make
-    for volume in reversed(made):
-        volume.close()
+    with contextlib.ExitStack() as made:
+        yield lambda name="volume", **where: made.enter_context(
+            contextlib.closing(Volume(scratch / name, **where)))
 
 
 @pytest.fixture

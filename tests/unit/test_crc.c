@@ -41,10 +41,6 @@ static void each_kernel_agrees_with_zlib_and_the_definitions(void **state)
     const struct kernel *kernel = *state;
     uint64_t seed = 1;
 
-    if (!kernel->usable()) {
-        print_message("this CPU cannot run the %s kernel\n", kernel->name);
-        skip();
-    }
     assert_int_equal(check_kernel(kernel), 0);
     for (int round = 0; round < 200; round++) {
         size_t size = random_size(&seed, 20);
@@ -156,8 +152,12 @@ int main(void)
 
     random_fill(&(uint64_t){0}, noise, sizeof(noise));
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    for (size_t i = 0; kernels[i]; i++)
-        failed += test_kernel(kernels[i]);
+    for (size_t i = 0; kernels[i]; i++) {
+        if (kernels[i]->usable())
+            failed += test_kernel(kernels[i]);
+        else
+            print_message("this CPU cannot run the %s kernel\n", kernels[i]->name);
+    }
 #ifdef __x86_64__
     failed += test_kernel(&kernel_emulated_512);
 #endif
