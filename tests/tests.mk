@@ -7,7 +7,8 @@ PYTEST_JOBS ?= 4
 PYTEST = CRCFS_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest $(PYTEST_ARGS)
 
 source_files = $(shell find common crc db fs gpu tools tests -name '$(1)')
-WITHOUT_CUDA := $(if $(NVCC),,gpu/device.c gpu/lane.c %/fake_cuda.c %/fake_grid.c tests/bench/gpu.c)
+WITHOUT_CUDA := $(if $(NVCC),,gpu/device.c gpu/lane.c %/fake_cuda.c %/fake_grid.c \
+	tests/bench/gpu.c tests/bench/nvcomp.c)
 TIDY_TARGETS := $(patsubst %,tidy/%,$(filter-out $(WITHOUT_CUDA),$(call source_files,*.c)))
 
 .PHONY: test test-mount test-gpu soak lint lint-style format $(TIDY_TARGETS)
