@@ -206,6 +206,7 @@ def scrubs():
     if installed("rhash"):
         with new_volume(DISK) as volume:
             call("cp", "-a", TREE, volume.source)
+            call("find", volume.source, "-type", "l", "-delete")  # rhash would follow them
             scrub(volume, "--init", "--cached")
             compare(f"Scrub of cached small files, {TREE}", "seconds", {
                 "crcfs-verify --cached": lambda: seconds(scrub, volume, "--cached"),
