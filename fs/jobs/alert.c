@@ -171,6 +171,12 @@ static void *run_alerts(void *argument)
     return NULL;
 }
 
+static void start_thread(struct alerter *alerter)
+{
+    if (!alerter->started)
+        alerter->started = thread_start(&alerter->thread, run_alerts, alerter) == 0;
+}
+
 struct alerter *alerter_open(const char *program, uint64_t timeout)
 {
     struct alerter *alerter = xcalloc(1, sizeof(*alerter));
@@ -178,6 +184,7 @@ struct alerter *alerter_open(const char *program, uint64_t timeout)
     *alerter = (struct alerter){program, timeout ? timeout : TIMEOUT_DEFAULT,
                                 .mutex = PTHREAD_MUTEX_INITIALIZER};
     condition_init(&alerter->changed);
+    start_thread(alerter); /* now, since a scrub's thread would hand down its low priority */
     return alerter;
 }
 
@@ -194,8 +201,7 @@ void alerter_add(struct alerter *alerter, json_object *event)
     } else {
         batch->left_out++;
     }
-    if (!alerter->started)
-        alerter->started = thread_start(&alerter->thread, run_alerts, alerter) == 0;
+    start_thread(alerter);
     pthread_cond_signal(&alerter->changed);
     pthread_mutex_unlock(&alerter->mutex);
 }

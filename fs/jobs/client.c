@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "fs/jobs/owner.h"
+#include "fs/jobs/priority.h"
 
 static int run_remotely(struct peer *peer, const char *root, json_object *request,
                         const struct sink *sink, struct error *error)
@@ -91,6 +92,8 @@ int client_run(const struct location *location, const struct volume_options *opt
         sleep_ms(200);
     }
 
+    if (kind->takes_priority)
+        priority_describe(request);
     if (options->db)
         name_catalog(request, options->db);
     if (options->segment_size || options->sums || options->compare)

@@ -3,10 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "fs/jobs/priority.h"
 #include "fs/volume/absence.h"
 
 static const struct job_kind kinds[] = {
-    {"scrub", scrub_job, ACCESS_WRITE, .is_long = true},
+    {"scrub", scrub_job, ACCESS_WRITE, .is_long = true, .takes_priority = true},
     {"status", status_job, ACCESS_WRITE_IF_POSSIBLE},
     {"findings", findings_job, ACCESS_WRITE_IF_POSSIBLE},
     {"snapshot", snapshot_job, ACCESS_WRITE_IF_POSSIBLE},
@@ -58,6 +59,8 @@ int job_run(struct volume *volume, const char *mountpoint, json_object *request,
     else if (volume_failure(volume))
         job_error(&job, "", "has been read-only since an error (%s); mount it again to recover",
                   catalog_strerror(volume_failure(volume)));
+    else if (mountpoint && kind->takes_priority)
+        priority_run(&job, kind->run);
     else
         kind->run(&job);
 

@@ -57,6 +57,7 @@ struct job_kind {
     void (*run)(struct job *job);
     enum catalog_access access; /* that it needs when it runs unmounted */
     bool is_long;
+    bool takes_priority; /* of its tool; only a job with a pipeline of its own may */
 };
 
 const struct job_kind *job_find(const char *name);
