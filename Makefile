@@ -1,7 +1,6 @@
 # `make` builds the programs into build/ and installs nothing. README.md lists the other targets.
 
 BUILD ?= build
-PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 # Debian's python3-* packages belong to this interpreter, whichever one is first on PATH.
@@ -24,7 +23,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 PROGRAMS := $(addprefix $(BUILD)/,crcfs crcfs-verify crcfs-ctl crcfs-sum)
 LIBRARY := $(BUILD)/obj/libcrcfs.a
 
-.PHONY: all setup demo install uninstall clean
+.PHONY: all setup demo clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -59,27 +58,13 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) -lcmocka -lz
 
-include tests/tests.mk
-
-MAN_PAGES := $(PROGRAMS:$(BUILD)/%=$(BUILD)/man/%.1)
-
-$(BUILD)/man/%.1: docs/%.1.md | $(filter setup,$(MAKECMDGOALS))
-	@mkdir -p $(@D)
-	lowdown -s -t man --out-no-smarty -o $@ $<
-
-install: all $(MAN_PAGES)
-	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(PROGRAMS)
-	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(MAN_PAGES)
-
-uninstall:
-	$(RM) $(PROGRAMS:$(BUILD)/%='$(DESTDIR)$(PREFIX)/bin/%') \
-		$(MAN_PAGES:$(BUILD)/man/%='$(DESTDIR)$(PREFIX)/share/man/man1/%')
+include tools/install/install.mk tests/tests.mk
 
 # Alone, it prepares for building and testing. Beside other goals, for those.
 SETUP_FOR := $(or $(filter-out setup,$(MAKECMDGOALS)),test)
 setup:
 	@tools/setup.sh build $(if $(filter test% soak lint bench,$(SETUP_FOR)),test) \
-		$(filter bench lint soak test-arm,$(SETUP_FOR))
+		$(filter bench lint soak test-arm test-fresh test-install,$(SETUP_FOR))
 
 demo: all
 	@BUILD=$(BUILD) tools/demo.sh

@@ -1,6 +1,7 @@
 # Tests and lint. docs/testing.md describes each target.
 
-include tests/unit/unit.mk tests/bench/bench.mk tests/fuzz/fuzz.mk $(wildcard tests/crash/crash.mk)
+include tests/unit/unit.mk tests/bench/bench.mk tests/fuzz/fuzz.mk tests/crash/crash.mk
+include tests/install/install.mk
 
 # The tests spend much of their time waiting for syncs and for the daemon.
 PYTEST_JOBS ?= 4
@@ -16,7 +17,7 @@ TIDY_TARGETS := $(patsubst %,tidy/%,$(filter-out $(WITHOUT_CUDA),$(call source_f
 test: test-unit test-mount
 
 test-mount: all $(TEST_SUPPORT)
-	$(PYTEST) -n $(PYTEST_JOBS) -m 'not soak'
+	$(PYTEST) -n $(PYTEST_JOBS) -m 'not soak and not install'
 
 test-gpu: all test-unit-gpu
 	CRCFS_TEST_ENGINE=gpu $(PYTEST) -m 'not soak' tests/mount/test_engines.py \
@@ -30,7 +31,7 @@ lint: lint-style $(TIDY_TARGETS)
 lint-style:
 	clang-format --dry-run --Werror $(call source_files,*.[ch]) $(call source_files,*.cu)
 	$(PYTHON) -m flake8
-	shellcheck .ci/run $(call source_files,*.sh)
+	shellcheck .ci/run $(call source_files,*.sh) $(call source_files,*.bash)
 
 $(TIDY_TARGETS): tidy/%:
 	@clang-tidy --quiet $* -- $(ALL_CPPFLAGS) $(FUSE_CFLAGS) $(GPU_CPPFLAGS) -std=gnu11 2>/dev/null

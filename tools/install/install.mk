@@ -1,0 +1,58 @@
+# `make install`, `make uninstall` and `make deb`. docs/install.md describes them.
+
+PREFIX ?= /usr/local
+DEB_MAINTAINER ?= The crcfs project
+
+VERSION := $(shell sed -n 's/^.define CRCFS_VERSION "\(.*\)"/\1/p' common/util.h)
+DEB_VERSION ?= $(VERSION)
+
+NAMES := $(notdir $(PROGRAMS))
+MAN_PAGES := $(NAMES:%=$(BUILD)/man/%.1)
+UNITS := crcfs-scrub@.service crcfs-scrub@.timer
+
+bin_dir = $(DESTDIR)$(PREFIX)/bin
+man_dir = $(DESTDIR)$(PREFIX)/share/man/man1
+doc_dir = $(DESTDIR)$(PREFIX)/share/doc/crcfs
+unit_dir = $(DESTDIR)$(PREFIX)/lib/systemd/system
+completion_dir = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
+
+# The prefix is written into the service, where these would need three kinds of escaping.
+check_prefix = @case '$(PREFIX)' in [!/]* | *[!-/._+@[:alnum:]]*) \
+	echo 'PREFIX=$(PREFIX): give an absolute path of letters, digits and -._+@' >&2; exit 2;; esac
+
+.PHONY: man install uninstall deb
+
+man: $(MAN_PAGES)
+
+# The date of the release, not of the build, so that the same source gives the same package.
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || stat -c %Y Makefile)
+
+$(BUILD)/man/%.1: docs/%.1.md | $(filter setup,$(MAKECMDGOALS))
+	@mkdir -p $(@D)
+	lowdown -s -t man --out-no-smarty -M source='crcfs $(VERSION)' \
+		-M date=$$(date -u -d @$(SOURCE_DATE_EPOCH) +%F) -o $@ $<
+
+install: all man
+	$(check_prefix)
+	install -D -t '$(bin_dir)' $(PROGRAMS)
+	install -D -m 644 -t '$(man_dir)' $(MAN_PAGES)
+	install -D -m 644 -t '$(doc_dir)' README.md
+	install -D -m 644 -t '$(doc_dir)/docs' docs/*.md
+	install -D -m 644 -t '$(doc_dir)/docs/recipes' docs/recipes/*.md
+	install -D -m 644 -t '$(unit_dir)' $(UNITS:%=tools/install/%)
+	sed -i 's|@BINDIR@|$(PREFIX)/bin|' '$(unit_dir)/crcfs-scrub@.service'
+	install -D -m 644 tools/install/completion.bash '$(completion_dir)/crcfs'
+	for name in $(filter-out crcfs,$(NAMES)); do ln -sf crcfs '$(completion_dir)'/$$name; done
+
+# Directories that other software shares stay, even if they are empty.
+uninstall:
+	$(check_prefix)
+	$(RM) $(NAMES:%='$(bin_dir)/%') $(NAMES:%='$(man_dir)/%.1') $(UNITS:%='$(unit_dir)/%') \
+		$(NAMES:%='$(completion_dir)/%')
+	$(RM) -r '$(doc_dir)'
+
+deb: all man
+	$(RM) -r $(BUILD)/deb
+	$(MAKE) install PREFIX=/usr DESTDIR=$(BUILD)/deb/debian/crcfs
+	SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) \
+		tools/install/deb.sh $(BUILD) '$(DEB_VERSION)' '$(DEB_MAINTAINER)'
