@@ -37,14 +37,21 @@ static void tell_finding(void *context, const char *path, const struct finding *
     }
 }
 
+/* libfuse gives some lines in pieces. */
 static void PRINTF_LIKE(2, 0)
     log_for_libfuse(enum fuse_log_level level, const char *format, va_list args)
 {
-    struct error line;
+    static _Thread_local struct error line;
+    size_t held = strlen(line.text);
 
     (void)level;
-    vsnprintf(line.text, sizeof(line.text), format, args);
-    log_error("%.*s", (int)strcspn(line.text, "\n"), line.text);
+    vsnprintf(line.text + held, sizeof(line.text) - held, format, args);
+
+    size_t length = strcspn(line.text, "\n");
+    if (line.text[length] || length == sizeof(line.text) - 1) {
+        log_error("%.*s", (int)length, line.text);
+        line.text[0] = '\0';
+    }
 }
 
 static int resolve_directory(const char *path, char **resolved, struct error *error)

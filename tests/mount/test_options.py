@@ -24,7 +24,8 @@ def test_help_and_version(program):
     ("segment=3K", "power of two"), ("segment=2M", "power of two"), ("segment", "needs a value"),
     ("sums=md5", "crc32c"), ("sums=crc32:", "crc32c"), ("engine=tpu", "auto, cpu or gpu"),
     ("threads=0", "threads"), ("on_error=panic", "eio"), ("outside=maybe", "refuse"),
-    ("db=", "needs a value"), ("nocreate", "--init"), ("no_such_option", "no_such_option")])
+    ("db=", "needs a value"), ("nocreate", "--init"),
+    ("no_such_option", "unknown option(s): `-o no_such_option'\n")])
 def test_a_bad_mount_option_is_named_and_leaves_nothing_behind(unmounted, option, named):
     result = run("crcfs", "-o", option, unmounted.source, unmounted.mnt)
     assert result.returncode == 2 and named in result.stderr
