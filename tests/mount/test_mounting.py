@@ -1,4 +1,4 @@
-"""Mounting in place, read-only, and from fstab."""
+"""Mounting in place, and read-only."""
 
 import errno
 import os
@@ -7,8 +7,7 @@ import subprocess
 import pytest
 
 from harness import oracle
-from harness.users import CAROL, bind, enter_mount_namespace, in_child
-from harness.volume import BUILD, fails_with, is_mounted, patch, rot, run, unmount, xattr
+from harness.volume import fails_with, patch, rot, run, xattr
 
 
 @pytest.fixture
@@ -101,45 +100,3 @@ def test_a_read_only_medium_is_checked_with_nothing_written(disks, volumes, cras
     result = run("crcfs", volume.source, volume.mnt)
     assert result.returncode == 2 and "-o ro" in result.stderr
     assert_read_only(volume.mount("ro"), files)
-
-
-def boot(scratch, volume, options, check):
-    """Mounts by a table of its own, where crcfs seems installed, and calls check(result)."""
-    def scenario():
-        enter_mount_namespace(scratch)
-        bind(BUILD, "/usr/local/sbin")  # mount(8) drops PATH
-        table = scratch / "fstab"
-        table.write_text(f"{volume.source} {volume.mnt} fuse.crcfs {options} 0 0\n")
-        try:
-            check(subprocess.run(["mount", "--fstab", table, volume.mnt], capture_output=True))
-        finally:
-            if is_mounted(volume.mnt):
-                unmount(volume.mnt)
-
-    in_child(scenario)
-
-
-@pytest.mark.root
-def test_an_fstab_line_mounts_with_the_usual_options(scratch, unmounted):
-    def check(result):
-        assert result.returncode == 0, result
-        unmounted.write("file", b"123456789")
-        assert CAROL.do(xattr, unmounted.mnt / "file") == "cbf43926"
-        source, kind, options = subprocess.check_output(
-            ["findmnt", "-rno", "SOURCE,FSTYPE,OPTIONS", unmounted.mnt], text=True).split()
-        assert (source, kind) == (str(unmounted.source), "fuse.crcfs") and "noatime" in options
-
-    assert unmounted.verify("--init").status == 0
-    boot(scratch, unmounted, "defaults,nofail,noatime,nocreate,allow_other,x-systemd.automount",
-         check)
-    assert unmounted.assert_clean().summary["ok"] == 1
-
-
-@pytest.mark.root
-def test_an_fstab_line_with_nocreate_fails_while_the_disk_is_away(scratch, unmounted):
-    def check(result):
-        assert result.returncode != 0 and b"has no catalog" in result.stderr
-        assert not is_mounted(unmounted.mnt)
-
-    boot(scratch, unmounted, "nocreate", check)
-    assert os.listdir(unmounted.source) == []

@@ -1,7 +1,8 @@
 # `make install`, `make uninstall` and `make deb`. docs/install.md describes them.
 
 PREFIX ?= /usr/local
-DEB_MAINTAINER ?= The crcfs project
+# The project has no address, and the field needs one; this domain is reserved to be none.
+DEB_MAINTAINER ?= The crcfs project <crcfs@project.invalid>
 
 VERSION := $(shell sed -n 's/^.define CRCFS_VERSION "\(.*\)"/\1/p' common/util.h)
 DEB_VERSION ?= $(VERSION)
