@@ -1,4 +1,4 @@
-"""docs/recipes/nas.md, from the first night to a repaired file."""
+"""docs/recipes/nas.md and restoring.md, from the first night to a repaired file."""
 
 import os
 import shutil
