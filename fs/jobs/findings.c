@@ -15,8 +15,11 @@ static json_object *finding_event(struct job *job, const char *path, int64_t id,
     return event;
 }
 
-static void list_open(void *job, const char *path, int64_t id, const struct file_status *status)
+static void list_open(void *context, const char *path, int64_t id, const struct file_status *status)
 {
+    struct job *job = context;
+
+    job->result |= JOB_FINDINGS;
     job_emit(job, finding_event(job, path, id, &status->finding));
 }
 

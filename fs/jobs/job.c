@@ -245,18 +245,20 @@ void job_each_finding(struct job *job, finding_visitor *visit, void *context)
             job_errno(job, path ? path : "", err);
         if (err)
             continue;
-        if (state_is_finding(status.state)) {
-            job->result |= JOB_FINDINGS;
+        if (state_is_finding(status.state))
             visit(context, path, id, &status);
-        }
         ranges_clear(&status.finding.ranges);
     }
     if (err != -ENOENT)
         job_errno(job, "", err);
 }
 
-static void list_finding(void *job, const char *path, int64_t id, const struct file_status *status)
+static void list_finding(void *context, const char *path, int64_t id,
+                         const struct file_status *status)
 {
+    struct job *job = context;
+
+    job->result |= JOB_FINDINGS;
     job_emit(job, file_event(job, path, id, status->state, &status->finding.ranges));
 }
 

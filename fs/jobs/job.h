@@ -112,7 +112,7 @@ typedef void finding_visitor(void *context, const char *path, int64_t id,
                              const struct file_status *status);
 void job_each_finding(struct job *job, finding_visitor *visit, void *context);
 
-/* Emits a "file" event for each of those. */
+/* Emits a "file" event for each of those, and adds JOB_FINDINGS to the result if there is one. */
 void job_list_findings(struct job *job);
 
 /* The engine's figures and the count of findings, as in `user.crcfs.stats`. */

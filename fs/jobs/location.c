@@ -7,6 +7,7 @@
 
 #include "fs/jobs/client.h"
 #include "fs/jobs/wire.h"
+#include "fs/volume/marker.h"
 
 /* As realpath(), but the last parts need not exist: a missing file has a path too. */
 static char *resolve(const char *path)
@@ -46,7 +47,7 @@ char *mount_address(const char *dir)
 /* A home that is shut to us counts, and so does an empty one with a catalog named for it. */
 static bool is_volume(const char *dir, const struct volume_options *options)
 {
-    AUTO_FREE char *home = path_join(dir, ".crcfs");
+    AUTO_FREE char *home = path_join(dir, HOME_NAME);
 
     return volume_is_at(AT_FDCWD, dir) ||
            (!access(home, F_OK) && (options->db || access(home, X_OK)));

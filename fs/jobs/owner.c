@@ -3,6 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "fs/volume/marker.h"
+
 #define RETRY_MS 10
 
 /* How long the lock may be held with nobody listening. */
@@ -11,7 +13,7 @@
 /* Anyone can listen on the address of a process that has died. */
 static bool may_own(int fd, const char *source)
 {
-    AUTO_FREE char *home = path_join(source, ".crcfs");
+    AUTO_FREE char *home = path_join(source, HOME_NAME);
     struct stat st;
     uid_t uid;
 

@@ -2,7 +2,7 @@
  * The scrub: checks every file, then looks for missing ones, then lists the findings not yet told.
  *
  * Request: "engine", "threads", "cached", "read_only", "status" (for status_job()'s events too);
- * and what walker.h, queue.h, budget.h and tally.h describe.
+ * and what walker.h, queue.h, shard.h, budget.h and tally.h describe.
  *
  * The readers are all alike. Each takes the next file from the queue, unless another has a large
  * one open: then it helps with that, a slice at a time, so the disk's queue stays full either way.
@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "common/thread.h"
-#include "fs/jobs/queue.h"
+#include "fs/jobs/shard.h"
 #include "fs/jobs/tally.h"
 
 #define MAX_READERS 32
@@ -46,6 +46,7 @@ struct scrub {
 
     pthread_mutex_t walking;
     struct queue *queue;
+    struct shard *shard; /* if there is one, it has emptied the queue and stands in for it */
 
     pthread_mutex_t mutex;
     pthread_cond_t changed;
@@ -73,23 +74,37 @@ static void free_target(struct target *target)
 
 static void finish(struct scrub *scrub, struct target *target)
 {
+    const struct part *part = &target->found.part;
+    int64_t id = handle_record(target->handle);
     struct file_status status = handle_status(target->handle);
-    bool whole = !target->error && MIN(target->offset, target->gap) >= status.size;
-    int err = whole ? handle_conclude(target->handle) : target->error;
+    bool whole =
+        !target->error && MIN(target->offset, target->gap) >= MIN(status.size, part_limit(part));
+    int err = !part_is_whole(part) ? shard_narrow(scrub->job, id, part, &status)
+              : whole              ? handle_conclude(target->handle)
+                                   : 0;
 
+    err = target->error ? target->error : err;
     if (status.state == STATE_OK && target->before.state == STATE_NEW)
         status.state = STATE_NEW;
     if (status.state == STATE_OK && target->found.dir_moved)
         status.state = STATE_MOVED;
     if (err) {
         handle_give_up(target->handle);
-        tally_error(&scrub->tally, target->found.path, err);
+        tally_error(&scrub->tally, target->found.path, part, err);
     }
     if (state_is_finding(status.state) || (!err && (whole || !(scrub->stopped || scrub->spent))))
-        tally_file(&scrub->tally, target->found.path, handle_record(target->handle), status.state,
-                   &status.finding);
+        tally_file(&scrub->tally, target->found.path, part, id, status.state, &status.finding);
     ranges_clear(&status.finding.ranges);
     free_target(target);
+}
+
+static int next_slice(const struct target *target, struct range *slice)
+{
+    uint64_t limit = part_limit(&target->found.part);
+    int err = handle_next_slice(target->handle, target->offset, slice);
+
+    *slice = (struct range){MIN(slice->start, limit), MIN(slice->end, limit)};
+    return err;
 }
 
 /* With scrub.mutex held. */
@@ -98,7 +113,7 @@ static bool take_slice(struct scrub *scrub, struct target *target, struct range 
     bool taken = false;
 
     if (!target->exhausted && !target->error && !scrub->stopped &&
-        !(target->error = handle_next_slice(target->handle, target->offset, slice))) {
+        !(target->error = next_slice(target, slice))) {
         if (slice->start > target->offset) /* a hole */
             tally_bytes(&scrub->tally, slice->start - target->offset, 0);
         taken = slice->start < slice->end && budget_take(&scrub->budget, slice);
@@ -184,15 +199,16 @@ static struct target *open_target(struct scrub *scrub, const struct found_file *
     int err = node_lookup(found->place.dir, found->place.name, &node, &inode);
 
     target->found = *found;
+    target->offset = found->part.start;
     target->gap = UINT64_MAX;
     if (!err)
         err = node->type == S_IFREG ? handle_open(node, &options, &handle) : -ENOENT;
     if (err)
-        tally_error(&scrub->tally, found->path, err);
+        tally_error(&scrub->tally, found->path, &found->part, err);
     else
         target->handle = handle;
-    if (err ||
-        !handle_claim(handle, scrub->tally.started, queue_resumes(scrub->queue), &target->offset)) {
+    if (err || (!scrub->shard && !handle_claim(handle, scrub->tally.started,
+                                               queue_resumes(scrub->queue), &target->offset))) {
         free_target(target);
         return NULL;
     }
@@ -205,6 +221,8 @@ static bool next_file(struct scrub *scrub, struct found_file *found)
 {
     if (should_stop(scrub) || scrub->spent)
         return false;
+    if (scrub->shard)
+        return shard_next(scrub->shard, found);
 
     bool more = queue_next(scrub->queue, found);
     if (more && !budget_is_spent(&scrub->budget))
@@ -309,23 +327,49 @@ static bool all_were_excluded(const struct scrub *scrub)
     json_object *request = scrub->job->request;
 
     return json_array(request, "exclude") && !scrub->tally.files && !scrub->job->result &&
+           (!scrub->shard || !shard_all_files(scrub->shard)) &&
            !json_object_object_get(request, "older_than") && !json_flag(request, "findings");
 }
 
+/* Of shards, the first answers for what none of them reads: missing and excluded files. */
 static void conclude(struct scrub *scrub)
 {
     struct job *job = scrub->job;
-    bool complete = !should_stop(scrub) && !scrub->spent;
+    bool has_the_rest = json_int(job->request, "shard") <= 1;
 
+    if (scrub->shard && shard_has_failed(scrub->shard))
+        scrub->stopped = true;
+    if (has_the_rest && !should_stop(scrub))
+        queue_find_missing(scrub->queue);
+
+    bool complete = !should_stop(scrub) && !scrub->spent;
     if (scrub->stopped)
-        job_error(job, "", "the scrub was stopped before its end; what it had checked is recorded");
-    if (complete && all_were_excluded(scrub))
+        job_error(job, "", "the scrub was stopped before its end%s",
+                  volume_info(job->volume).scratch ? "" : "; what it had checked is recorded");
+    if (has_the_rest && complete && all_were_excluded(scrub))
         job_error(job, "", "--exclude leaves no file, so nothing was checked");
-    tally_untold(&scrub->tally);
+    if (has_the_rest)
+        tally_untold(&scrub->tally);
     tally_store(&scrub->tally, true, complete);
     if (json_flag(job->request, "status") && !scrub->stopped)
         status_job(job);
     tally_summarize(&scrub->tally, scrub->pipeline, complete);
+}
+
+/* A private copy of a live catalog would blame files for every write since it was made. */
+static bool is_refused(struct job *job)
+{
+    bool is_private = volume_info(job->volume).scratch;
+
+    if (json_int(job->request, "shard") && (job->mountpoint || !is_private))
+        job_error(job, "",
+                  "is mounted, and shards need a tree that stands still; give --shard a snapshot "
+                  "of the backing directory, or unmount it");
+    else if (json_flag(job->request, "read_only") && !is_private)
+        job_error(job, "",
+                  "is mounted, and its daemon records what a scrub finds; leave out --read-only, "
+                  "or check a snapshot, or unmount it");
+    return job->result;
 }
 
 void scrub_job(struct job *job)
@@ -343,29 +387,26 @@ void scrub_job(struct job *job)
         .changed = PTHREAD_COND_INITIALIZER,
     };
 
-    /* A private copy of a live catalog would blame files for every write since it was made. */
-    if (json_flag(job->request, "read_only") && !volume_info(job->volume).scratch) {
-        job_error(job, "",
-                  "is mounted, and its daemon records what a scrub finds; leave out --read-only, "
-                  "or check a snapshot, or unmount it");
-        return;
-    }
-    if (!open_pipeline(&scrub, threads))
+    if (is_refused(job) || !open_pipeline(&scrub, threads))
         return;
     tally_begin(&scrub.tally, job);
     budget_init(&scrub.budget, job);
     scrub.queue = queue_open(job, &scrub.budget, scrub.tally.started);
     if (cached && readers > 1)
         readers = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
-    if (scrub.tally.progress)
+    if (scrub.tally.sharded) {
+        scrub.shard = shard_open(job, scrub.queue, scrub.tally.started);
+        tally_bytes(&scrub.tally, 0, shard_bytes(scrub.shard));
+    } else if (scrub.tally.progress) {
         count_bytes(&scrub);
+    }
     tally_store(&scrub.tally, false, false);
 
     run_readers(&scrub, threads ? threads : readers);
-    if (!should_stop(&scrub))
-        queue_find_missing(scrub.queue);
     conclude(&scrub);
 
+    if (scrub.shard)
+        shard_close(scrub.shard);
     queue_close(scrub.queue);
     tally_clear(&scrub.tally);
     pipeline_close(scrub.pipeline);

@@ -15,6 +15,7 @@ void tally_begin(struct tally *tally, struct job *job)
         .verbose = json_flag(job->request, "verbose"),
         .progress = json_flag(job->request, "progress"),
         .mark_fresh = json_flag(job->request, "mark_fresh"),
+        .sharded = json_int(job->request, "shard"),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     for (int64_t id = 0; tally->mark_fresh && !catalog_next_finding(job->catalog, id, &id);) {
@@ -55,8 +56,18 @@ void tally_bytes(struct tally *tally, uint64_t checked, uint64_t expected)
     pthread_mutex_unlock(&tally->mutex);
 }
 
-void tally_file(struct tally *tally, const char *path, int64_t id, enum state state,
-                const struct finding *finding)
+static json_object *describe_part(const struct part *part)
+{
+    json_object *object = json_object_new_object();
+
+    json_set_int(object, "offset", (int64_t)part->start);
+    json_set_int(object, "length", (int64_t)(part->end - part->start));
+    json_set_int(object, "of", (int64_t)part->size);
+    return object;
+}
+
+void tally_file(struct tally *tally, const char *path, const struct part *part, int64_t id,
+                enum state state, const struct finding *finding)
 {
     pthread_mutex_lock(&tally->mutex);
     tally->files++;
@@ -68,33 +79,39 @@ void tally_file(struct tally *tally, const char *path, int64_t id, enum state st
         tally->job->result |= JOB_FINDINGS;
     if (state == STATE_UNVERIFIABLE)
         tally->job->result |= JOB_TROUBLE;
-    if (state == STATE_OK && !tally->verbose)
+    if (state == STATE_OK && !tally->verbose && part_is_whole(part))
         return;
 
     json_object *event = file_event(tally->job, path, id, state, &finding->ranges);
     if (tally->mark_fresh && state_is_finding(state) && is_recent(tally, finding) &&
         !ranges_overlap(&tally->known, (uint64_t)id, (uint64_t)id + 1))
         json_set_bool(event, "fresh", true);
+    if (!part_is_whole(part))
+        json_object_object_add(event, "part", describe_part(part));
     job_emit(tally->job, event);
 }
 
-void tally_error(struct tally *tally, const char *path, int err)
+void tally_error(struct tally *tally, const char *path, const struct part *part, int err)
 {
     if (err == -ECATALOG)
-        tally_file(tally, path, 0, STATE_UNVERIFIABLE, &(struct finding){0});
+        tally_file(tally, path, part, 0, STATE_UNVERIFIABLE, &(struct finding){0});
     else if (err != -ENOENT && err != -ESTALE) /* those have just been removed */
         job_errno(tally->job, path, err);
+    else if (tally->sharded)
+        job_error(tally->job, path,
+                  "has gone since it was listed; shards need a tree that stands still, such as a "
+                  "snapshot");
 }
 
 static void add_if_untold(void *context, const char *path, int64_t id,
                           const struct file_status *status)
 {
     struct tally *tally = context;
-    bool told = status->attempted == tally->started && status->state != STATE_MISSING &&
-                tally->states[status->state];
+    bool told_here = status->state != STATE_MISSING && tally->states[status->state];
+    bool told = status->attempted == tally->started && (told_here || tally->sharded);
 
     if (!told)
-        tally_file(tally, path, id, status->state, &status->finding);
+        tally_file(tally, path, &(struct part){0}, id, status->state, &status->finding);
 }
 
 void tally_untold(struct tally *tally)

@@ -2,16 +2,18 @@
  * What a scrub has seen, and the events that tell of it. Any thread may call.
  *
  * Request: "verbose" (an event for `ok` files too), "progress", "mark_fresh".
- * Events: "file", with "fresh" if this run made its finding; "progress"; "summary".
+ * Events: "file", with "fresh" if this run made its finding, and with "part" if it is split between
+ * shards; "progress"; "summary".
  */
 #pragma once
 
 #include "fs/jobs/job.h"
+#include "fs/jobs/part.h"
 
 struct tally {
     struct job *job;
     int64_t started; /* microseconds; what handle_claim() marks files with */
-    bool verbose, progress, mark_fresh;
+    bool verbose, progress, mark_fresh, sharded;
     struct ranges known; /* records whose findings might pass for this run's, by their age */
 
     pthread_mutex_t mutex;
@@ -25,11 +27,12 @@ void tally_clear(struct tally *tally);
 
 /* `expected` is for the progress bar. */
 void tally_bytes(struct tally *tally, uint64_t checked, uint64_t expected);
-void tally_file(struct tally *tally, const char *path, int64_t id, enum state state,
-                const struct finding *finding);
-void tally_error(struct tally *tally, const char *path, int err);
+void tally_file(struct tally *tally, const char *path, const struct part *part, int64_t id,
+                enum state state, const struct finding *finding);
+void tally_error(struct tally *tally, const char *path, const struct part *part, int err);
 
-/* The rest are for when no reader runs. This adds the findings of files that were not read. */
+/* The rest are for when no reader runs. This adds the findings of files that were not read,
+ * here or by another shard. */
 void tally_untold(struct tally *tally);
 
 /* Records the run as the last scrub of the job's paths. */

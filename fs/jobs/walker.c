@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "fs/volume/absence.h"
+#include "fs/volume/marker.h"
 
 /* With more directories to go back to than this, it goes back to all. */
 #define MAX_SUSPECTS 65536
@@ -99,7 +100,7 @@ static void ascend(struct walker *walker)
 /* A copy of one that we have recorded, and that nobody uses as a volume, is our own data. */
 static bool is_nested_volume(struct walker *walker, int fd, const char *path)
 {
-    AUTO_FREE char *home = path_join(path, ".crcfs");
+    AUTO_FREE char *home = path_join(path, HOME_NAME);
     struct entry entry;
 
     return *path && volume_is_at(fd, "") &&

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "fs/jobs/job.h"
+#include "fs/jobs/part.h"
 
 struct walker;
 
@@ -14,6 +15,7 @@ struct found_file {
     struct place place;
     char *path;
     bool dir_moved; /* a directory above it was renamed outside the mount */
+    struct part part;
 };
 
 /* A `counting` walker only looks: it leaves the catalog alone, and reports no errors. */

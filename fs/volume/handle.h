@@ -114,6 +114,12 @@ void handle_give_up(struct handle *handle);
  */
 int handle_next_slice(struct handle *handle, uint64_t offset, struct range *slice);
 
+/*
+ * `offset`, or the start of the next segment that the record does not have as zeros or unknown, or
+ * else the file's size. It never looks at the disk. Damage in the catalog counts as data.
+ */
+uint64_t handle_recorded_data(struct handle *handle, uint64_t offset);
+
 /* Checks a slice, through `buffer`. Damage in it is no error. */
 int handle_verify(struct handle *handle, struct range slice, void *buffer);
 

@@ -112,6 +112,18 @@ int handle_next_slice(struct handle *handle, uint64_t offset, struct range *slic
     return err;
 }
 
+uint64_t handle_recorded_data(struct handle *handle, uint64_t offset)
+{
+    struct ledger *ledger = &handle->file->ledger;
+    uint32_t segment_size = ledger->shared->segment_size;
+    uint64_t index, size = file_size(handle->file);
+
+    file_lock(handle->file);
+    int err = ledger_next_data(ledger, offset / segment_size, ledger_segments(ledger), &index);
+    file_unlock(handle->file);
+    return err ? offset : MIN(MAX(offset, index * segment_size), size);
+}
+
 int handle_verify(struct handle *handle, struct range slice, void *buffer)
 {
     uint64_t start = ROUND_DOWN(slice.start, handle->volume->settings.segment_size);

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/verify/merge.h"
 #include "tools/verify/plain.h"
-#include "tools/verify/report.h"
 
 static const char help[] =
     "Usage: crcfs-verify [OPTION...] PATH...\n"
@@ -29,6 +29,10 @@ static const char help[] =
     "      --alert-timeout TIME  kill it after this long (default 60s)\n"
     "      --manifest FILE   check the plain directory PATH, by default the manifest's own,\n"
     "                        against an SFV or JSON manifest; needs no catalog\n"
+    "      --shard K/N       check part K, from 1, of N equal parts of an unmounted volume or a\n"
+    "                        snapshot; implies --read-only\n"
+    "      --merge           each PATH holds one shard's --json output; report on them as one "
+    "scrub\n"
     "      --cached          allow the page cache\n"
     "      --engine ENGINE   auto, cpu or gpu\n"
     "  -j N                  readers and checksum workers\n"
@@ -59,6 +63,8 @@ enum {
     METRICS,
     ALERT,
     ALERT_TIMEOUT,
+    SHARD,
+    MERGE,
 };
 
 static const struct option longs[] = {
@@ -82,6 +88,8 @@ static const struct option longs[] = {
     {"metrics", required_argument, NULL, METRICS},
     {"alert", required_argument, NULL, ALERT},
     {"alert-timeout", required_argument, NULL, ALERT_TIMEOUT},
+    {"shard", required_argument, NULL, SHARD},
+    {"merge", no_argument, NULL, MERGE},
     {"verbose", no_argument, NULL, 'v'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
@@ -109,6 +117,21 @@ static void add_exclusion(json_object *request, char *glob)
     json_object *item = json_object_new_object();
     json_set_name(item, "glob", strncmp(glob, "./", 2) != 0 ? glob : glob + 1);
     json_object_array_add(json_array(request, "exclude"), item);
+}
+
+static void take_shard(json_object *request, struct shard_output *shard)
+{
+    AUTO_FREE char *number = xstrdup(optarg);
+    char *slash = strchr(number, '/');
+
+    if (slash)
+        *slash = '\0';
+    if (!slash || !parse_number(number, &shard->number) ||
+        !parse_number(slash + 1, &shard->count) || !shard_output_is_valid(shard))
+        cli_usage_error("--shard: %s is not K/N, such as 3/8, with K from 1 to N and N at most %d",
+                        quoted(optarg), MAX_SHARDS);
+    json_set_int(request, "shard", (int64_t)shard->number);
+    json_set_int(request, "shards", (int64_t)shard->count);
 }
 
 /* Those that make a scrub fit to run unattended. */
@@ -174,6 +197,9 @@ static void take_option(int option, struct session *session, struct report *repo
     case DB:
         volume->db = optarg;
         break;
+    case SHARD:
+        take_shard(session->request, &report->shard);
+        __attribute__((fallthrough));
     case READ_ONLY:
         volume->access = ACCESS_SCRATCH;
         json_set_bool(session->request, "read_only", true);
@@ -204,9 +230,36 @@ static void take_option(int option, struct session *session, struct report *repo
     }
 }
 
-static bool suits_manifest(int option)
+#define BIT(option) (1U << ((option)-INIT))
+
+/* The ways to run other than a plain scrub, and the long options that mean something in each. */
+static const struct {
+    int option;
+    unsigned companions;
+} modes[] = {
+    {MANIFEST, BIT(JSON) | BIT(READ_ONLY) | BIT(ENGINE)},
+    {MERGE, BIT(JSON)},
+    {SHARD,
+     BIT(JSON) | BIT(READ_ONLY) | BIT(ENGINE) | BIT(DB) | BIT(CACHED) | BIT(RATE) | BIT(EXCLUDE)},
+};
+
+static const char *name_of(int option)
 {
-    return option < INIT || option == READ_ONLY || option == ENGINE || option == JSON;
+    const struct option *entry = longs;
+
+    while (entry->val != option)
+        entry++;
+    return entry->name;
+}
+
+static void refuse_misfits(unsigned given)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
+        unsigned mode = BIT(modes[i].option), misfits = given & ~(mode | modes[i].companions);
+        if (given & mode && misfits)
+            cli_usage_error("--%s cannot go with --%s", name_of(INIT + __builtin_ctz(misfits)),
+                            name_of(modes[i].option));
+    }
 }
 
 static int check_manifest(struct session *session, const char *manifest, bool verbose, char **paths)
@@ -224,23 +277,23 @@ int main(int argc, char **argv)
 {
     struct session session = session_new("scrub");
     const struct volume_options *volume = &session.options;
-    const char *manifest = NULL, *for_volumes = NULL;
+    const char *manifest = NULL;
+    unsigned given = 0;
     struct report report = {0};
 
-    for (int option, index; (option = getopt_long(argc, argv, "j:qvhV", longs, &index)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "j:qvhV", longs, NULL)) != -1;) {
         if (option == MANIFEST)
             manifest = optarg;
-        else
+        else if (option != MERGE)
             take_option(option, &session, &report);
-        if (option != MANIFEST && !suits_manifest(option))
-            for_volumes = longs[index].name;
+        given |= option >= INIT ? BIT(option) : 0;
     }
-    if (manifest && for_volumes)
-        cli_usage_error("--%s cannot go with --manifest", for_volumes);
+    refuse_misfits(given);
     if (manifest)
         return check_manifest(&session, manifest, report.verbose, argv + optind);
     if (optind == argc)
-        cli_usage_error("needs a PATH to check");
+        cli_usage_error("needs %s", given & BIT(MERGE) ? "the files that hold the shards' output"
+                                                       : "a PATH to check");
     if (!volume->create && (volume->segment_size || volume->sums || volume->compare))
         cli_usage_error("--segment, --sums and --compare go with --init");
     if (volume->create && volume->access == ACCESS_SCRATCH)
@@ -252,6 +305,7 @@ int main(int argc, char **argv)
     json_set_bool(session.request, "progress", !session.quiet && isatty(STDERR_FILENO));
     report_begin(&report, &session);
 
-    int status = session_run(&session, argv + optind, argc - optind);
+    int status =
+        (given & BIT(MERGE) ? merge_shards : session_run)(&session, argv + optind, argc - optind);
     return cli_finish(report_end(&report, &session, status));
 }

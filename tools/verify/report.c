@@ -1,5 +1,6 @@
 #include "tools/verify/report.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -63,7 +64,7 @@ static bool is_worth_a_line(const struct session *session, json_object *event)
     if (!name || !state_find(name, &state) || report->verbose || state_is_finding(state) ||
         state == STATE_UNVERIFIABLE)
         return true;
-    return !session->quiet && (session->json || state != STATE_NEW);
+    return !session->quiet && state != STATE_OK && (session->json || state != STATE_NEW);
 }
 
 static void keep_status(struct session *session, json_object *event)
@@ -87,20 +88,34 @@ static void raise_alert(struct session *session, json_object *event)
     }
 }
 
+/* A merge needs every part of a split file, whatever its state. */
+static bool takes_line(struct session *session, json_object *event)
+{
+    struct report *report = session->context;
+    bool takes =
+        is_worth_a_line(session, event) || (session->json && json_object_object_get(event, "part"));
+
+    report->shard.lines += takes;
+    return takes;
+}
+
 static bool intercept(struct session *session, json_object *event)
 {
+    struct report *report = session->context;
     const char *type = json_text(event, "type");
 
     if (json_flag(event, "fresh"))
         raise_alert(session, event);
     if (!strcmp(type, "progress"))
-        show_progress(session->context, event);
+        show_progress(report, event);
     else if (!strcmp(type, "status"))
         keep_status(session, event);
+    else if (!strcmp(type, "plan"))
+        shard_output_add_plan(&report->shard, session, json_text(event, "digest"));
     else if (!strcmp(type, "summary"))
-        add_summary(session->context, event);
+        add_summary(report, event);
     else
-        return strcmp(type, "file") != 0 || !is_worth_a_line(session, event);
+        return strcmp(type, "file") != 0 || !takes_line(session, event);
     return true;
 }
 
@@ -135,6 +150,8 @@ static void print_summary(const struct report *report, int status)
     int64_t elapsed = monotonic_ns() - report->started;
     const char *separator = ": ";
 
+    if (report->shard.number)
+        printf("Shard %" PRIu64 " of %" PRIu64 ": ", report->shard.number, report->shard.count);
     printf("%s %s, %s, in ", json_flag(summary, "complete") ? "Checked" : "Stopped after",
            format_files(json_int(summary, "files")).text, format_size(bytes).text);
     if (elapsed < 60 * NS_PER_S)
@@ -149,7 +166,7 @@ static void print_summary(const struct report *report, int status)
         }
     }
     puts(".");
-    if (!json_flag(summary, "complete"))
+    if (!json_flag(summary, "complete") && !report->shard.number && !report->merged)
         puts("The next run with --max-time, --max-bytes or --older-than goes on from there.");
     if (status & EXIT_FINDINGS)
         puts("Put those files right with crcfs-ctl repair, from a backup with --from; or keep them "
@@ -174,7 +191,12 @@ static bool write_metrics(const struct report *report, int status)
 
 int report_end(struct report *report, const struct session *session, int status)
 {
-    if (report->summary && (status || !session->quiet)) {
+    bool for_merging = report->shard.number && session->json;
+
+    if (report->summary && for_merging)
+        shard_output_seal(&report->shard, report->summary, status,
+                          monotonic_ns() - report->started);
+    if (report->summary && (status || !session->quiet || for_merging)) {
         if (session->json)
             puts(json_line(report->summary));
         else
@@ -188,5 +210,6 @@ int report_end(struct report *report, const struct session *session, int status)
     json_object_put(report->summary);
     json_object_put(report->statuses);
     free(report->alert_program);
+    free(report->shard.volume);
     return status;
 }

@@ -3,12 +3,15 @@
 
 #include "fs/jobs/alert.h"
 #include "tools/session.h"
+#include "tools/verify/shard_output.h"
 
 struct report {
     bool verbose;
     const char *metrics_file; /* or NULL */
     char *alert_program;      /* owned, or NULL */
     uint64_t alert_timeout;
+    struct shard_output shard; /* its number is 0 unless this run is a shard */
+    bool merged;               /* this run only reports on shards */
 
     struct alerter *alerter;
     json_object *statuses; /* for the metrics */
