@@ -7,8 +7,6 @@ import shlex
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from harness.inbox import Inbox
 from harness.trees import plant
 from harness.volume import BUILD, ROOT, rot, wait_until
@@ -62,7 +60,6 @@ def test_the_service_fails_while_the_volume_is_not_mounted(unmounted):
     assert subprocess.run(service_command(unmounted.mnt)).returncode == 2
 
 
-@pytest.mark.skipif(os.getpriority(os.PRIO_PROCESS, 0) == 19, reason="cannot be made any nicer")
 def test_idle_priority_reaches_the_daemons_readers_and_no_other_thread(unmounted):
     plant(unmounted.source, {"file": 64 * MIB})
     daemon = unmounted.mount().daemon
