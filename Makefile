@@ -64,7 +64,7 @@ include tools/install/install.mk tests/tests.mk
 SETUP_FOR := $(or $(filter-out setup,$(MAKECMDGOALS)),test)
 setup:
 	@tools/setup.sh build $(if $(filter test% soak lint bench,$(SETUP_FOR)),test) \
-		$(filter bench lint soak test-arm test-fresh test-install,$(SETUP_FOR))
+		$(filter bench lint soak test-arm test-fresh test-install test-slurm,$(SETUP_FOR))
 
 demo: all
 	@BUILD=$(BUILD) tools/demo.sh

@@ -14,6 +14,7 @@ UNITS := crcfs-scrub@.service crcfs-scrub@.timer
 bin_dir = $(DESTDIR)$(PREFIX)/bin
 man_dir = $(DESTDIR)$(PREFIX)/share/man/man1
 doc_dir = $(DESTDIR)$(PREFIX)/share/doc/crcfs
+data_dir = $(DESTDIR)$(PREFIX)/share/crcfs
 unit_dir = $(DESTDIR)$(PREFIX)/lib/systemd/system
 completion_dir = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
 
@@ -40,6 +41,7 @@ install: all man
 	install -D -m 644 -t '$(doc_dir)' README.md
 	install -D -m 644 -t '$(doc_dir)/docs' docs/*.md
 	install -D -m 644 -t '$(doc_dir)/docs/recipes' docs/recipes/*.md
+	install -D tools/slurm/scrub.sh '$(data_dir)/slurm-scrub.sh'
 	install -D -m 644 -t '$(unit_dir)' $(UNITS:%=tools/install/%)
 	sed -i 's|@BINDIR@|$(PREFIX)/bin|' '$(unit_dir)/crcfs-scrub@.service'
 	install -D -m 644 tools/install/completion.bash '$(completion_dir)/crcfs'
@@ -50,7 +52,7 @@ uninstall:
 	$(check_prefix)
 	$(RM) $(NAMES:%='$(bin_dir)/%') $(NAMES:%='$(man_dir)/%.1') $(UNITS:%='$(unit_dir)/%') \
 		$(NAMES:%='$(completion_dir)/%')
-	$(RM) -r '$(doc_dir)'
+	$(RM) -r '$(doc_dir)' '$(data_dir)'
 
 deb: all man
 	$(RM) -r $(BUILD)/deb
