@@ -19,7 +19,7 @@ Maintainer: $maintainer
 Package: crcfs
 Architecture: any
 Depends: \${shlibs:Depends}, fuse3
-Suggests: attr, sqlite3
+Suggests: attr, slurm-client, sqlite3
 Description: FUSE file system that checks every byte that is read
  crcfs passes the files of any directory through, sums each block as it is
  written, and checks each block as it is read. A bad block gives an I/O error
