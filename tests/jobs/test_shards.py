@@ -288,6 +288,32 @@ def test_damaged_sums_in_some_parts_make_the_whole_file_unverifiable(unmounted):
     assert (merged.summary["files"], merged.summary["ok"]) == (1, 0)
 
 
+def test_shards_adopt_edits_and_never_rot_where_the_volume_says_so(unmounted):
+    record(unmounted, {name: 200_000 for name in ("edited", "gone", "grown", "rotten")})
+    unmounted.mount("outside=adopt").unmount()
+    flip(unmounted.source / "edited", 199_999)
+    (unmounted.source / "gone").unlink()
+    patch(unmounted.source / "grown", 200_000, oracle.noise(300_000))
+    rot(unmounted.source / "rotten", 100_000)
+    merged = merge(run_shards(unmounted, 8))
+    assert (merged.status, merged.findings) == (1, {"rotten": "corrupt"})
+    assert (merged.summary["files"], merged.summary["bytes"]) == (3, 900_000)
+
+
+def test_a_file_that_goes_while_a_shard_runs_is_an_error(unmounted):
+    record(unmounted, {f"{i:0200}": 0 for i in range(100)})
+    reader, writer = os.pipe()
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)  # so that it cannot run far ahead of us
+    with open(reader, "rb", buffering=0) as output, subprocess.Popen(
+            [BUILD / "crcfs-verify", "-v", "-j1", "--shard=1/1", unmounted.source], stdout=writer,
+            stderr=subprocess.PIPE, text=True) as shard:
+        os.close(writer)
+        output.read(1)
+        (unmounted.source / f"{99:0200}").unlink()
+        output.readall()
+        assert shard.wait() == 2 and "has gone since it was listed" in shard.stderr.read()
+
+
 def contents(root):
     return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes())
             for path in root.rglob("*")}
