@@ -58,6 +58,7 @@ make_base() {
 unpack() {
     tar -C "$root" -xf "$tarball"
     cp /etc/resolv.conf /etc/hosts "$root/etc"
+    ln -sfn ../proc/self/mounts "$root/etc/mtab" # as a first boot would; fusermount3 reads it
     inside <<'END'
 if dpkg-query -W | grep -E '^(gcc|cpp|make|python|perl\s|fuse|libfuse|.*cuda|.*-dev\b)' |
     grep -v '^gcc-[0-9]*-base'; then exit 1; fi
