@@ -266,3 +266,10 @@ const char *path_below(const char *path, const char *dir)
         return path + length;
     return path[length] == '/' ? path + length + 1 : NULL;
 }
+
+const char *after_prefix(const char *text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+
+    return strncmp(text, prefix, length) != 0 ? NULL : text + length;
+}

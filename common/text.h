@@ -46,3 +46,6 @@ void path_trim(char *path);
 
 /* The part of `path` below `dir`, "" if they are equal, or NULL. An empty `dir` holds all. */
 const char *path_below(const char *path, const char *dir);
+
+/* What follows `prefix` in `text`, or NULL if it does not start so. */
+const char *after_prefix(const char *text, const char *prefix);

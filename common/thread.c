@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <time.h>
 
+#define SPIN_NS 30000
+
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     sigset_t all, before;
@@ -12,6 +14,19 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     int err = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return -err;
+}
+
+void busy_mutex_lock(pthread_mutex_t *mutex)
+{
+    for (int64_t deadline = 0; pthread_mutex_trylock(mutex);) {
+        int64_t now = monotonic_ns();
+
+        deadline = deadline ? deadline : now + SPIN_NS;
+        if (now > deadline) {
+            pthread_mutex_lock(mutex);
+            return;
+        }
+    }
 }
 
 void condition_init(pthread_cond_t *condition)

@@ -7,6 +7,12 @@
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
+/*
+ * For a mutex that is held for microseconds, and often: it spins before it sleeps, since waking a
+ * thread takes longer than that.
+ */
+void busy_mutex_lock(pthread_mutex_t *mutex);
+
 void condition_init(pthread_cond_t *condition);
 
 /* Returns false once monotonic_ns() has reached `deadline`. */

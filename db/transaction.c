@@ -9,6 +9,7 @@
  */
 #include <unistd.h>
 
+#include "common/thread.h"
 #include "db/query.h"
 
 /* Beyond these, the transaction commits by itself, which bounds SQLite's dirty pages. */
@@ -129,7 +130,7 @@ static void commit_unless_just_failed(struct catalog *catalog)
 
 void catalog_lock(struct catalog *catalog)
 {
-    pthread_mutex_lock(&catalog->mutex);
+    busy_mutex_lock(&catalog->mutex);
     catalog->depth++;
 }
 

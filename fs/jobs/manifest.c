@@ -230,7 +230,7 @@ static int parse_line(struct manifest *m, struct manifest_entry *entry, struct e
 
     if (!line)
         return fail(error, -EINVAL, "is not valid UTF-16");
-    if (!strncmp(line, UTF8_BOM, strlen(UTF8_BOM))) /* on any line, as manifests get joined */
+    if (after_prefix(line, UTF8_BOM)) /* on any line, as manifests get joined */
         line += strlen(UTF8_BOM);
     line += strspn(line, BLANKS);
     trim_end(line, BLANKS DOS_END_OF_FILE);
@@ -261,7 +261,7 @@ bool manifest_agrees(const struct manifest_entry *entry, const struct known_sums
 char *sfv_name(const char *path)
 {
     size_t length = strlen(path);
-    bool misleads = strchr(BLANKS ";#{*", path[0]) || !strncmp(path, UTF8_BOM, strlen(UTF8_BOM)) ||
+    bool misleads = strchr(BLANKS ";#{*", path[0]) || after_prefix(path, UTF8_BOM) ||
                     strspn(path, HEX_DIGITS) >= 8;
 
     for (const char *c = path; *c; c++)

@@ -154,7 +154,7 @@ static void read_slice(struct scrub *scrub, struct target *target, struct reader
     reader->awake_since = monotonic_ns();
     int err = allowed ? handle_verify(target->handle, slice, reader->buffer) : 0;
     should_stop(scrub);
-    pthread_mutex_lock(&scrub->mutex);
+    busy_mutex_lock(&scrub->mutex);
 
     reader->reading = UINT64_MAX;
     if (!allowed)
@@ -183,7 +183,7 @@ static void read_slices(struct scrub *scrub, struct target *target, struct reade
     if (!target->readers) {
         pthread_mutex_unlock(&scrub->mutex);
         finish(scrub, target);
-        pthread_mutex_lock(&scrub->mutex);
+        busy_mutex_lock(&scrub->mutex);
     }
 }
 
@@ -241,12 +241,12 @@ static struct target *next_target(struct scrub *scrub)
 
     scrub->opening++;
     pthread_mutex_unlock(&scrub->mutex);
-    pthread_mutex_lock(&scrub->walking);
+    busy_mutex_lock(&scrub->walking);
     bool more = next_file(scrub, &found);
     pthread_mutex_unlock(&scrub->walking);
 
     struct target *target = more ? open_target(scrub, &found) : NULL;
-    pthread_mutex_lock(&scrub->mutex);
+    busy_mutex_lock(&scrub->mutex);
     scrub->opening--;
     scrub->walked |= !more;
     if (target && target->before.size > HANDLE_MAX_IO) {
@@ -264,7 +264,7 @@ static void *run_reader(void *argument)
     struct reader reader = {.buffer = pipeline_get_buffer(scrub->pipeline),
                             .awake_since = monotonic_ns()};
 
-    pthread_mutex_lock(&scrub->mutex);
+    busy_mutex_lock(&scrub->mutex);
     while (scrub->shared || !scrub->walked || scrub->opening) {
         struct target *target = scrub->shared;
         if (!target && (scrub->walked || (scrub->one_by_one && scrub->opening)))

@@ -42,7 +42,7 @@ int wire_listen(char address[static WIRE_ADDRESS_SIZE])
 
 int wire_connect(const char *address)
 {
-    return strncmp(address, "crcfs-", 6) != 0 ? -ECONNREFUSED : open_socket(address, false);
+    return after_prefix(address, "crcfs-") ? open_socket(address, false) : -ECONNREFUSED;
 }
 
 int wire_peer(int fd, uid_t *uid)

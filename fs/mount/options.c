@@ -42,7 +42,7 @@ static bool is_ignored(const char *option)
     for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
         if (!strcmp(option, ignored[i]))
             return true;
-    return !strncmp(option, "x-", 2);
+    return after_prefix(option, "x-");
 }
 
 /* The value of `option`, if it is NAME=VALUE with this name. */

@@ -7,16 +7,10 @@
 
 #define FACTS "user.crcfs."
 
-/* What follows `prefix`, or NULL. */
-static const char *after(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) != 0 ? NULL : text + strlen(prefix);
-}
-
 /* For "user.SUM" and "user.SUM.*", what follows the sum's name. */
 static const char *after_sum(const char *name, enum sum_id *id)
 {
-    const char *sum = after(name, "user.");
+    const char *sum = after_prefix(name, "user.");
     size_t length = sum ? strcspn(sum, ".") : 0;
 
     return sum && sum_find(sum, length, id) ? sum + length : NULL;
@@ -26,12 +20,12 @@ bool is_own_xattr(const char *name)
 {
     enum sum_id id;
 
-    return after(name, FACTS) || after_sum(name, &id);
+    return after_prefix(name, FACTS) || after_sum(name, &id);
 }
 
 static int get_sum(struct handle *handle, enum sum_id id, const char *form, char **value)
 {
-    const char *segment = after(form, ".segment."), *range = after(form, ".range.");
+    const char *segment = after_prefix(form, ".segment."), *range = after_prefix(form, ".range.");
     bool base64 = !strcmp(form, ".base64");
     uint64_t first, last, sum;
     int err = -ENODATA;

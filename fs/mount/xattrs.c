@@ -7,14 +7,9 @@
 #include "fs/jobs/wire.h"
 #include "fs/mount/mount.h"
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return !strncmp(text, prefix, strlen(prefix));
-}
-
 static bool is_acl(const char *name)
 {
-    return starts_with(name, "system.posix_acl_");
+    return after_prefix(name, "system.posix_acl_");
 }
 
 /* A `size` of 0 asks for the length alone. */
@@ -109,7 +104,7 @@ static ssize_t filter_names(char *names, ssize_t length, bool privileged)
 
     for (ssize_t at = 0, size; at < length; at += size) {
         size = (ssize_t)strlen(names + at) + 1;
-        if (is_own_xattr(names + at) || (!privileged && starts_with(names + at, "trusted.")))
+        if (is_own_xattr(names + at) || (!privileged && after_prefix(names + at, "trusted.")))
             continue;
         memmove(names + kept, names + at, (size_t)size);
         kept += size;

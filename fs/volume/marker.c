@@ -42,10 +42,8 @@ int marker_read(int dir_fd, const char *path, struct marker *marker)
 
     if (size < 0)
         return (int)size;
-    if (strncmp(text, ID_KEY, strlen(ID_KEY)) != 0 ||
-        strspn(id, "0123456789abcdef") != VOLUME_ID_LENGTH ||
-        strncmp(key, CATALOG_KEY, strlen(CATALOG_KEY)) != 0 || strlen(catalog) < 2 ||
-        text[size - 1] != '\n')
+    if (!after_prefix(text, ID_KEY) || strspn(id, "0123456789abcdef") != VOLUME_ID_LENGTH ||
+        !after_prefix(key, CATALOG_KEY) || strlen(catalog) < 2 || text[size - 1] != '\n')
         return -EBADMSG;
     text[size - 1] = '\0';
     *(char *)mempcpy(marker->id, id, VOLUME_ID_LENGTH) = '\0';

@@ -168,7 +168,7 @@ unsigned store_readers(const struct store *store)
 
     if (!device_name(store, name))
         return UNKNOWN;
-    if (!strncmp(name, "vd", 2) || !strncmp(name, "xvd", 3))
+    if (after_prefix(name, "vd") || after_prefix(name, "xvd"))
         return FLASH; /* virtual disks claim to spin whatever is behind them */
 
     AUTO_FREE char *disk = xasprintf("/sys/class/block/%s/queue/rotational", name);
