@@ -18,10 +18,45 @@ void edge_merge(const struct edit *e, struct edge *edge)
         memset(edge->data + (from - start), 0, to - from);
 }
 
+/* The bytes of the edit that fall in the edge's segment, counted from its start. */
+static struct range part_in(const struct edit *e, const struct edge *edge)
+{
+    uint64_t start = edge->index * e->segment_size;
+    uint64_t from = MAX(start, e->range.start), to = MIN(start + e->segment_size, e->range.end);
+
+    return (struct range){from - start, MAX(from, to) - start};
+}
+
+bool edge_is_patchable(const struct edit *e, const struct edge *edge)
+{
+    sum_set sums = e->handle->volume->settings.sums;
+    struct range part = part_in(e, edge);
+
+    return e->data && !(sums & ~(edge->recorded.known & SUMS_CRC)) && part.start < part.end &&
+           part.end <= edge->length && 2 * (part.end - part.start) < edge->length;
+}
+
+struct sums edge_patched_sums(const struct edit *e, const struct edge *edge)
+{
+    sum_set set = e->handle->volume->settings.sums;
+    struct range part = part_in(e, edge);
+    uint64_t offset = edge->index * e->segment_size + part.start;
+    struct span old_and_new[] = {{edge->data + part.start, part.end - part.start},
+                                 {e->data + (offset - e->range.start), part.end - part.start}};
+    struct sums sums = edge->recorded.sums;
+
+    pipeline_run(e->handle->pipeline, set, old_and_new, 2);
+    for_each_sum(id, set)
+        sums.value[id] ^=
+            crc_shift(id, old_and_new[0].sums.value[id] ^ old_and_new[1].sums.value[id],
+                      edge->length - part.end);
+    return sums;
+}
+
 /* Whether the edit makes a bad edge match its record again. */
 static bool heals(const struct edit *e, struct edge *edge)
 {
-    struct known_sums recorded, merged = {e->handle->volume->settings.sums};
+    struct known_sums merged = {e->handle->volume->settings.sums};
     size_t length = edge->length;
 
     if (e->truncates)
@@ -30,11 +65,10 @@ static bool heals(const struct edit *e, struct edge *edge)
     merged.sums = sums_compute(merged.known, edge->data, edge->length);
 
     file_lock(e->file);
-    int err = ledger_get(&e->file->ledger, edge->index, &recorded);
     bool readable = e->file->finding.state != STATE_UNREADABLE;
     file_unlock(e->file);
-    return !err && readable && edge->length == length && recorded.known &&
-           !known_differ(&merged, &recorded);
+    return readable && edge->length == length && edge->recorded.known &&
+           !known_differ(&merged, &edge->recorded);
 }
 
 static int load_edge(struct edit *e, uint64_t index)
@@ -52,7 +86,10 @@ static int load_edge(struct edit *e, uint64_t index)
 
     struct edge *edge = &e->edges[e->edge_count++];
     *edge = (struct edge){index, data, (size_t)length};
-    return damaged && !heals(e, edge) ? -EDAMAGE : 0;
+    file_lock(e->file);
+    int err = ledger_get(&e->file->ledger, index, &edge->recorded);
+    file_unlock(e->file);
+    return err ? err : damaged && !heals(e, edge) ? -EDAMAGE : 0;
 }
 
 /* Whether the sums of the file's partial last segment can be extended without reading it. */

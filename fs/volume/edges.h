@@ -7,6 +7,8 @@ struct edge {
     uint64_t index;
     uint8_t *data;
     size_t length;
+    struct known_sums recorded; /* which `data` has been seen to match */
+    bool patched;               /* its new sums come from edge_patched_sums() */
 };
 
 struct edit {
@@ -45,3 +47,7 @@ struct edge *edge_find(struct edit *e, uint64_t index);
 
 /* Puts the edit's bytes into an edge, and zeros between them and its old end. */
 void edge_merge(const struct edit *e, struct edge *edge);
+
+/* A CRC is linear, so a small change to an edge needs no second pass over the rest of it. */
+bool edge_is_patchable(const struct edit *e, const struct edge *edge);
+struct sums edge_patched_sums(const struct edit *e, const struct edge *edge);

@@ -7,6 +7,9 @@
 /* Not an error of the store's: the file was changed outside, and is to be adopted. */
 #define EADOPT EREMCHG
 
+/* The most that one read or write can touch. */
+#define MAX_SEGMENTS (HANDLE_MAX_IO / SEGMENT_SIZE_MIN + 2)
+
 struct file {
     struct volume *volume;
     int64_t id;

@@ -3,8 +3,6 @@
 
 #include "fs/volume/internal.h"
 
-#define MAX_SEGMENTS (HANDLE_MAX_IO / SEGMENT_SIZE_MIN + 1)
-
 /* How a disk, or a file system with checksums of its own, says that it cannot give these bytes. */
 static bool is_media_error(ssize_t err)
 {

@@ -13,7 +13,6 @@
 #include "fs/volume/internal.h"
 
 #define MAX_PADDING (64 * MIB)
-#define MAX_SEGMENTS (HANDLE_MAX_IO / SEGMENT_SIZE_MIN + 2)
 
 /* Meets any damage in the sums that the edit will change now, while it can still be refused. */
 static int load_sums(struct edit *e)
@@ -83,10 +82,12 @@ struct pieces {
     uint64_t starts[MAX_SEGMENTS]; /* in the file */
 };
 
-static void add_piece(struct pieces *pieces, uint64_t start, const void *data, size_t length)
+static struct span *add_piece(struct pieces *pieces, uint64_t start, const void *data,
+                              size_t length)
 {
     pieces->starts[pieces->count] = start;
-    pieces->spans[pieces->count++] = (struct span){data, length};
+    pieces->spans[pieces->count] = (struct span){data, length};
+    return &pieces->spans[pieces->count++];
 }
 
 static void sum_pieces(struct edit *e, struct pieces *pieces)
@@ -94,6 +95,8 @@ static void sum_pieces(struct edit *e, struct pieces *pieces)
     pieces->count = 0;
     for (size_t i = 0; i < e->edge_count; i++) {
         struct edge *edge = &e->edges[i];
+        if ((edge->patched = edge_is_patchable(e, edge)))
+            continue;
         if (edit_shrinks(e))
             edge->length = e->range.end % e->segment_size;
         else
@@ -107,6 +110,11 @@ static void sum_pieces(struct edit *e, struct pieces *pieces)
     }
     pipeline_run(e->handle->pipeline, e->handle->volume->settings.sums, pieces->spans,
                  pieces->count);
+
+    for (const struct edge *edge = e->edges; edge < e->edges + e->edge_count; edge++)
+        if (edge->patched)
+            add_piece(pieces, edge->index * e->segment_size, NULL, edge->length)->sums =
+                edge_patched_sums(e, edge);
 }
 
 /* A piece that starts inside a segment is appended: to the old tail, and zeros after it. */
