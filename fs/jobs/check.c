@@ -12,21 +12,26 @@ int check_open(struct job *job, const char *path, struct handle **handle)
     return err ? err : handle_open(node, &options, handle);
 }
 
+struct checking {
+    struct job *job;
+    slice_visitor *visit;
+    void *context;
+};
+
+static int visit_unless_cancelled(void *context, struct range slice, void *data)
+{
+    const struct checking *checking = context;
+
+    if (job_cancelled(checking->job))
+        return -ECANCELED;
+    return checking->visit ? checking->visit(checking->context, slice, data) : 0;
+}
+
 int check_whole(struct job *job, struct handle *handle, slice_visitor *visit, void *context)
 {
-    struct pipeline *pipeline = volume_pipeline(job->volume);
-    uint32_t segment_size = volume_info(job->volume).segment_size;
-    uint8_t *buffer = pipeline_get_buffer(pipeline);
-    struct range slice = {0};
-    int err = 0;
+    int err = handle_verify_range(handle, (struct range){0, TO_THE_END}, visit_unless_cancelled,
+                                  &(struct checking){job, visit, context});
 
-    while (!err && !(err = handle_next_slice(handle, slice.end, &slice)) &&
-           slice.start < slice.end) {
-        err = job_cancelled(job) ? -ECANCELED : handle_verify(handle, slice, buffer);
-        if (!err && visit)
-            err = visit(context, slice, buffer + slice.start % segment_size);
-    }
-    pipeline_put_buffer(pipeline, buffer);
     return err ? err : handle_conclude(handle);
 }
 

@@ -9,11 +9,7 @@
  */
 int check_open(struct job *job, const char *path, struct handle **handle);
 
-/*
- * Reads it all: checks what has sums, and records what has none. `visit`, unless it is NULL, gets
- * every slice but the holes, bad or not, and stops the check by returning anything but 0.
- */
-typedef int slice_visitor(void *context, struct range slice, void *data);
+/* Reads it all: checks what has sums, and records what has none. See handle_verify_range(). */
 int check_whole(struct job *job, struct handle *handle, slice_visitor *visit, void *context);
 
 /* Both. */

@@ -123,6 +123,14 @@ uint64_t handle_recorded_data(struct handle *handle, uint64_t offset);
 /* Checks a slice, through `buffer`. Damage in it is no error. */
 int handle_verify(struct handle *handle, struct range slice, void *buffer);
 
+/*
+ * Checks each slice of `range` in turn. `visit`, unless it is NULL, then gets it, bad or not, and
+ * stops the check by returning anything but 0.
+ */
+typedef int slice_visitor(void *context, struct range slice, void *data);
+int handle_verify_range(struct handle *handle, struct range range, slice_visitor *visit,
+                        void *context);
+
 /* As pread_full(), past the cache, for repair and salvage. Both take care over what they get. */
 ssize_t handle_read_unchecked(struct handle *handle, uint64_t offset, size_t length, void *buffer);
 

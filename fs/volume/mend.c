@@ -142,7 +142,7 @@ static int open_in_place(struct mending *m)
     int held = m->handle->loan.fd, fd = fd_reopen(held, O_WRONLY);
     struct stat st;
 
-    pthread_mutex_lock(&m->volume->names);
+    busy_mutex_lock(&m->volume->names);
     if (fd == -EACCES && !fstat(held, &st) && !fchmod(held, (st.st_mode & ALLPERMS) | S_IWUSR)) {
         fd = fd_reopen(held, O_WRONLY);
         fchmod(held, st.st_mode & ALLPERMS);
@@ -244,16 +244,10 @@ static int resize(struct mending *m)
 /* A disk that is failing may not keep what it was given. If so, the finding opens again. */
 static int read_back(struct mending *m)
 {
-    void *buffer = pipeline_get_buffer(m->handle->pipeline);
     int err = 0;
 
-    for (size_t i = 0; i < m->mended.count && !err; i++) {
-        struct range range = m->mended.items[i], slice = {.end = range.start};
-        while (!err && !(err = handle_next_slice(m->handle, slice.end, &slice)) &&
-               slice.start < (slice.end = MIN(slice.end, range.end)))
-            err = handle_verify(m->handle, slice, buffer);
-    }
-    pipeline_put_buffer(m->handle->pipeline, buffer);
+    for (size_t i = 0; i < m->mended.count && !err; i++)
+        err = handle_verify_range(m->handle, m->mended.items[i], NULL, NULL);
     return err;
 }
 
@@ -334,7 +328,7 @@ static int enter(struct mending *m, const struct place *place)
     AUTO_CLOSE int dir_fd = node_open(place->dir, O_PATH, NULL, NULL);
     int64_t parent, id = 0;
 
-    pthread_mutex_lock(&m->volume->names);
+    busy_mutex_lock(&m->volume->names);
     int err = dir_fd < 0 ? dir_fd : bind_directory(place->dir, &parent);
     if (!err)
         err = catalog_get_entry(m->volume->catalog, parent, place->name, false, &id);

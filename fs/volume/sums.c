@@ -99,24 +99,21 @@ static int sum_locked(struct handle *handle, struct range range, struct known_su
     return err ? err : append_piece(handle, inner_end, end, sums);
 }
 
+static int stop_if_unwanted(void *handle, struct range slice, void *data)
+{
+    (void)slice, (void)data;
+    return still_wanted(handle);
+}
+
 /* Under outside=adopt, the recorded sums of a file that was edited are about to be replaced. */
 static int adopt_if_edited(struct handle *handle)
 {
-    struct range slice = {0};
-    int err = 0;
+    struct range all = {0, TO_THE_END};
 
     file_lock(handle->file);
     bool suspect = finding_is_adoptable(handle->file, &handle->opened);
     file_unlock(handle->file);
-    if (!suspect)
-        return 0;
-
-    void *buffer = pipeline_get_buffer(handle->pipeline);
-    while (!err && !(err = still_wanted(handle)) &&
-           !(err = handle_next_slice(handle, slice.end, &slice)) && slice.start < slice.end)
-        err = handle_verify(handle, slice, buffer);
-    pipeline_put_buffer(handle->pipeline, buffer);
-    return err;
+    return suspect ? handle_verify_range(handle, all, stop_if_unwanted, handle) : 0;
 }
 
 static int read_xxh3(struct handle *handle, uint64_t start, uint64_t end, uint64_t *value)

@@ -139,6 +139,24 @@ int handle_verify(struct handle *handle, struct range slice, void *buffer)
     return (int)MIN(count, 0);
 }
 
+int handle_verify_range(struct handle *handle, struct range range, slice_visitor *visit,
+                        void *context)
+{
+    uint32_t segment_size = handle->volume->settings.segment_size;
+    uint8_t *buffer = pipeline_get_buffer(handle->pipeline);
+    struct range slice = {.end = range.start};
+    int err = 0;
+
+    while (!err && !(err = handle_next_slice(handle, slice.end, &slice)) &&
+           slice.start < (slice.end = MIN(slice.end, range.end))) {
+        err = handle_verify(handle, slice, buffer);
+        if (!err && visit)
+            err = visit(context, slice, buffer + slice.start % segment_size);
+    }
+    pipeline_put_buffer(handle->pipeline, buffer);
+    return err;
+}
+
 ssize_t handle_read_unchecked(struct handle *handle, uint64_t offset, size_t length, void *buffer)
 {
     pthread_rwlock_rdlock(&handle->file->io);
