@@ -48,7 +48,7 @@ int absence_check(struct volume *volume, const struct entry *entry, bool *absent
 {
     struct inode inode;
 
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     int err = still_there(volume, entry);
     *absent = !err && (err = entry_stat(volume, entry, &inode)) == -ENOENT;
     if (*absent && !home_is_present(&volume->home, &volume->store))
@@ -77,7 +77,7 @@ int directory_visit(struct node *dir, int64_t *id, bool *moved)
     struct volume *volume = dir->tree->volume;
 
     *moved = false;
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     int err = bind_directory(dir, id);
     if (!err && *id != ROOT_RECORD)
         err = take_moved_flag(volume->catalog, *id, moved);
@@ -87,7 +87,7 @@ int directory_visit(struct node *dir, int64_t *id, bool *moved)
 
 static int drop_accepted(struct volume *volume, const struct entry *entry)
 {
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     int err = entry->damaged ? 0 : still_there(volume, entry);
     if (!err)
         err = home_is_present(&volume->home, &volume->store) ? entry_drop(volume, entry, "accepted")
@@ -126,7 +126,7 @@ int entry_audit(struct volume *volume, const struct entry *entry)
 {
     struct file *file;
 
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     int err = still_there(volume, entry);
     if (!err)
         err = file_get(volume, entry->id, &file);
@@ -144,7 +144,7 @@ int entry_status(struct volume *volume, const struct entry *entry, struct file_s
 {
     struct file *file = NULL;
 
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     int err = entry->damaged ? -ECATALOG : file_get(volume, entry->id, &file);
     if (!err)
         *status = file_status(file);

@@ -30,11 +30,36 @@ static int change_recorded(struct node *node, struct file *file, int fd, attribu
     return err;
 }
 
+/* An O_PATH descriptor. `file` stays NULL if there is no record, or a damaged one. */
+static int open_with_record(struct node *node, struct file **file)
+{
+    struct volume *volume = node->tree->volume;
+    struct place place = {0};
+    struct inode inode;
+
+    if (node->type != S_IFREG)
+        return node_open(node, O_PATH, NULL, NULL);
+    busy_mutex_lock(&volume->names);
+    if (node->file)
+        file_get(volume, node->file->id, file);
+    pthread_mutex_unlock(&volume->names);
+    if (*file)
+        return node_open(node, O_PATH, NULL, NULL);
+
+    int fd = node_open(node, O_PATH, &inode, &place);
+    if (fd >= 0) {
+        busy_mutex_lock(&volume->names);
+        bind_wherever(node, &place, &inode, BIND_EXISTING, file);
+        pthread_mutex_unlock(&volume->names);
+    }
+    place_clear(&place);
+    return fd;
+}
+
 int attributes_change(struct node *node, attribute_changer *change, void *context,
                       struct inode *after)
 {
     struct volume *volume = node->tree->volume;
-    struct place place = {0};
     struct file *file = NULL;
     struct change bracket;
     int err = change_begin(volume, false, &bracket);
@@ -42,20 +67,12 @@ int attributes_change(struct node *node, attribute_changer *change, void *contex
     if (err)
         return err;
 
-    AUTO_CLOSE int fd = node_open(node, O_PATH, after, &place);
-    if (fd >= 0 && node->type == S_IFREG) {
-        pthread_mutex_lock(&volume->names); /* it can be changed with no record, or a damaged one */
-        if (node->file)
-            file_get(volume, node->file->id, &file);
-        else
-            bind_wherever(node, &place, after, BIND_EXISTING, &file);
-        pthread_mutex_unlock(&volume->names);
-    }
-    place_clear(&place);
-
-    if (file)
+    AUTO_CLOSE int fd = open_with_record(node, &file);
+    if (fd < 0)
+        err = fd;
+    else if (file)
         err = change_recorded(node, file, fd, change, context, after);
-    else if (!(err = fd < 0 ? fd : change(fd, context)))
+    else if (!(err = change(fd, context)))
         err = store_stat(&volume->store, fd, "", after);
     file_put(file);
     change_end(&bracket);

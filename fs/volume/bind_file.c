@@ -197,7 +197,7 @@ static int bind_unknown_name(struct binding *b, enum bind_mode mode, const struc
     b->entry.id = (*out)->id;
     (*out)->orphan = !place->dir;
     if (!place->dir)
-        return 0; /* provisional, so a crash would drop it too */
+        return catalog_add_orphan(b->volume->catalog, b->entry.id);
     checkpoint_include(b->node);
     checkpoint_include(place->dir);
     return entry_put(b->volume, &b->entry);

@@ -96,17 +96,18 @@ void checkpoint_include(struct node *node)
     checkpoint_request(volume);
 }
 
-/* A deleted file that is still open keeps its record, and a power cut can give it its name back. */
+/* A deleted file that is still in use keeps its record, and a power cut can give it its name back.
+ */
 static bool needs_no_sync(struct node *node)
 {
     pthread_mutex_t *names = &node->tree->volume->names;
 
     if (!node_is_deleted(node))
         return false;
-    pthread_mutex_lock(names);
-    bool is_open = node->type == S_IFREG && node->file;
+    busy_mutex_lock(names);
+    bool has_record = node->type == S_IFREG && (node->file || node->kept);
     pthread_mutex_unlock(names);
-    return !is_open;
+    return !has_record;
 }
 
 /* -ESTALE if it takes a sync of the whole store. */
@@ -162,7 +163,7 @@ static struct unsynced snapshot(struct volume *volume)
     struct checkpoints *c = &volume->checkpoints;
 
     c->wanted = false;
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     volume->provisional_from = volume->next_record;
     pthread_mutex_unlock(&volume->names);
     intents_snapshot(volume);

@@ -54,7 +54,7 @@ int path_has_sums(struct volume *volume, const char *path, bool *has)
 
     if (err || node->type != S_IFREG)
         return err ? err : -ENOENT;
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     *has = !(err = bind_wherever(node, &(struct place){0}, &inode, BIND_EXISTING, &file));
     if (*has) {
         file_lock(file);

@@ -65,7 +65,7 @@ static int load(struct volume *volume, int64_t id, struct file **out)
 
 int file_get(struct volume *volume, int64_t id, struct file **out)
 {
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     int err = load(volume, id, out);
     pthread_mutex_unlock(&volume->names);
     return err;
@@ -73,7 +73,7 @@ int file_get(struct volume *volume, int64_t id, struct file **out)
 
 int file_new(struct volume *volume, const struct inode *inode, struct file **out)
 {
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     struct file *file = file_alloc(volume, volume->next_record++);
     file->ledger.record.hint = hint_of(inode);
     file->ledger.record.generation = volume->settings.generation;
@@ -93,7 +93,7 @@ int file_copy(struct file *file, struct file **out)
 {
     struct volume *volume = file->volume;
 
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     struct file *copy = file_alloc(volume, volume->next_record++);
     file_lock(file);
     catalog_lock(volume->catalog);
@@ -132,7 +132,7 @@ void file_put(struct file *file)
         return;
 
     struct volume *volume = file->volume;
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     if (--file->refs == 0) {
         bool deleted = file->orphan && orphan_delete(volume, file->id) == 0;
         int err = deleted ? 0 : flush(file);
@@ -148,7 +148,7 @@ int files_flush(struct volume *volume)
 {
     int err = 0;
 
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     for (struct hash_link *link = NULL; !err && (link = hash_walk(&volume->files, link));)
         err = flush(container_of(link, struct file, link));
     if (!err)

@@ -18,7 +18,7 @@ static int open_despite_mode(struct node *node, int flags, struct inode *inode, 
 
     if (path_fd < 0)
         return path_fd;
-    pthread_mutex_lock(names); /* before this, the mode may have been on loan to another thread */
+    busy_mutex_lock(names); /* before this, the mode may have been on loan to another thread */
     int fd = store_stat(&node->tree->volume->store, path_fd, "", inode);
     mode_t mode = inode->st.st_mode & ALLPERMS;
     bool lent = !fd && !(mode & S_IRUSR) && chmod(path.text, mode | S_IRUSR) == 0;
@@ -139,7 +139,7 @@ int handle_open(struct node *node, const struct open_options *options, struct ha
         return -EROFS;
 
     int fd = open_backing(node, options->flags, &flags, &inode, &place);
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     if (fd < 0)
         err = fd;
     else if (node->file && !options->place)
@@ -166,7 +166,7 @@ void handle_close(struct handle *handle)
 {
     struct file *file = handle->file;
 
-    pthread_mutex_lock(&handle->volume->names);
+    busy_mutex_lock(&handle->volume->names);
     node_reclaim(handle->node, &handle->loan);
     file->strict_handles -= (handle->flags & OPEN_STRICTLY) != 0;
     if (--file->handles == 0) {

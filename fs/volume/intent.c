@@ -19,14 +19,9 @@ static uint64_t intent_hash(enum intent_kind kind, int64_t record, const char *n
     return hash_key((uint64_t)record << 3 | kind, name, name ? strlen(name) : 0);
 }
 
-static bool is_wide(const struct intent_row *row)
-{
-    return row->kind == INTENT_DIRECTORY || row->kind == INTENT_SUBTREE;
-}
-
 static void count_wide(struct intents *intents, const struct intent_row *row, int step)
 {
-    intents->wide_count += is_wide(row) ? (size_t)step : 0;
+    intents->wide_count += intent_is_wide(row) ? (size_t)step : 0;
     intents->wide_content_count += row->flags & INTENT_CONTENT ? (size_t)step : 0;
 }
 

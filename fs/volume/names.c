@@ -49,7 +49,7 @@ static void note_ctime(struct file *file, int dir_fd, const char *name)
 static void pin(struct end *end)
 {
     if (end->node)
-        end->pin = openat(end->dir_fd, end->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        end->pin = openat(end->at.fd, end->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 }
 
 /* The kernel may go on using an inode that has lost its name. */
@@ -60,12 +60,23 @@ static void unlinked(struct end *end, bool keep_pin)
     if (!deleted && end->pin >= 0)
         note_ctime(end->file, end->pin, "");
     keep_pin |= !deleted || (uint64_t)end->inode.st.st_blocks * 512 <= PIN_MAX_SIZE;
-    node_unlinked(end->node, keep_pin ? end->pin : -1, deleted);
+
+    struct file *record = NULL;
+    if (deleted && end->file && end->node->type == S_IFREG)
+        file_get(end->file->volume, end->file->id, &record);
+    node_unlinked(end->node, keep_pin ? end->pin : -1, deleted, record);
     if (keep_pin)
         end->pin = -1;
 }
 
 /* ---- Making ---- */
+
+/* With no name there is no entry to cover. */
+static int plan_unnamed(struct operation *op)
+{
+    op->to.at = dir_fd_get(op->to.dir);
+    return MIN(op->to.at.fd, 0);
+}
 
 static int plan_make(struct operation *op)
 {
@@ -82,14 +93,16 @@ static int make_on_disk(const struct end *end, const struct making *making)
     int result;
 
     caller_enter(making->caller);
-    if (making->handle)
-        result = openat(end->dir_fd, end->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
+    if (!end->name)
+        result = openat(end->at.fd, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, permissions);
+    else if (making->handle)
+        result = openat(end->at.fd, end->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
     else if (S_ISDIR(making->mode))
-        result = mkdirat(end->dir_fd, end->name, permissions);
+        result = mkdirat(end->at.fd, end->name, permissions);
     else if (S_ISLNK(making->mode))
-        result = symlinkat(making->target, end->dir_fd, end->name);
+        result = symlinkat(making->target, end->at.fd, end->name);
     else
-        result = mknodat(end->dir_fd, end->name, making->mode, making->device);
+        result = mknodat(end->at.fd, end->name, making->mode, making->device);
     caller_leave(making->caller);
     result = sys_result(result);
     umask(saved);
@@ -98,7 +111,7 @@ static int make_on_disk(const struct end *end, const struct making *making)
 
 static int open_made(struct operation *op, int fd)
 {
-    struct place place = {op->to.dir, (char *)op->to.name};
+    struct place place = {op->to.name ? op->to.dir : NULL, (char *)op->to.name};
     struct file *file;
 
     /* A store with no birth times may have reused the number of a file that is still open. */
@@ -122,7 +135,7 @@ static int apply_make(struct operation *op)
 
     int err = recorded(op, drop_file_entry(op, end, "replaced"));
     if (!err)
-        err = store_stat(&op->volume->store, opens ? fd : end->dir_fd, opens ? "" : end->name,
+        err = store_stat(&op->volume->store, opens ? fd : end->at.fd, opens ? "" : end->name,
                          op->inode);
     if (!err && !(op->node = node_enter(end->dir, end->name, op->inode)))
         err = -ELOOP;
@@ -138,8 +151,8 @@ static int apply_make(struct operation *op)
 int names_make(struct node *dir, const char *name, const struct making *making, struct node **node,
                struct inode *inode)
 {
-    struct operation op = {plan_make, apply_make, .to = {dir, name}, .making = making,
-                           .inode = inode};
+    struct operation op = {name ? plan_make : plan_unnamed, apply_make, .to = {dir, name},
+                           .making = making, .inode = inode};
     int err = operation_run(&op, dir, true);
 
     *node = err ? NULL : op.node;
@@ -173,13 +186,13 @@ static int link_on_disk(struct operation *op)
     struct end *from = &op->from, *to = &op->to;
     struct inode inode;
 
-    if (linkat(AT_FDCWD, fd_path(from->pin).text, to->dir_fd, to->name, AT_SYMLINK_FOLLOW) < 0)
+    if (linkat(AT_FDCWD, fd_path(from->pin).text, to->at.fd, to->name, AT_SYMLINK_FOLLOW) < 0)
         return -errno;
-    if (op->volume->store.local || store_stat(&op->volume->store, to->dir_fd, to->name, &inode) ||
+    if (op->volume->store.local || store_stat(&op->volume->store, to->at.fd, to->name, &inode) ||
         node_is(op->node, &inode))
         return 0;
 
-    unlinkat(to->dir_fd, to->name, 0);
+    unlinkat(to->at.fd, to->name, 0);
     log_error("%s: refused a hard link, since this file system gives each name its own inode "
               "number; for mergerfs, mount it with use_ino",
               quoted(op->volume->source));
@@ -189,10 +202,14 @@ static int link_on_disk(struct operation *op)
 static int apply_link(struct operation *op)
 {
     struct end *from = &op->from, *to = &op->to;
-    int err = link_on_disk(op);
+    bool was_deleted = node_is_deleted(op->node); /* as one made by O_TMPFILE is */
 
-    if (err)
+    node_set_deleted(op->node, false); /* first, for whoever finds the new name */
+    int err = link_on_disk(op);
+    if (err) {
+        node_set_deleted(op->node, was_deleted);
         return err;
+    }
     node_set_name(to->dir, to->name, op->node);
     checkpoint_include(to->dir);
 
@@ -203,8 +220,7 @@ static int apply_link(struct operation *op)
         note_ctime(from->file, from->pin, "");
         err = entry_put(op->volume, &entry);
     }
-    return err ? recorded(op, err)
-               : store_stat(&op->volume->store, to->dir_fd, to->name, op->inode);
+    return err ? recorded(op, err) : store_stat(&op->volume->store, to->at.fd, to->name, op->inode);
 }
 
 int names_link(struct node *node, struct node *dir, const char *name, struct inode *inode)
@@ -228,7 +244,7 @@ static int apply_remove(struct operation *op)
     struct end *end = &op->from;
 
     pin(end);
-    if (unlinkat(end->dir_fd, end->name, op->is_dir ? AT_REMOVEDIR : 0) < 0)
+    if (unlinkat(end->at.fd, end->name, op->is_dir ? AT_REMOVEDIR : 0) < 0)
         return -errno;
     node_set_name(end->dir, end->name, NULL);
     unlinked(end, false);
@@ -272,17 +288,17 @@ static int rename_on_disk(struct operation *op)
 
     if (!exchange)
         pin(to);
-    if (renameat2(from->dir_fd, from->name, to->dir_fd, to->name, op->flags) < 0)
+    if (renameat2(from->at.fd, from->name, to->at.fd, to->name, op->flags) < 0)
         return -errno;
     node_set_name(from->dir, from->name, NULL);
     node_set_name(to->dir, to->name, from->node);
     if (exchange) {
         node_set_name(from->dir, from->name, to->node);
-        note_ctime(to->file, from->dir_fd, from->name);
+        note_ctime(to->file, from->at.fd, from->name);
     } else if (to->node && to->node != from->node) {
         unlinked(to, true); /* an open() of the old file may be on its way */
     }
-    note_ctime(from->file, to->dir_fd, to->name);
+    note_ctime(from->file, to->at.fd, to->name);
     checkpoint_include(from->dir);
     checkpoint_include(to->dir);
     return 0;
@@ -347,7 +363,7 @@ static int apply_rename(struct operation *op)
 
     /* Two hard links to one file: nothing happens. */
     if (from->node == to->node && !end_is_dir(from) && from->inode.st.st_nlink > 1)
-        return sys_result(renameat2(from->dir_fd, from->name, to->dir_fd, to->name, op->flags));
+        return sys_result(renameat2(from->at.fd, from->name, to->at.fd, to->name, op->flags));
 
     int err = may_hold_durable(op, from, &durable);
     if (!err && op->flags & RENAME_EXCHANGE)

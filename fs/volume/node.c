@@ -87,18 +87,6 @@ static struct node *new_node(struct tree *tree, const struct inode *inode)
     return node;
 }
 
-/* Returns the descriptor, to be closed. */
-static int take_fd(struct node *node)
-{
-    int fd = node->fd;
-
-    for (size_t i = 0; fd >= 0 && node->type == S_IFDIR && i < DIRECTORY_FDS; i++)
-        if (node->tree->cached[i] == node)
-            node->tree->cached[i] = NULL;
-    node->fd = -1;
-    return fd;
-}
-
 /* Returns the directory, with the reference that the name had. */
 static struct node *free_name(struct name *name)
 {
@@ -116,7 +104,7 @@ static struct node *free_name(struct name *name)
 /* Returns its descriptor, to be closed. */
 static int free_node(struct node *node)
 {
-    int fd = take_fd(node);
+    int fd = node_take_fd(node);
 
     hash_remove(&node->tree->nodes, &node->link);
     free(node);
@@ -135,12 +123,18 @@ static void drop_name(struct name *name)
     }
 }
 
+/* Whether so many references leave nobody who could open the node. */
+static bool is_abandoned_with(const struct node *node, uint64_t refs)
+{
+    return refs == 0 || (refs == 1 && node->deleted && node->unsynced);
+}
+
 /* Returns a descriptor to close outside the lock: closing a pin may delete a large file. */
 static int release(struct node *node, uint64_t count)
 {
     node->refs -= count;
     if (node->refs > 0)
-        return node->deleted && node->unsynced && node->refs == 1 ? take_fd(node) : -1;
+        return is_abandoned_with(node, node->refs) ? node_take_fd(node) : -1;
 
     while (node->names)
         drop_name(node->names); // NOLINT(clang-analyzer-unix.Malloc): it unlinks what it frees
@@ -189,7 +183,7 @@ int node_found(struct node *dir, const char *text, const struct inode *inode, ui
     struct tree *tree = dir->tree;
     int err = 0;
 
-    pthread_mutex_lock(&tree->mutex);
+    busy_mutex_lock(&tree->mutex);
     struct name *name = find_name(dir, text);
     struct node *node = name && node_is(name->node, inode) ? name->node : NULL;
     if (!node && !known_by_name(tree, inode))
@@ -210,7 +204,7 @@ int node_found(struct node *dir, const char *text, const struct inode *inode, ui
 
 uint32_t node_changes(struct node *dir)
 {
-    pthread_mutex_lock(&dir->tree->mutex);
+    busy_mutex_lock(&dir->tree->mutex);
     uint32_t changes = dir->changes;
     pthread_mutex_unlock(&dir->tree->mutex);
     return changes;
@@ -220,45 +214,78 @@ struct node *node_enter(struct node *dir, const char *name, const struct inode *
 {
     struct node *node = NULL;
 
-    node_found(dir, name, inode, node_changes(dir), &node);
+    if (name) {
+        node_found(dir, name, inode, node_changes(dir), &node);
+        return node;
+    }
+    busy_mutex_lock(&dir->tree->mutex);
+    node = new_node(dir->tree, inode);
+    node->refs = 1;
+    node->deleted = true;
+    pthread_mutex_unlock(&dir->tree->mutex);
     return node;
 }
 
 void node_set_name(struct node *dir, const char *name, struct node *node)
 {
-    pthread_mutex_lock(&dir->tree->mutex);
+    busy_mutex_lock(&dir->tree->mutex);
     set_name(dir, name, node);
     dir->changes++;
     pthread_mutex_unlock(&dir->tree->mutex);
 }
 
-void node_unlinked(struct node *node, int pin, bool deleted)
+void node_unlinked(struct node *node, int pin, bool deleted, struct file *record)
 {
     int unused = pin;
 
-    pthread_mutex_lock(&node->tree->mutex);
+    busy_mutex_lock(&node->tree->mutex);
     node->deleted |= deleted;
     if (!node->names && pin >= 0) {
-        unused = take_fd(node);
-        node->fd = pin;
+        int held = node_take_fd(node); /* which may be borrowed, and will do as well */
+        node->fd = held < 0 ? pin : held;
+        unused = held < 0 ? -1 : pin;
+    }
+    if (record && node->fd >= 0 && !node->kept) {
+        node->kept = record;
+        record = NULL;
     }
     pthread_mutex_unlock(&node->tree->mutex);
+    file_put(record);
     close_at_exit(&unused);
 }
 
 struct node *node_get(struct node *node)
 {
-    pthread_mutex_lock(&node->tree->mutex);
+    busy_mutex_lock(&node->tree->mutex);
     node->refs++;
     pthread_mutex_unlock(&node->tree->mutex);
     return node;
+}
+
+/* Under volume.names, so that a checkpoint never finds the record there and the node without it. */
+static void node_drop_kept(struct node *node)
+{
+    struct tree *tree = node->tree;
+
+    busy_mutex_lock(&tree->volume->names);
+    busy_mutex_lock(&tree->mutex);
+    struct file *kept = node->kept;
+    node->kept = NULL;
+    pthread_mutex_unlock(&tree->mutex);
+    file_put(kept);
+    pthread_mutex_unlock(&tree->volume->names);
 }
 
 void node_put(struct node *node, uint64_t count)
 {
     struct tree *tree = node->tree;
 
-    pthread_mutex_lock(&tree->mutex);
+    busy_mutex_lock(&tree->mutex);
+    if (node->type == S_IFREG && node->kept && is_abandoned_with(node, node->refs - count)) {
+        pthread_mutex_unlock(&tree->mutex);
+        node_drop_kept(node);
+        busy_mutex_lock(&tree->mutex);
+    }
     AUTO_CLOSE int fd = release(node, count);
     pthread_mutex_unlock(&tree->mutex);
 }
@@ -278,7 +305,7 @@ void place_clear(struct place *place)
 
 bool node_nth_place(struct node *node, size_t index, struct place *place)
 {
-    pthread_mutex_lock(&node->tree->mutex);
+    busy_mutex_lock(&node->tree->mutex);
     struct name *name = node->names;
     while (name && index--)
         name = name->next;
@@ -320,7 +347,7 @@ void trail_descend(struct trail **trail)
 
 bool node_is_at(struct node *node, const struct place *place)
 {
-    pthread_mutex_lock(&node->tree->mutex);
+    busy_mutex_lock(&node->tree->mutex);
     struct name *name = find_name(place->dir, place->name);
     bool is_at = name && name->node == node;
     pthread_mutex_unlock(&node->tree->mutex);
@@ -331,7 +358,7 @@ char *node_path(struct node *node)
 {
     char *path = xstrdup("");
 
-    pthread_mutex_lock(&node->tree->mutex);
+    busy_mutex_lock(&node->tree->mutex);
     for (struct name *name = node->names; name; name = name->dir->names) {
         AUTO_FREE char *below = path;
         path = path_join(name->text, below);
@@ -345,7 +372,7 @@ size_t node_ancestry(struct node *node, int64_t records[static ANCESTRY_MAX])
     struct tree *tree = node->tree;
     size_t count = 0;
 
-    pthread_mutex_lock(&tree->mutex);
+    busy_mutex_lock(&tree->mutex);
     struct node *dir = node->type == S_IFDIR ? node : parent_of(node);
     for (; dir && dir->record && count < ANCESTRY_MAX; dir = parent_of(dir))
         records[count++] = dir->record;
@@ -355,60 +382,12 @@ size_t node_ancestry(struct node *node, int64_t records[static ANCESTRY_MAX])
 
 bool node_changed_while_open(struct node *node, const struct inode *inode)
 {
-    if (node->type != S_IFREG || node->seen == stamp_digest(inode))
-        return false;
-    pthread_mutex_lock(&node->tree->mutex);
-    bool is_open = node->loans;
-    pthread_mutex_unlock(&node->tree->mutex);
-    return is_open;
-}
-
-void node_lend(struct node *node, struct loan *loan)
-{
-    pthread_mutex_lock(&node->tree->mutex);
-    loan->next = node->loans;
-    node->loans = loan;
-    pthread_mutex_unlock(&node->tree->mutex);
-}
-
-void node_reclaim(struct node *node, struct loan *loan)
-{
-    pthread_mutex_lock(&node->tree->mutex);
-    struct loan **slot = &node->loans;
-    while (*slot != loan)
-        slot = &(*slot)->next;
-    *slot = loan->next;
-    pthread_mutex_unlock(&node->tree->mutex);
-}
-
-int node_held_fd(struct node *node)
-{
-    pthread_mutex_lock(&node->tree->mutex);
-    int fd = node->loans ? node->loans->fd : node->fd;
-    fd = fd < 0 ? -ESTALE : sys_result(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    pthread_mutex_unlock(&node->tree->mutex);
-    return fd;
-}
-
-void node_cache_fd(struct node *dir, int fd)
-{
-    struct tree *tree = dir->tree;
-    int evicted = -1;
-
-    pthread_mutex_lock(&tree->mutex);
-    if (dir->fd < 0) {
-        struct node **slot = &tree->cached[tree->hand++ % DIRECTORY_FDS];
-        evicted = *slot ? take_fd(*slot) : -1;
-        dir->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-        *slot = dir->fd < 0 ? NULL : dir;
-    }
-    pthread_mutex_unlock(&tree->mutex);
-    close_at_exit(&evicted);
+    return node->type == S_IFREG && node->seen != stamp_digest(inode) && node_is_open(node);
 }
 
 bool node_claim_sync(struct node *node)
 {
-    pthread_mutex_lock(&node->tree->mutex);
+    busy_mutex_lock(&node->tree->mutex);
     bool claimed = !node->unsynced;
     node->unsynced = true;
     node->refs += claimed;
@@ -418,14 +397,21 @@ bool node_claim_sync(struct node *node)
 
 void node_release_sync(struct node *node)
 {
-    pthread_mutex_lock(&node->tree->mutex);
+    busy_mutex_lock(&node->tree->mutex);
     node->unsynced = false;
+    pthread_mutex_unlock(&node->tree->mutex);
+}
+
+void node_set_deleted(struct node *node, bool deleted)
+{
+    busy_mutex_lock(&node->tree->mutex);
+    node->deleted = deleted;
     pthread_mutex_unlock(&node->tree->mutex);
 }
 
 bool node_is_deleted(struct node *node)
 {
-    pthread_mutex_lock(&node->tree->mutex);
+    busy_mutex_lock(&node->tree->mutex);
     bool deleted = node->deleted;
     pthread_mutex_unlock(&node->tree->mutex);
     return deleted;
@@ -444,6 +430,15 @@ int tree_init(struct tree *tree, struct volume *volume)
     tree->root->record = ROOT_RECORD;
     tree->root->fd = fd_reopen(volume->store.root_fd, O_PATH);
     return MIN(tree->root->fd, 0);
+}
+
+void tree_drop_kept(struct tree *tree)
+{
+    for (struct hash_link *link = NULL; (link = hash_walk(&tree->nodes, link));) {
+        struct node *node = container_of(link, struct node, link);
+        if (node->type == S_IFREG && node->kept)
+            node_drop_kept(node);
+    }
 }
 
 /* The kernel does not give back its references at an unmount. */

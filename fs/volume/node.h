@@ -37,6 +37,7 @@ struct node {
     /* Guarded by tree.mutex. */
     bool unsynced; /* a checkpoint holds a reference, to sync it */
     bool deleted;
+    uint16_t borrowers; /* of a directory's `fd`, which stays open meanwhile */
     int fd; /* O_PATH: a directory's cached one, or the pin of a node with no name; or -1 */
     uint32_t changes; /* counts removals and renames in a directory */
     uint64_t refs;
@@ -51,6 +52,7 @@ struct node {
         };
         struct {
             struct file *file;     /* while it is open; guarded by volume.names */
+            struct file *kept;     /* with a pin, once deleted; changed under both locks */
             _Atomic uint64_t seen; /* digest of the stamp that the kernel's cache matches, or 0 */
         };
     };
@@ -71,6 +73,12 @@ struct place {
     char *name;
 };
 
+/* A directory's O_PATH descriptor, or a negative errno. The user keeps the node alive. */
+struct dir_fd {
+    int fd;
+    struct node *lender; /* NULL if `fd` is the user's own */
+};
+
 /* The way back down from a climb towards the root. Trees can be too deep for recursion. */
 struct trail {
     struct trail *below;
@@ -79,6 +87,9 @@ struct trail {
 };
 
 int tree_init(struct tree *tree, struct volume *volume);
+
+/* Lets go of every node.kept. No other thread may be using the tree. */
+void tree_drop_kept(struct tree *tree);
 void tree_destroy(struct tree *tree);
 
 #define AUTO_NODE __attribute__((cleanup(node_at_exit)))
@@ -98,6 +109,11 @@ int node_resolve(struct tree *tree, const char *path, struct node **out, struct 
 int node_open(struct node *node, int flags, struct inode *inode, struct place *place);
 int node_stat(struct node *node, struct inode *inode);
 bool node_is(const struct node *node, const struct inode *inode);
+
+/* As node_open() with O_PATH, but with no system call if the directory has a descriptor cached. */
+#define AUTO_DIR_FD __attribute__((cleanup(dir_fd_put)))
+struct dir_fd dir_fd_get(struct node *dir);
+void dir_fd_put(struct dir_fd *dir_fd);
 
 /* The latest name of a node. False if it has none. */
 bool node_place(struct node *node, struct place *place);
@@ -119,21 +135,28 @@ void node_reclaim(struct node *node, struct loan *loan);
 
 /* ---- Telling the tree of a change, with volume.names held ---- */
 
-/* A new inode at a name. Returns a reference. */
+/* A new inode at a name; or at none, and so as good as deleted, if that is NULL. Returns a
+ * reference. */
 struct node *node_enter(struct node *dir, const char *name, const struct inode *inode);
 
 /* The name now leads to `node`, or nowhere if that is NULL. */
 void node_set_name(struct node *dir, const char *name, struct node *node);
 
-/* Keeps a node that has lost a name within reach. Takes over `pin`, an O_PATH descriptor or -1. */
-void node_unlinked(struct node *node, int pin, bool deleted);
+/*
+ * Keeps a node that has lost a name within reach. Takes over `pin`, an O_PATH descriptor or -1, and
+ * a reference to `record` or NULL: an open() that was on its way still has sums to check by.
+ */
+void node_unlinked(struct node *node, int pin, bool deleted, struct file *record);
 
 /* Sets node.unsynced and takes a reference, unless it is set. The other clears the flag alone. */
 bool node_claim_sync(struct node *node);
 void node_release_sync(struct node *node);
-bool node_is_deleted(struct node *node);
 
-/* ---- Between node.c and reach.c ---- */
+/* A deleted node is not found by its inode, whose number may be in use again. */
+bool node_is_deleted(struct node *node);
+void node_set_deleted(struct node *node, bool deleted);
+
+/* ---- Between node.c, descriptors.c and reach.c ---- */
 
 /* Enters the result of a stat. -EAGAIN if the directory has changed since node_changes(). */
 int node_found(struct node *dir, const char *text, const struct inode *inode, uint32_t changes,
@@ -144,9 +167,16 @@ bool node_nth_place(struct node *node, size_t index, struct place *place);
 /* Whether nothing but its name tells a directory from another. */
 bool node_known_by_name(const struct node *node);
 
+/* With tree.mutex held. Takes node.fd away, and returns it. */
+int node_take_fd(struct node *node);
+
 /* A copy of a descriptor that the node has on loan, cached or pinned, or -ESTALE. */
 int node_held_fd(struct node *node);
 void node_cache_fd(struct node *dir, int fd);
+
+/* The directory's own descriptor, or -ESTALE if it has none. */
+struct dir_fd node_borrow_fd(struct node *dir);
+bool node_is_open(struct node *node);
 
 /* What node.seen holds. Never 0. */
 uint64_t stamp_digest(const struct inode *inode);

@@ -58,8 +58,9 @@ int end_resolve(struct operation *op, struct end *end, enum presence presence)
 
     if (volume_hides(end->dir, end->name))
         return presence == MUST_EXIST ? -ENOENT : -EPERM;
-    if ((end->dir_fd = node_open(end->dir, O_PATH, NULL, NULL)) < 0)
-        return end->dir_fd;
+    end->at = dir_fd_get(end->dir);
+    if (end->at.fd < 0)
+        return end->at.fd;
 
     int err = bind_directory(end->dir, &end->parent);
     if (!err && presence != MUST_NOT_EXIST && (err = look(end)) == -ENOENT && presence == MAY_EXIST)
@@ -80,11 +81,11 @@ int end_resolve(struct operation *op, struct end *end, enum presence presence)
 
 static void release(struct end *end)
 {
-    close_at_exit(&end->dir_fd);
+    dir_fd_put(&end->at);
     close_at_exit(&end->pin);
     file_put(end->file);
     node_at_exit(&end->node);
-    *end = (struct end){end->dir, end->name, .dir_fd = -1, .pin = -1};
+    *end = (struct end){end->dir, end->name, .at.fd = -1, .pin = -1};
 }
 
 static bool is_durable(const struct end *end)
@@ -130,8 +131,8 @@ int operation_run(struct operation *op, struct node *dir, bool grows)
 
     if (err)
         return err;
-    op->from.dir_fd = op->from.pin = op->to.dir_fd = op->to.pin = -1;
-    pthread_mutex_lock(&volume->names);
+    op->from.at.fd = op->from.pin = op->to.at.fd = op->to.pin = -1;
+    busy_mutex_lock(&volume->names);
     err = op->plan(op);
     if (!err && !catalog_is_durable(volume->catalog, op->ticket)) {
         /* Others go on meanwhile, and may share the sync. Rarely does the plan then need another.
@@ -139,7 +140,7 @@ int operation_run(struct operation *op, struct node *dir, bool grows)
         pthread_mutex_unlock(&volume->names);
         release_ends(op);
         err = catalog_wait(volume->catalog, op->ticket);
-        pthread_mutex_lock(&volume->names);
+        busy_mutex_lock(&volume->names);
         if (!err && !(err = op->plan(op)))
             err = catalog_wait(volume->catalog, op->ticket);
     }

@@ -11,7 +11,7 @@
 struct end {
     struct node *dir;
     const char *name;
-    int dir_fd;
+    struct dir_fd at;
     int64_t parent;
     struct node *node; /* what is there on the disk, if anything */
     struct inode inode;

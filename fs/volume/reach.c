@@ -14,8 +14,8 @@ static int try_lookup(struct node *dir, const char *name, struct node **node, st
 {
     struct volume *volume = dir->tree->volume;
     uint32_t changes = node_changes(dir);
-    AUTO_CLOSE int dir_fd = node_open(dir, O_PATH, NULL, NULL);
-    int err = dir_fd < 0 ? dir_fd : store_stat(&volume->store, dir_fd, name, inode);
+    AUTO_DIR_FD struct dir_fd at = dir_fd_get(dir);
+    int err = at.fd < 0 ? at.fd : store_stat(&volume->store, at.fd, name, inode);
 
     if (!err && home_is(&volume->home, inode))
         err = -ENOENT; /* under another spelling, or through a bind mount */
@@ -31,7 +31,7 @@ int node_lookup(struct node *dir, const char *name, struct node **node, struct i
 
     int err = try_lookup(dir, name, node, inode);
     if (err == -EAGAIN) {
-        pthread_mutex_lock(&volume->names);
+        busy_mutex_lock(&volume->names);
         err = try_lookup(dir, name, node, inode);
         pthread_mutex_unlock(&volume->names);
     }
@@ -65,7 +65,7 @@ static bool is_misdirection(int err)
 
 #define STAT_ONLY (-1)
 
-/* Closes `dir_fd`, which may be an error. Returns a descriptor, or 0 for STAT_ONLY. */
+/* `dir_fd` may be an error. Returns a descriptor, or 0 for STAT_ONLY. */
 static int reach_at(struct node *node, int dir_fd, const char *name, int flags, struct inode *inode)
 {
     const struct store *store = &node->tree->volume->store;
@@ -78,7 +78,6 @@ static int reach_at(struct node *node, int dir_fd, const char *name, int flags, 
         fd = openat(dir_fd, name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
         err = fd < 0 ? -errno : store_stat(store, fd, "", inode);
     }
-    close_at_exit(&dir_fd);
     if (is_misdirection(err) || (!err && !node_is(node, inode)))
         err = -ESTALE;
     if (err)
@@ -95,9 +94,11 @@ static int walk_to(struct node *dir)
 
     while ((fd = node_held_fd(dir)) == -ESTALE && trail_climb(&trail, &dir))
         continue;
-    for (; trail; trail_descend(&trail))
-        if ((fd = reach_at(trail->node, fd, trail->place.name, O_PATH, &inode)) >= 0)
+    for (; trail; trail_descend(&trail)) {
+        AUTO_CLOSE int above = fd;
+        if ((fd = reach_at(trail->node, above, trail->place.name, O_PATH, &inode)) >= 0)
             node_cache_fd(trail->node, fd);
+    }
     return fd;
 }
 
@@ -108,11 +109,18 @@ static int reach_directory(struct node *dir)
     int fd = node_known_by_name(dir) ? node_held_fd(dir) : walk_to(dir);
 
     if (fd == -ESTALE) {
-        pthread_mutex_lock(names);
+        busy_mutex_lock(names);
         fd = walk_to(dir);
         pthread_mutex_unlock(names);
     }
     return fd;
+}
+
+struct dir_fd dir_fd_get(struct node *dir)
+{
+    struct dir_fd borrowed = dir->type == S_IFDIR ? node_borrow_fd(dir) : (struct dir_fd){-ENOTDIR};
+
+    return borrowed.fd == -ESTALE ? (struct dir_fd){reach_directory(dir)} : borrowed;
 }
 
 static int reach_by_name(struct node *node, int flags, struct inode *inode, struct place *found)
@@ -122,8 +130,9 @@ static int reach_by_name(struct node *node, int flags, struct inode *inode, stru
     int result = -ESTALE;
 
     for (size_t i = 0; result == -ESTALE && node_nth_place(node, i, &place); i++) {
-        result = reach_at(node, reach_directory(place.dir), place.name, flags,
-                          inode ? inode : &unwanted);
+        struct dir_fd at = dir_fd_get(place.dir);
+        result = reach_at(node, at.fd, place.name, flags, inode ? inode : &unwanted);
+        dir_fd_put(&at);
         if (result >= 0 && found)
             *found = place;
         else
@@ -148,13 +157,21 @@ static int reach_by_fd(struct node *node, int fd, int flags, struct inode *inode
 static int reach(struct node *node, int flags, struct inode *inode, struct place *place)
 {
     pthread_mutex_t *names = &node->tree->volume->names;
+    bool attributes_only = flags == STAT_ONLY || flags == O_PATH;
 
     if (node->type == S_IFDIR)
         return reach_by_fd(node, reach_directory(node), flags, inode);
 
+    /* An open file needs no name. On other stores, closing a copy of its descriptor would flush. */
+    bool is_at_hand = attributes_only && !place && node->tree->volume->store.local &&
+                      !node->foreign && node_is_open(node);
+    int held = is_at_hand ? node_held_fd(node) : -1;
+    if (held >= 0)
+        return reach_by_fd(node, held, flags, inode);
+
     int result = reach_by_name(node, flags, inode, place);
     if (result == -ESTALE) {
-        pthread_mutex_lock(names);
+        busy_mutex_lock(names);
         result = reach_by_name(node, flags, inode, place);
         if (result == -ESTALE)
             result = reach_by_fd(node, node_held_fd(node), flags, inode);
@@ -162,8 +179,7 @@ static int reach(struct node *node, int flags, struct inode *inode, struct place
     }
 
     /* An open file's attributes stay within reach when its directory is shut to the daemon. */
-    int held =
-        result == -EACCES && (flags == STAT_ONLY || flags == O_PATH) ? node_held_fd(node) : -1;
+    held = result == -EACCES && attributes_only ? node_held_fd(node) : -1;
     return held < 0 ? result : reach_by_fd(node, held, flags, inode);
 }
 

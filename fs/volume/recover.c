@@ -43,15 +43,10 @@ static int tolerate(int err)
     return err == -ENOENT || err == -ESTALE || err == -EACCES || err == -ECATALOG ? 0 : err;
 }
 
-static bool is_wide(const struct intent_row *intent)
-{
-    return intent->kind == INTENT_DIRECTORY || intent->kind == INTENT_SUBTREE;
-}
-
 static int survey(struct recovery *r)
 {
     r->last_serial = r->intent->serial;
-    r->wide_content |= is_wide(r->intent) && r->intent->flags & INTENT_CONTENT;
+    r->wide_content |= intent_is_wide(r->intent) && r->intent->flags & INTENT_CONTENT;
     return 0;
 }
 
@@ -147,7 +142,7 @@ static int judge_entry(void *context, const struct entry *entry, const char *pat
 
     /* Neither a finding nor an outdated hint lets a change go ahead under a wide intent alone. */
     bool exempt = file->finding.state || file->ledger.record.generation != r->intent->range.end;
-    if (!is_wide(r->intent) || !exempt)
+    if (!intent_is_wide(r->intent) || !exempt)
         err = judging->judge(r, entry, file);
     file_put(file);
     return tolerate(err);
@@ -242,7 +237,7 @@ static int attach(struct recovery *r, struct node *dir, const char *name)
         return err;
 
     err = bind_file(node, &place, &inode, BIND_EXISTING, &file);
-    if (err == -ENOENT && !is_wide(r->intent) &&
+    if (err == -ENOENT && !intent_is_wide(r->intent) &&
         !(err = bind_file(node, &place, &inode, BIND_CREATE, &file)))
         file_set_flag(file, RECORD_RECOVERED); /* a replacement; summed when it is first read */
     file_put(file);
@@ -256,7 +251,7 @@ static int attach_covered(struct recovery *r)
     AUTO_FREE char *path = NULL;
     struct inode inode;
 
-    if (intent->kind != INTENT_NAME && !(is_wide(intent) && r->strays))
+    if (intent->kind != INTENT_NAME && !(intent_is_wide(intent) && r->strays))
         return 0;
 
     /* The catalog may have got as far as removing the directory, when the disk did not. */
@@ -266,7 +261,7 @@ static int attach_covered(struct recovery *r)
     else if (!err)
         err = node_resolve(&r->volume->tree, path, &dir, &inode);
     if (!err && dir->type == S_IFDIR)
-        err = is_wide(intent) ? attach_children(r, dir) : attach(r, dir, intent->name);
+        err = intent_is_wide(intent) ? attach_children(r, dir) : attach(r, dir, intent->name);
     return tolerate(err);
 }
 
@@ -417,7 +412,7 @@ int volume_recover(struct volume *volume)
     struct recovery r = {volume, volume->catalog};
     int err = for_each_intent(&r, survey);
 
-    pthread_mutex_lock(&volume->names);
+    busy_mutex_lock(&volume->names);
     bool crashed = r.last_serial || volume->next_record > volume->settings.durable_below;
     if (!err && crashed)
         err = mend(&r);

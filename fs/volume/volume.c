@@ -79,6 +79,7 @@ static void close_handles(struct volume *volume)
 
 int volume_close(struct volume *volume)
 {
+    tree_drop_kept(&volume->tree);
     close_handles(volume);
 
     int err = checkpoints_stop(volume);
