@@ -35,10 +35,11 @@ void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
     struct handle *handle;
     struct node *node;
     struct inode inode;
-    int err = make(req, parent, name, (struct making){mode, .handle = &handle}, &node, &inode);
+    bool unnamed = (info->flags & O_TMPFILE) == O_TMPFILE;
+    int err = make(req, parent, unnamed ? NULL : name, (struct making){mode, .handle = &handle},
+                   &node, &inode);
 
-    /* It has just appeared outside the mount. This makes the kernel look again, and check rights.
-     */
+    /* It has just appeared outside the mount. The kernel is to look again, and check rights. */
     if (err == -EEXIST && !(info->flags & O_EXCL))
         err = -ESTALE;
     if (err) {

@@ -87,6 +87,25 @@ static int set_size(fuse_req_t req, fuse_ino_t ino, uint64_t size, struct fuse_f
     return err;
 }
 
+static int clear_set_id(int fd, void *unused)
+{
+    (void)unused;
+    return sys_result(fchownat(fd, "", (uid_t)-1, (gid_t)-1, AT_EMPTY_PATH));
+}
+
+/*
+ * The kernel asks for that with a flag, or by setting nothing at all. The store sees to it in any
+ * write but root's, and so this serves chown(-1, -1), and a root that lacks CAP_FSETID.
+ */
+static bool must_clear_set_id(fuse_req_t req, int which, const struct stat *st)
+{
+    uid_t uid = fuse_req_ctx(req)->uid;
+    bool asked = !which || (which & FUSE_SET_ATTR_KILL_SUID && !(which & OWNER));
+
+    return asked && S_ISREG(st->st_mode) && st->st_mode & (S_ISUID | S_ISGID) &&
+           (uid == 0 || uid == st->st_uid);
+}
+
 void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
                 struct fuse_file_info *info)
 {
@@ -99,6 +118,8 @@ void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
             attributes_change(node, set_attributes, &(struct new_attributes){attr, which}, &inode);
     else if (!err)
         err = node_stat(node, &inode);
+    if (!err && must_clear_set_id(req, which, &inode.st))
+        err = attributes_change(node, clear_set_id, NULL, &inode);
     reply_attributes(req, err, node, &inode);
 }
 

@@ -110,8 +110,10 @@ static int serve(struct mount *mount, struct owner *owner, int ready_fd, struct 
     if (statx(AT_FDCWD, mount->mountpoint, AT_STATX_DONT_SYNC, 0, &x) == 0)
         mount->device = makedev(x.stx_dev_major, x.stx_dev_minor);
 
-    int err =
-        server_start(owner->server, owner->volume, mount->mountpoint, fuse_session_fd(session));
+    int err = channel_attach(mount);
+    if (!err)
+        err =
+            server_start(owner->server, owner->volume, mount->mountpoint, fuse_session_fd(session));
     if (!err) {
         struct fuse_loop_config *config = fuse_loop_cfg_create();
         if (ready_fd >= 0)

@@ -5,6 +5,7 @@
 #define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
 
+#include "fs/mount/channel.h"
 #include "fs/volume/names.h"
 
 struct mount {
@@ -16,7 +17,8 @@ struct mount {
     bool shared;         /* other users may come, so the kernel checks permissions */
     bool list_sums;
     unsigned max_read; /* as the option gave it, or 0; libfuse wants it said twice */
-    dev_t device;      /* of the mount */
+    struct channel channel;
+    dev_t device; /* of the mount */
     atomic_flag reads_far_ahead;
     bool direct_writes; /* the kernel keeps its cache right across them */
     _Atomic int64_t next_complaint;

@@ -13,16 +13,16 @@ static bool direct_writes_are_coherent(void)
 }
 
 /*
- * Each capability is chosen here, whatever libfuse's defaults. Left out on purpose: splicing and
- * passthrough, which send unchecked bytes; the writeback cache, under which sums would lag; and
- * AUTO_INVAL_DATA, which drops a file's cache at every write.
+ * Each capability is chosen here or in channel.c, whatever libfuse's defaults. Left out on purpose:
+ * splicing and passthrough, which send unchecked bytes; the writeback cache, under which sums would
+ * lag; and AUTO_INVAL_DATA, which drops a file's cache at every write.
  */
 static void op_init(void *context, struct fuse_conn_info *connection)
 {
     struct mount *mount = context;
     unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_ATOMIC_O_TRUNC |
-                      FUSE_CAP_DONT_MASK | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_READDIRPLUS |
-                      FUSE_CAP_READDIRPLUS_AUTO | (mount->shared ? FUSE_CAP_POSIX_ACL : 0);
+                      FUSE_CAP_DONT_MASK | FUSE_CAP_READDIRPLUS | FUSE_CAP_READDIRPLUS_AUTO |
+                      (mount->shared ? FUSE_CAP_POSIX_ACL : 0);
 
     connection->want = connection->capable & wanted;
     connection->max_write = HANDLE_MAX_IO;

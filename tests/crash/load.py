@@ -33,6 +33,7 @@ class File:
     names: int = 0
     inode: int = None
     kept: bool = False  # its first bytes are never written, and it never loses its last name
+    linkable: bool = False  # made with no name, and not yet given one
     promised: bytes = None
     unsettled: list = field(default_factory=list)  # ranges written to since the promise
 
@@ -81,7 +82,7 @@ class Load:
             (self.change_attributes, 6), (self.make_directory, 2), (self.move_directory, 2),
             (self.remove_directory, 2), (self.sync, 3), (self.hold_open, 2), (self.write_held, 5),
             (self.bulk_create, 1), (self.bulk_rewrite, 2), (self.bulk_remove, 1),
-            (self.bulk_rename, 1),
+            (self.bulk_rename, 1), (self.hold_unnamed, 2), (self.name_held, 3),
         ]
         # Each run leaves some kinds out, so that the syncs of one do not always hide another.
         steps = self.random.sample(steps, self.random.randint(4, len(steps)))
@@ -207,6 +208,20 @@ class Load:
             self.open_files.append((self.files[name], self.open(name)))
         if len(self.open_files) > 6:
             self.open_files.pop(0)[1].close()
+
+    def hold_unnamed(self):
+        if self.local and len(self.open_files) <= 6:
+            file, handle = File(bytearray(), linkable=True), self.open(".", os.O_TMPFILE)
+            self.open_files.append((file, handle))
+            self.write(file, handle, 0, self.noise())
+
+    def name_held(self):
+        for file, handle in [item for item in self.open_files if item[0].linkable][:1]:
+            name = self.fresh_name()
+            syscalls.name_file(handle.fileno(), self.mnt / name)
+            file.linkable, file.names, file.inode = False, 1, (self.backing / name).stat().st_ino
+            self.files[name] = file
+            self.known.add(file)
 
     def write_held(self):
         """The file may have lost its name by now."""

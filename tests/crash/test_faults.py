@@ -43,11 +43,19 @@ def allocate(root, mode, offset, length):
         syscalls.fallocate(file.fileno(), mode, offset, length)
 
 
+def make_unnamed_and_link(root):
+    with open(os.open(root, os.O_TMPFILE | os.O_WRONLY), "wb") as file:
+        file.write(NEW)
+        file.flush()
+        syscalls.name_file(file.fileno(), root / "dir/new")
+
+
 # Each runs on a plain directory too, which gives the right answer.
 OPERATIONS = {
     "read": lambda root: (root / "a").read_bytes(),
     "list": lambda root: sorted(os.listdir(root / "dir")),
     "create": lambda root: write(root, "dir/new", 0, os.O_CREAT),
+    "tmpfile": make_unnamed_and_link,
     "append": lambda root: write(root, "b", len(ORIGINAL["b"])),
     "overwrite": lambda root: write(root, "a", 100),
     "overwrite-aligned": lambda root: write(root, "a", SEGMENT),

@@ -6,7 +6,7 @@ import os
 KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE = 1, 2, 16
 NOREPLACE, EXCHANGE = 1, 2
 
-_AT_FDCWD = -100
+_AT_FDCWD, _AT_SYMLINK_FOLLOW = -100, 0x400
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -21,3 +21,9 @@ def fallocate(fd, mode, offset, length):
 
 def rename(old, new, flags):
     _check(_libc.renameat2(_AT_FDCWD, os.fsencode(old), _AT_FDCWD, os.fsencode(new), flags))
+
+
+def name_file(fd, path):
+    """Links a file that was opened with O_TMPFILE."""
+    _check(_libc.linkat(_AT_FDCWD, b"/proc/self/fd/%d" % fd, _AT_FDCWD, os.fsencode(path),
+                        _AT_SYMLINK_FOLLOW))

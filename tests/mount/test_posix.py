@@ -16,7 +16,7 @@ import pytest
 from harness import oracle, syscalls
 from harness.oracle import SEGMENT, noise
 from harness.users import in_child
-from harness.volume import fails_with, patch, read_at, wait_until, xattr
+from harness.volume import fails_with, patch, read_at, rot, wait_until, xattr
 
 PAGE = mmap.PAGESIZE
 
@@ -243,6 +243,43 @@ def test_an_open_file_works_after_losing_its_name(volume, opened, removal, size)
     wait_until(lambda: descriptors(volume) <= before, "the daemon to let go of it")
     volume.unmount()
     assert volume.sql("SELECT count(*) FROM record WHERE size > 0") == [(0,)]
+
+
+def test_a_file_made_with_no_name_is_summed_and_can_be_given_one(volume, opened):
+    data = noise(3 * SEGMENT + 5)
+    named, dropped = (opened(".", os.O_TMPFILE | os.O_RDWR) for _ in range(2))
+    for fd in named, dropped:
+        os.write(fd, data)
+        assert (xattr(fd), os.fstat(fd).st_nlink) == (oracle.crc32(data), 0)
+    assert os.listdir(volume.mnt) == []
+
+    syscalls.name_file(named, volume.mnt / "file")
+    os.write(named, b"more")
+    assert os.path.samestat(os.fstat(named), os.stat(volume.mnt / "file"))
+    opened.close()
+    volume.unmount()
+    assert volume.sql("SELECT * FROM file_sums") == [
+        ("file", len(data) + 4, oracle.crc32(data + b"more"))]
+    assert volume.ctl("check").status == 0
+    volume.mount().assert_holds({"file": data + b"more"})
+
+
+@pytest.mark.parametrize("removal", ["unlink", "rename over"])
+def test_a_file_that_is_opened_after_losing_its_name_is_still_checked(volume, opened, removal):
+    data = volume.write("file", 2 * SEGMENT)
+    volume.write("other", 1)
+    volume.remount()
+    rot(volume.source / "file", SEGMENT)
+    on_its_way = f"/proc/self/fd/{opened('file', os.O_PATH)}"
+    if removal == "unlink":
+        os.unlink(volume.mnt / "file")
+    else:
+        os.rename(volume.mnt / "other", volume.mnt / "file")
+
+    assert read_at(on_its_way, 0, 100) == data[:100]
+    with fails_with(errno.EIO):
+        read_at(on_its_way, SEGMENT, 100)
+    volume.assert_clean()
 
 
 def test_rename_flags(volume):

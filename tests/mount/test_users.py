@@ -5,6 +5,7 @@ The `top` fixture runs a test in a mount and then in a plain directory, so that 
 the mount is known to be what the store does.
 """
 
+import contextlib
 import errno
 import os
 import stat
@@ -15,7 +16,7 @@ from dataclasses import replace
 import pytest
 
 from harness import oracle, syscalls
-from harness.users import (ALICE, BOB, CAP_DAC_OVERRIDE, CAP_FOWNER, CAROL, STAFF, in_child,
+from harness.users import (ALICE, BOB, CAP_DAC_OVERRIDE, CAP_FOWNER, CAROL, STAFF, User, in_child,
                            let_users_mount, share_programs)
 from harness.volume import fails_with, patch, rot, xattr
 
@@ -196,6 +197,33 @@ def test_changing_a_file_or_its_owner_drops_its_capabilities(top):
         ALICE.do(change, file)
         with fails_with(errno.ENODATA):
             os.getxattr(file, "security.capability")
+
+
+def test_root_clears_set_id_bits_too_if_it_lacks_the_capability(top):
+    for name in "cached write", "ftruncate", "fallocate", "truncate":
+        file = make(top / name, 0o6777, BOB.uid, STAFF)
+        User(0, 0).do(CHANGES[name], file)
+        assert mode_of(file) == 0o777, name
+
+
+def test_a_chown_that_changes_nothing_clears_set_id_bits_only_for_the_owner(top):
+    file = make(top / "file", 0o6755, ALICE.uid, ALICE.gid)
+    with contextlib.suppress(PermissionError):
+        CAROL.do(os.chown, file, -1, -1)
+    assert mode_of(file) == 0o6755
+    ALICE.do(os.chown, file, -1, -1)
+    assert mode_of(file) == 0o755
+
+
+def test_a_file_made_with_no_name_belongs_to_its_maker(top):
+    def make_and_name(path):
+        syscalls.name_file(os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), path)
+
+    home = make(top / "home", 0o755, ALICE.uid, ALICE.gid, directory=True)
+    ALICE.do(make_and_name, home / "file")
+    assert ((home / "file").stat().st_uid, mode_of(home / "file")) == (ALICE.uid, 0o644)
+    with fails_with(errno.EACCES):
+        CAROL.do(make_and_name, home / "another")
 
 
 def test_a_new_owner_clears_set_id_bits(top):

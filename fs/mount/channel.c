@@ -1,0 +1,55 @@
+/*
+ * libfuse 3.14 drops some flags from its reply to INIT, has no names for others, and refuses
+ * TMPFILE. All that is made up for here, in the kernel's own terms, so that every version of
+ * libfuse behaves the same.
+ */
+#include <linux/fuse.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "fs/mount/mount.h"
+
+#define OPCODE_TMPFILE 51 /* headers before Linux 6.1 lack it */
+
+/*
+ * Each change is made as its caller, so the store clears set-id bits and capabilities. KILLPRIV_V2
+ * says so, and saves a GETXATTR before each write and a GETATTR before each chown.
+ */
+#define WANTED (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2)
+
+static ssize_t receive(int fd, void *buffer, size_t size, void *context)
+{
+    struct channel *channel = &((struct mount *)context)->channel;
+    struct fuse_in_header *header = buffer;
+    ssize_t length = read(fd, buffer, size);
+
+    if (length > 0 && header->opcode == FUSE_INIT) {
+        const struct fuse_init_in *init = (const void *)(header + 1);
+
+        channel->offered = init->flags;
+        channel->initializing = true;
+    }
+    if (length > 0 && header->opcode == OPCODE_TMPFILE)
+        header->opcode = FUSE_CREATE; /* laid out alike; O_TMPFILE in its flags tells them apart */
+    return length;
+}
+
+static ssize_t reply(int fd, struct iovec *parts, int count, void *context)
+{
+    struct channel *channel = &((struct mount *)context)->channel;
+
+    if (channel->initializing && count == 2 && parts[1].iov_len >= sizeof(struct fuse_init_out)) {
+        struct fuse_init_out *init = parts[1].iov_base;
+
+        init->flags |= channel->offered & WANTED;
+        channel->initializing = false;
+    }
+    return writev(fd, parts, count);
+}
+
+int channel_attach(struct mount *mount)
+{
+    static const struct fuse_custom_io io = {.writev = reply, .read = receive};
+
+    return fuse_session_custom_io(mount->session, &io, fuse_session_fd(mount->session));
+}
