@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import oracle
+from harness.disks import Disk
 from harness.volume import BUILD, Volume, run, unmount, xattr
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
@@ -160,6 +161,14 @@ def streams():
             "no FUSE": lambda: size / seconds(read_file, volume.source / "file") / 1e9})
 
 
+@contextlib.contextmanager
+def ext4_image():
+    """The disk's own file system may be any, or lack the journal on which bulk work leans."""
+    with tempfile.TemporaryDirectory(dir=DISK, prefix="crcfs-bench-") as directory, \
+            contextlib.closing(Disk(Path(directory) / "ext4", "ext4", 4 * GIB)) as disk:
+        yield disk.path
+
+
 def trees():
     with tempfile.NamedTemporaryFile(dir=TMPFS) as archive:
         call("tar", "-cf", archive.name, "-C", TREE.parent, TREE.name)
@@ -175,10 +184,17 @@ def trees():
                     copy = root / TREE.name / "stdio.h"
                     assert command.startswith("rm") or filecmp.cmp(copy, TREE / "stdio.h", False)
 
-        for parent in TMPFS, DISK:
-            kind = call("findmnt", "-fno", "FSTYPE", "-T", parent, text=True).strip()
+        def compare_on(parent, store):
             compare_mounts(parent, workload,
-                           [(f"{step}, {TREE}, {kind}", "seconds", min) for step in steps])
+                           [(f"{step}, {TREE}, {store}", "seconds", min) for step in steps])
+
+        compare_on(TMPFS, "tmpfs")
+        if os.geteuid() == 0:
+            with ext4_image() as image:
+                compare_on(image, "ext4 in an image")
+        else:
+            print("\nTrees on ext4 in an image: not measured, as that needs root")
+        compare_on(DISK, "the disk of " + DISK)
 
 
 def scrub(volume, *options):
