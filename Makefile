@@ -64,7 +64,7 @@ include tools/install/install.mk tests/tests.mk
 SETUP_FOR := $(or $(filter-out setup,$(MAKECMDGOALS)),test)
 setup:
 	@tools/setup.sh build $(if $(filter test% soak lint bench,$(SETUP_FOR)),test) \
-		$(filter bench lint soak test-arm test-fresh test-install test-slurm,$(SETUP_FOR))
+		$(filter bench lint soak test-arm test-clang test-fresh test-install test-slurm,$(SETUP_FOR))
 
 demo: all
 	@BUILD=$(BUILD) tools/demo.sh
@@ -72,4 +72,4 @@ demo: all
 clean:
 	$(RM) -r $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

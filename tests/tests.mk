@@ -1,7 +1,7 @@
 # Tests and lint. docs/testing.md describes each target.
 
 include tests/unit/unit.mk tests/bench/bench.mk tests/fuzz/fuzz.mk tests/crash/crash.mk
-include tests/install/install.mk
+include tests/install/install.mk tests/clang.mk
 
 # The tests spend much of their time waiting for syncs and for the daemon.
 PYTEST_JOBS ?= 4

@@ -118,7 +118,8 @@ static void drop_name(struct name *name)
 
     while (dir && --dir->refs == 0) {
         struct node *above = dir->names ? free_name(dir->names) : NULL;
-        AUTO_CLOSE int fd = free_node(dir);
+        int fd = free_node(dir);
+        close_at_exit(&fd);
         dir = above;
     }
 }
@@ -286,8 +287,9 @@ void node_put(struct node *node, uint64_t count)
         node_drop_kept(node);
         busy_mutex_lock(&tree->mutex);
     }
-    AUTO_CLOSE int fd = release(node, count);
+    int fd = release(node, count);
     pthread_mutex_unlock(&tree->mutex);
+    close_at_exit(&fd);
 }
 
 void node_at_exit(struct node **node)
