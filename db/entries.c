@@ -182,22 +182,60 @@ int catalog_find_path(struct catalog *catalog, const char *path, bool is_dir, st
     return err;
 }
 
+/* A directory that a walk is in. Trees can be too deep for recursion. */
+struct level {
+    int64_t dir;
+    size_t path_length;
+    struct entry child; /* the one in hand */
+};
+
+struct walk {
+    struct level *levels;
+    size_t depth;
+    char *path; /* of the deepest level, or of its child */
+};
+
+/* A walk that is caught in a cycle repeats itself, and so meets the level at half its depth. */
+static int descend(struct walk *walk, int64_t dir)
+{
+    if (walk->depth && walk->levels[walk->depth / 2].dir == dir)
+        return -ECATALOG;
+    walk->levels = xrealloc(walk->levels, ROUND_UP(walk->depth + 1, 16), sizeof(*walk->levels));
+    walk->levels[walk->depth++] = (struct level){dir, strlen(walk->path)};
+    return 0;
+}
+
+/* Takes the next entry of the deepest level, or else leaves that level. */
+static int advance(struct catalog *catalog, struct walk *walk, entry_visitor *visit, void *context)
+{
+    struct level *level = &walk->levels[walk->depth - 1];
+    struct entry *child = &level->child;
+    int err = catalog_next_child(catalog, level->dir, child);
+
+    walk->path[level->path_length] = '\0';
+    if (err == -ENOENT)
+        return --walk->depth ? visit(context, &level[-1].child, walk->path) : 0;
+    if (err)
+        return err;
+
+    AUTO_FREE char *above = walk->path;
+    walk->path = path_join(above, child->name);
+    if (child->is_dir && !child->damaged)
+        return descend(walk, child->id);
+    return visit(context, child, walk->path);
+}
+
 int catalog_walk_below(struct catalog *catalog, int64_t dir, const char *path, entry_visitor *visit,
                        void *context)
 {
-    AUTO_FREE struct entry *entry = xcalloc(1, sizeof(*entry));
-    int err;
+    struct walk walk = {.path = xstrdup(path)};
+    int err = descend(&walk, dir);
 
-    while (!(err = catalog_next_child(catalog, dir, entry))) {
-        AUTO_FREE char *below = path_join(path, entry->name);
-        if (entry->is_dir && !entry->damaged)
-            err = catalog_walk_below(catalog, entry->id, below, visit, context);
-        if (!err)
-            err = visit(context, entry, below);
-        if (err)
-            return err;
-    }
-    return err == -ENOENT ? 0 : err;
+    while (!err && walk.depth)
+        err = advance(catalog, &walk, visit, context);
+    free(walk.levels);
+    free(walk.path);
+    return err;
 }
 
 int catalog_walk(struct catalog *catalog, const char *path, entry_visitor *visit, void *context)

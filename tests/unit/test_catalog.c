@@ -1,0 +1,116 @@
+/* Walks of trees that are hard to make through a mount. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "db/rows.h"
+#include "tests/unit/support/expect.h"
+
+#define DEPTH 10000
+#define SMALL_STACK (256 * KIB)
+
+struct fixture {
+    char dir[32];
+    int dir_fd;
+    struct catalog *catalog;
+
+    int result;
+    unsigned visits, misplaced;
+};
+
+static int open_catalog(void **state)
+{
+    struct fixture *f = *state = xcalloc(1, sizeof(*f));
+    struct error error;
+
+    *f = (struct fixture){"/tmp/crcfs-test-XXXXXX"};
+    if (!mkdtemp(f->dir) || (f->dir_fd = open(f->dir, O_RDONLY | O_DIRECTORY)) < 0)
+        return -1;
+    return catalog_open(f->dir_fd, "catalog", f->dir, CATALOG_CREATE, &f->catalog, &error);
+}
+
+static int remove_catalog(void **state)
+{
+    AUTO_FREE struct fixture *f = *state;
+
+    catalog_close(f->catalog);
+    unlinkat(f->dir_fd, "catalog", 0);
+    unlinkat(f->dir_fd, "catalog-ballast", 0);
+    close(f->dir_fd);
+    return rmdir(f->dir);
+}
+
+/* The directories d, d/d and so on, with the ids that follow the root's, and a file f in each. */
+static void plant_chain(struct catalog *catalog, int64_t depth)
+{
+    for (int64_t dir = ROOT_RECORD + 1; dir <= ROOT_RECORD + depth; dir++) {
+        assert_int_equal(catalog_put_entry(catalog, dir - 1, "d", true, dir), 0);
+        assert_int_equal(catalog_put_entry(catalog, dir, "f", false, dir + depth), 0);
+    }
+}
+
+/* From the bottom up, each file is due and then its directory. */
+static int check_visit(void *fixture, const struct entry *entry, const char *path)
+{
+    struct fixture *f = fixture;
+    size_t depth = DEPTH - f->visits / 2, names = depth + !entry->is_dir;
+    int64_t dir = ROOT_RECORD + (int64_t)depth;
+    bool is_dir = f->visits++ % 2;
+
+    f->misplaced += entry->is_dir != is_dir || entry->id != (is_dir ? dir : dir + DEPTH) ||
+                    strlen(path) != 2 * names - 1 || strspn(path, "d/") < 2 * depth - 1 ||
+                    strcmp(basename(path), is_dir ? "d" : "f") != 0;
+    return 0;
+}
+
+static void *walk_all(void *fixture)
+{
+    struct fixture *f = fixture;
+
+    f->result = catalog_walk_below(f->catalog, ROOT_RECORD, "", check_visit, f);
+    return NULL;
+}
+
+static void a_very_deep_tree_is_walked_in_order_on_a_small_stack(void **state)
+{
+    struct fixture *f = *state;
+    pthread_attr_t attributes;
+    pthread_t thread;
+
+    plant_chain(f->catalog, DEPTH);
+    pthread_attr_init(&attributes);
+    assert_int_equal(pthread_attr_setstacksize(&attributes, SMALL_STACK), 0);
+    assert_int_equal(pthread_create(&thread, &attributes, walk_all, f), 0);
+    pthread_join(thread, NULL);
+    pthread_attr_destroy(&attributes);
+
+    assert_int_equal(f->result, 0);
+    assert_int_equal(f->visits, 2 * DEPTH);
+    assert_int_equal(f->misplaced, 0);
+}
+
+static void a_cycle_of_any_length_is_damage_in_the_catalog(void **state)
+{
+    struct fixture *f = *state;
+    const int64_t depth = 20, bottom = ROOT_RECORD + depth;
+
+    plant_chain(f->catalog, depth);
+    for (int64_t above = ROOT_RECORD; above <= bottom; above++) {
+        assert_int_equal(catalog_put_entry(f->catalog, bottom, "d", true, above), 0);
+        walk_all(f);
+        assert_int_equal(f->result, -ECATALOG);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(a_very_deep_tree_is_walked_in_order_on_a_small_stack,
+                                        open_catalog, remove_catalog),
+        cmocka_unit_test_setup_teardown(a_cycle_of_any_length_is_damage_in_the_catalog,
+                                        open_catalog, remove_catalog),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL) != 0;
+}
