@@ -11,6 +11,8 @@ _Static_assert(CHUNK_SEGMENTS == 128, "segment_sums spells this out");
 #define SERIES(count) \
     "json_each('[' || substr(replace(hex(zeroblob(" count ")), '00', ',0'), 2) || ']')"
 #define SEGMENT_COUNT "((r.size + v.segment_size - 1) / v.segment_size)"
+#define EACH_CHUNK SERIES("(" SEGMENT_COUNT " + 127) / 128")
+#define EACH_SEGMENT_OF_CHUNK SERIES("min(128, " SEGMENT_COUNT " - n.key * 128)")
 
 /* Step N takes a catalog from format N to format N + 1. A released step never changes. */
 static const char *const steps[CATALOG_FORMAT] = {
@@ -59,12 +61,9 @@ static const char *const steps[CATALOG_FORMAT] = {
     "    WHEN substr(c.known, s.key + 1, 1) = x'00' THEN NULL\n"
     "    ELSE nullif(lower(hex(substr(c.sums, 2 + 4 * s.key, 4))), '') END\n"
     "  FROM file_record f CROSS JOIN record r ON r.id = f.record CROSS JOIN volume v\n"
-    "  CROSS JOIN " SERIES(
-        "(" SEGMENT_COUNT
-        " + 127) / 128") " n\n"
-                         "  LEFT JOIN chunk c ON c.record = r.id AND c.number = n.key\n"
-                         "  CROSS JOIN " SERIES("min(128, " SEGMENT_COUNT
-                                                " - n.key * 128)") " s;\n",
+    "  CROSS JOIN " EACH_CHUNK " n\n"
+    "  LEFT JOIN chunk c ON c.record = r.id AND c.number = n.key\n"
+    "  CROSS JOIN " EACH_SEGMENT_OF_CHUNK " s;\n",
 };
 
 static int upgrade(struct catalog *catalog, int64_t format)
