@@ -120,7 +120,7 @@ struct short_text format_time(int64_t unix_seconds)
     return out;
 }
 
-static size_t utf8_decode(const char *text, uint32_t *code)
+size_t utf8_decode(const char *text, uint32_t *code)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;

@@ -22,6 +22,9 @@ struct short_text format_time(int64_t unix_seconds); /* RFC 3339, UTC */
 /* The length of the valid UTF-8 sequence that starts `text`, or 0 if there is none. */
 size_t utf8_sequence(const char *text);
 
+/* The same, and gives its code point if there is one. */
+size_t utf8_decode(const char *text, uint32_t *code);
+
 /*
  * A name as one word that is safe to print and to paste into bash: as it is, 'in quotes', or
  * $'with \x1b escapes'. The caller frees it.

@@ -87,6 +87,18 @@ int pwrite_full(int fd, const void *data, size_t size, uint64_t offset)
     return 0;
 }
 
+int sync_directory(int fd)
+{
+    return fsync(fd) < 0 && errno != EINVAL ? -errno : 0;
+}
+
+const char *temporary_directory(void)
+{
+    const char *chosen = secure_getenv("TMPDIR");
+
+    return chosen ? chosen : "/var/tmp";
+}
+
 void raise_descriptor_limit(void)
 {
     struct rlimit files;

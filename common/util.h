@@ -45,6 +45,12 @@ ssize_t pread_full(int fd, void *buffer, size_t size, uint64_t offset);
 /* Writes all of it, or returns a negative errno. */
 int pwrite_full(int fd, const void *data, size_t size, uint64_t offset);
 
+/* Makes a directory's names durable, on a file system that can. */
+int sync_directory(int fd);
+
+/* For files that may be large: TMPDIR, or else /var/tmp. */
+const char *temporary_directory(void);
+
 /* To the hard limit. */
 void raise_descriptor_limit(void);
 

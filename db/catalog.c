@@ -126,8 +126,7 @@ static int copy_file(int from_dir, int to_dir, const char *name)
 /* The copy is unlinked as soon as it is open, so no way of ending leaves it behind. */
 static int connect_to_copy(struct catalog *catalog, int dir_fd, const char *name)
 {
-    const char *parent = secure_getenv("TMPDIR");
-    AUTO_FREE char *scratch = path_join(parent ? parent : "/var/tmp", "crcfs-XXXXXX");
+    AUTO_FREE char *scratch = path_join(temporary_directory(), "crcfs-XXXXXX");
     AUTO_FREE char *wal = xasprintf("%s-wal", name);
 
     if (!mkdtemp(scratch))
@@ -165,7 +164,7 @@ static int open_wal(struct catalog *catalog, const char *name)
     catalog->wal_fd = openat(catalog->dir_fd, wal, O_RDWR | O_CLOEXEC);
     if (catalog->wal_fd < 0 || fdatasync(catalog->wal_fd) < 0)
         return -errno;
-    return fsync(catalog->dir_fd) < 0 && errno != EINVAL ? -errno : 0;
+    return sync_directory(catalog->dir_fd);
 }
 
 static struct catalog *catalog_new(void)

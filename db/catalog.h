@@ -33,7 +33,7 @@ enum catalog_mode {
 int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_mode mode,
                  struct catalog **out, struct error *error);
 
-/* Pending changes are lost: catalog_wait() first. */
+/* Pending changes are lost: catalog_sync() first. */
 void catalog_close(struct catalog *catalog);
 
 /* Whether `name` is the catalog `catalog_name`, or one of the files kept beside it. */
@@ -50,6 +50,9 @@ void catalog_abandon(struct catalog *catalog, int err);
 uint64_t catalog_ticket(struct catalog *catalog);
 bool catalog_is_durable(struct catalog *catalog, uint64_t ticket);
 int catalog_wait(struct catalog *catalog, uint64_t ticket);
+
+/* Makes all the changes so far durable. */
+int catalog_sync(struct catalog *catalog);
 
 /* 0, or why commits have been failing for so long that no more should be added to them. */
 int catalog_backlog(struct catalog *catalog);

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "common/ranges.h"
-#include "crc/sum.h"
+#include "crc/known.h"
 #include "db/catalog.h"
 
 #define ROOT_RECORD 1
@@ -48,12 +48,6 @@ int catalog_put_comparison(struct catalog *catalog, const struct comparison *com
 struct stamp {
     uint64_t size;
     int64_t mtime, ctime; /* nanoseconds */
-};
-
-/* The sums of one run of bytes. With none known, the run is unknown. */
-struct known_sums {
-    sum_set known;
-    struct sums sums;
 };
 
 enum record_flag {
@@ -238,6 +232,12 @@ struct intent_row {
     struct range range;
     char *name, *path; /* owned, or NULL */
 };
+
+/* Whether it covers a directory or a subtree, rather than one name or one file. */
+static inline bool intent_is_wide(const struct intent_row *row)
+{
+    return row->kind == INTENT_DIRECTORY || row->kind == INTENT_SUBTREE;
+}
 
 int catalog_put_intent(struct catalog *catalog, const struct intent_row *intent);
 int catalog_delete_intent(struct catalog *catalog, int64_t serial);

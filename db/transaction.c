@@ -191,6 +191,11 @@ int catalog_wait(struct catalog *catalog, uint64_t ticket)
     return err;
 }
 
+int catalog_sync(struct catalog *catalog)
+{
+    return catalog_wait(catalog, catalog_ticket(catalog));
+}
+
 int catalog_backlog(struct catalog *catalog)
 {
     if (catalog->untroubled)

@@ -37,7 +37,6 @@ static void begin_report(struct listed *listed, struct session *session)
 
 static void print_summary(struct listed *listed, const struct session *session)
 {
-    long long files = json_int(listed->summary, "files");
     const char *separator = ": ";
 
     json_set_int(listed->summary, "bad_lines", listed->bad_lines);
@@ -46,8 +45,8 @@ static void print_summary(struct listed *listed, const struct session *session)
         puts(json_line(listed->summary));
         return;
     }
-    printf("%s %lld file%s", listed->ended ? "Checked" : "Stopped after", files,
-           files == 1 ? "" : "s");
+    printf("%s %s", listed->ended ? "Checked" : "Stopped after",
+           format_files(json_int(listed->summary, "files")).text);
     for (size_t i = 0; i < ARRAY_SIZE(states); i++) {
         if (json_int(listed->summary, states[i])) {
             printf("%s%lld %s", separator, (long long)json_int(listed->summary, states[i]),

@@ -9,19 +9,13 @@ struct checking {
     bool damaged;
 };
 
-static void emit(const struct checking *c, json_object *event)
-{
-    c->sink->emit(c->sink->context, event);
-    json_object_put(event);
-}
-
 static void report_damage(void *context, const char *description)
 {
     struct checking *c = context;
     json_object *event = event_new("damage", NULL);
 
     json_set_name(event, "message", description);
-    emit(c, event);
+    sink_emit(c->sink, event);
     c->damaged = true;
 }
 
@@ -55,7 +49,7 @@ static int check_entry(void *context, const struct entry *entry, const char *pat
 
     json_object *event = event_new("file", path);
     json_set_text(event, "state", state_name(STATE_UNVERIFIABLE));
-    emit(c, event);
+    sink_emit(c->sink, event);
     c->unverifiable++;
     c->damaged = true;
     return 0;
@@ -81,6 +75,6 @@ int check_copy(struct catalog *catalog, const struct sink *sink)
     json_set_int(summary, "files", (int64_t)c.files);
     json_set_int(summary, "unverifiable", (int64_t)c.unverifiable);
     json_set_bool(summary, "intact", !c.damaged);
-    emit(&c, summary);
+    sink_emit(sink, summary);
     return c.damaged ? JOB_TROUBLE : 0;
 }

@@ -34,12 +34,6 @@ struct facts {
     struct known_sums sums;
 };
 
-static void emit(const struct diffing *d, json_object *event)
-{
-    d->sink->emit(d->sink->context, event);
-    json_object_put(event);
-}
-
 /* Counts a result. Returns its event, or NULL if it is not to be shown. */
 static json_object *count(struct diffing *d, enum result result, const char *path)
 {
@@ -80,7 +74,7 @@ static int add_stray(struct diffing *d, enum side side, const char *path, const 
     if (facts->state == STATE_MISSING)
         return 0;
     if (facts->state == STATE_UNVERIFIABLE) {
-        emit(d, count(d, UNKNOWN, path));
+        sink_emit(d->sink, count(d, UNKNOWN, path));
         return 0;
     }
     return strays_add(d->sides[SIDE_A].catalog, side, path, facts->size,
@@ -91,11 +85,8 @@ static enum result judge(const struct facts *a, const struct facts *b)
 {
     if (a->state == STATE_UNVERIFIABLE || b->state == STATE_UNVERIFIABLE)
         return UNKNOWN;
-    if (a->state || b->state || a->size != b->size)
+    if (a->state || b->state || a->size != b->size || known_differ(&a->sums, &b->sums))
         return DIFFERENT;
-    for_each_sum(id, a->sums.known & b->sums.known)
-        if (a->sums.sums.value[id] != b->sums.sums.value[id])
-            return DIFFERENT;
     return a->sums.known && b->sums.known ? SAME : UNKNOWN;
 }
 
@@ -115,7 +106,7 @@ static int compare_files(struct diffing *d, const struct entry entries[static 2]
     if (b.state)
         json_set_text(event, "state_b", state_name(b.state));
     if (event)
-        emit(d, event);
+        sink_emit(d->sink, event);
     return 0;
 }
 
@@ -183,7 +174,7 @@ static int compare(struct diffing *d, const struct entry entries[static 2], cons
         return compare_files(d, entries, path);
     if (!entries[SIDE_A].damaged && !entries[SIDE_B].damaged)
         return merge(d, entries, path);
-    emit(d, count(d, UNKNOWN, path));
+    sink_emit(d->sink, count(d, UNKNOWN, path));
     return 0;
 }
 
@@ -194,7 +185,7 @@ static int report_stray(void *context, const char *in_a, const char *in_b)
 
     if (in_a && in_b)
         json_set_name(event, "to", in_b);
-    emit(d, event);
+    sink_emit(d->sink, event);
     return stopped(d);
 }
 
@@ -223,7 +214,7 @@ static int summarize(struct diffing *d)
         json_set_int(summary, result_names[result], (int64_t)d->counts[result]);
         total += d->counts[result];
     }
-    emit(d, summary);
+    sink_emit(d->sink, summary);
     if (!total)
         log_error("neither has a recorded file, so nothing was compared");
     if (d->counts[UNKNOWN])

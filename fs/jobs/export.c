@@ -173,9 +173,8 @@ void export_job(struct job *job)
     else if (err && err != -ENOENT)
         job_errno(job, path, err);
     else if (e.unsummed)
-        job_error(job, path,
-                  "left out %llu file%s with no sum yet; run crcfs-verify, and export again",
-                  (unsigned long long)e.unsummed, e.unsummed == 1 ? "" : "s");
+        job_error(job, path, "left out %s with no sum yet; run crcfs-verify, and export again",
+                  format_files((int64_t)e.unsummed).text);
     else if (!e.files)
         job_error(job, path, "holds no recorded file, so the manifest is empty");
     if (e.incomplete)

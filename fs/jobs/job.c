@@ -90,12 +90,17 @@ json_object *event_new(const char *type, const char *path)
     return event;
 }
 
+void sink_emit(const struct sink *sink, json_object *event)
+{
+    sink->emit(sink->context, event);
+    json_object_put(event);
+}
+
 void job_emit(struct job *job, json_object *event)
 {
     pthread_mutex_lock(&job->emitting);
-    job->sink->emit(job->sink->context, event);
+    sink_emit(job->sink, event);
     pthread_mutex_unlock(&job->emitting);
-    json_object_put(event);
 }
 
 ssize_t job_ask(struct job *job, struct question question)

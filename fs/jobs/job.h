@@ -81,8 +81,11 @@ void show_job(struct job *job);
 
 bool job_cancelled(struct job *job);
 
-/* `path` may be NULL. job_emit() takes over the event. */
+/* `path` may be NULL. */
 json_object *event_new(const char *type, const char *path);
+
+/* The first two take over the event. Any of a job's threads may call the last two. */
+void sink_emit(const struct sink *sink, json_object *event);
 void job_emit(struct job *job, json_object *event);
 void job_notice(struct job *job, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 

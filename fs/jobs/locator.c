@@ -7,6 +7,7 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
 #include <string.h>
@@ -69,12 +70,11 @@ static uint64_t fold(const struct locator *locator, const char *name)
     uint64_t hash = 0;
 
     for (size_t length; *name; name += MAX(length, 1)) {
-        length = utf8_sequence(name);
-        wint_t letter = (uint8_t)*name & (length > 1 ? 0xffU >> (length + 1) : 0xff);
-        for (size_t i = 1; i < length; i++)
-            letter = letter << 6 | ((uint8_t)name[i] & 0x3f);
-        if (length)
+        uint32_t letter;
+        if ((length = utf8_decode(name, &letter)))
             letter = locator->unicode ? towupper_l(letter, locator->unicode) : towupper(letter);
+        else
+            letter = (uint8_t)*name;
         hash = hash_key(hash, &letter, sizeof(letter));
     }
     return hash;

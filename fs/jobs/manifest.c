@@ -1,9 +1,8 @@
 #include "fs/jobs/manifest.h"
 
+#include <errno.h>
 #include <iconv.h>
 #include <string.h>
-
-#include "fs/volume/ledger.h"
 
 #define BLANKS " \t"
 #define HEX_DIGITS "0123456789abcdefABCDEF"

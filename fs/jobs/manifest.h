@@ -7,7 +7,8 @@
 #include <stdio.h>
 
 #include "common/json.h"
-#include "db/rows.h"
+#include "common/log.h"
+#include "crc/known.h"
 
 #define MANIFEST_MAX_LINE (64 * KIB)
 

@@ -133,7 +133,7 @@ static int make_directory(struct repair *r, struct node *parent, const char *pat
     if (fd < 0 || fchown(fd, model.uid, model.gid) < 0 ||
         fchmod(fd, (model.mode & ALLPERMS) | S_IRWXU) < 0)
         job_notice(r->job, path, "made it anew, but only for this user: %s", strerror(errno));
-    return fsync(parent_fd) < 0 && errno != EINVAL ? -errno : 0;
+    return sync_directory(parent_fd);
 }
 
 /* The directory that is to hold `path`, made anew if it has gone too. */

@@ -50,15 +50,6 @@ static int next_name(const struct binding *b, int64_t id, unsigned wanted, struc
     return result;
 }
 
-/* The fields that matter here, as they are now. */
-static struct record peek(struct file *file)
-{
-    file_lock(file);
-    struct record record = file->ledger.record;
-    file_unlock(file);
-    return record;
-}
-
 static bool has_our_hint(const struct binding *b, const struct record *record)
 {
     return hint_equal(record->hint, b->node->hint) &&
@@ -91,7 +82,7 @@ static int take_hint(const struct binding *b, struct file *file)
 /* Whether `file`, which has our inode number, is the record of our inode. */
 static int is_ours(const struct binding *b, struct file *file)
 {
-    struct record record = peek(file);
+    struct record record = file_record(file);
     struct stamp stamp = stamp_of(b->inode);
     struct entry name = {0};
     bool certain = b->inode->birth;
@@ -221,7 +212,7 @@ static int part(const struct binding *b, struct file *file, unsigned leaving, st
 /* Our name keeps its sums, but its inode may not be the one that the record's other names have. */
 static int separate(struct binding *b, struct file **file)
 {
-    struct record record = peek(*file);
+    struct record record = file_record(*file);
     struct entry name = {0};
     struct file *copy = NULL;
     bool we_stay = has_our_hint(b, &record) && !is_open_elsewhere(b, *file);
@@ -244,7 +235,7 @@ static int separate(struct binding *b, struct file **file)
  */
 static int merge(struct binding *b, struct file *named, struct file *owner)
 {
-    struct record old = peek(named), new = peek(owner);
+    struct record old = file_record(named), new = file_record(owner);
     bool same = old.stamp.size == new.stamp.size && !known_differ(&old.total, &new.total);
     struct file *own;
 
@@ -266,7 +257,7 @@ static int merge(struct binding *b, struct file *named, struct file *owner)
 /* Whether `owner` has too few sums to compare with `named`, and nothing else to lose. */
 static bool is_outranked(struct file *owner, struct file *named)
 {
-    struct record weak = peek(owner), strong = peek(named);
+    struct record weak = file_record(owner), strong = file_record(named);
 
     return !weak.total.known && strong.total.known && weak.stamp.size == strong.stamp.size &&
            !owner->node && !file_has_finding(owner);
@@ -291,7 +282,7 @@ static int absorb(struct binding *b, struct file **named, struct file *owner)
 
 static int is_settled(const struct binding *b, struct file *file)
 {
-    struct record record = peek(file);
+    struct record record = file_record(file);
     int64_t names = 0;
 
     if (b->node->file != (file->node ? file : NULL) || is_open_elsewhere(b, file) ||

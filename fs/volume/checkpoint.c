@@ -194,7 +194,7 @@ static int commit(struct volume *volume)
         if (!(err = catalog_put_settings(volume->catalog, &settings)))
             volume->settings.durable_below = settings.durable_below;
     }
-    return err ? err : catalog_wait(volume->catalog, catalog_ticket(volume->catalog));
+    return err ? err : catalog_sync(volume->catalog);
 }
 
 static int run(struct volume *volume, unsigned pause_ms)
@@ -267,6 +267,6 @@ int checkpoints_stop(struct volume *volume)
 
     /* umount does not wait for the daemon, so whoever queries the catalog next sees this first. */
     if (!volume->failure)
-        catalog_wait(volume->catalog, catalog_ticket(volume->catalog));
+        catalog_sync(volume->catalog);
     return volume_checkpoint(volume);
 }

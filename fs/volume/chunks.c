@@ -32,7 +32,7 @@ void ledger_free(struct ledger *ledger)
     ranges_clear(&ledger->record.blank);
 }
 
-bool is_blank(const struct ledger *ledger, uint64_t number)
+static bool is_blank(const struct ledger *ledger, uint64_t number)
 {
     return ranges_overlap(&ledger->record.blank, number, number + 1);
 }

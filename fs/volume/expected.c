@@ -66,25 +66,17 @@ int path_has_sums(struct volume *volume, const char *path, bool *has)
     return err == -ENOENT ? 0 : err;
 }
 
-static struct record record_of(struct file *file)
-{
-    file_lock(file);
-    struct record record = file->ledger.record;
-    file_unlock(file);
-    return record;
-}
-
 int handle_total(struct handle *handle, const struct cancel *cancel, struct known_sums *total)
 {
     int err = 0;
 
     /* A step at a time, to be able to stop. */
     for (uint64_t at = 0; !err && at < file_size(handle->file); at += 64 * MIB) {
-        if (record_of(handle->file).total.known)
+        if (file_record(handle->file).total.known)
             break;
         err = is_due(cancel) ? -ECANCELED : handle_fill(handle, at, at + 64 * MIB, SUM_CRC32);
     }
-    *total = record_of(handle->file).total;
+    *total = file_record(handle->file).total;
     total->known &= SUMS_CRC;
     return err || total->known ? err : -EDAMAGE;
 }
@@ -158,7 +150,7 @@ int handle_expect(struct handle *handle, const struct known_sums *expected,
 
 int expected_recheck(struct handle *handle)
 {
-    struct record record = record_of(handle->file);
+    struct record record = file_record(handle->file);
     int result = record.flags & RECORD_EXPECTED ? handle_stat(handle, &handle->opened) : 1;
 
     if (result)

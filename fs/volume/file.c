@@ -174,6 +174,14 @@ void file_unlock(struct file *file)
     pthread_mutex_unlock(&file->mutex);
 }
 
+struct record file_record(struct file *file)
+{
+    file_lock(file);
+    struct record record = file->ledger.record;
+    file_unlock(file);
+    return record;
+}
+
 uint64_t file_size(struct file *file)
 {
     file_lock(file);

@@ -55,11 +55,18 @@ int file_new(struct volume *volume, const struct inode *inode, struct file **out
 int file_copy(struct file *file, struct file **out);
 void file_put(struct file *file);
 
+/* Writes the changes of every file in use to the catalog. */
 int files_flush(struct volume *volume);
+
+/* Whether recovery would drop its record, so that a change to it needs no intent. */
 bool file_is_provisional(const struct file *file);
 
+/* Take and release file.mutex. If the ledger has changed, the second asks for a checkpoint. */
 void file_lock(struct file *file);
 void file_unlock(struct file *file);
+
+/* These take file.mutex. A copy of the record shares its `blank`, so leave that alone. */
+struct record file_record(struct file *file);
 uint64_t file_size(struct file *file);
 bool file_has_finding(struct file *file);
 struct file_status file_status(struct file *file);

@@ -342,7 +342,7 @@ static int save_settings(struct opening *o, struct catalog *catalog,
     int err = catalog_put_settings(catalog, settings);
 
     if (!err)
-        err = catalog_wait(catalog, catalog_ticket(catalog));
+        err = catalog_sync(catalog);
     return err ? fail_at(o, err, o->home->catalog_path) : 0;
 }
 

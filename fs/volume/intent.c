@@ -262,7 +262,7 @@ int intent_begin_move(struct volume *volume, const char *from, const char *to, u
                              .name = (char *)from,
                              .path = (char *)to};
     int err = catalog_put_intent(volume->catalog, &row);
-    return err ? err : catalog_wait(volume->catalog, catalog_ticket(volume->catalog));
+    return err ? err : catalog_sync(volume->catalog);
 }
 
 void intent_end_move(struct volume *volume)

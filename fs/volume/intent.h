@@ -45,11 +45,6 @@ struct intents {
     size_t common_count;
 };
 
-static inline bool intent_is_wide(const struct intent_row *row)
-{
-    return row->kind == INTENT_DIRECTORY || row->kind == INTENT_SUBTREE;
-}
-
 enum cover_flag {
     COVER_WIDE = 1,     /* a wide intent may stand in */
     COVER_REPLACES = 2, /* bytes known to be bad are being replaced */

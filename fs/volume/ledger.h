@@ -77,10 +77,3 @@ int ledger_next_lacking(struct ledger *ledger, uint64_t from, uint64_t to, sum_s
 
 /* -ECATALOG if a chunk's row is damaged or lost. A lost row would otherwise pass for a hole. */
 int ledger_audit(struct ledger *ledger);
-
-/* `sums` as they would be with zeros appended, or with the run `next` appended. */
-void known_extend(struct known_sums *sums, uint64_t zeros);
-void known_append(struct known_sums *sums, const struct known_sums *next, uint64_t next_size);
-
-/* Those of the sums known to both on which they differ. */
-sum_set known_differ(const struct known_sums *a, const struct known_sums *b);

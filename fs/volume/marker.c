@@ -27,11 +27,6 @@ char *marker_catalog_path(const char *source, const char *named)
     return named[0] == '/' ? xstrdup(named) : xasprintf("%s/" HOME_NAME "/%s", source, named);
 }
 
-int sync_directory(int fd)
-{
-    return fsync(fd) < 0 && errno != EINVAL ? -errno : 0;
-}
-
 int marker_read(int dir_fd, const char *path, struct marker *marker)
 {
     AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);

@@ -20,9 +20,6 @@ struct marker marker_make(const char *id, const char *source, const char *catalo
 /* The path that a marker in `source` means by `named`. The caller frees it. */
 char *marker_catalog_path(const char *source, const char *named);
 
-/* Makes a rename durable, on a store that can. */
-int sync_directory(int fd);
-
 /* -EBADMSG if it is not in that form. */
 int marker_read(int dir_fd, const char *path, struct marker *marker);
 

@@ -175,7 +175,7 @@ static int announce(struct mending *m)
     ledger->dirty = true;
     int err = ledger_flush(ledger);
     file_unlock(m->file);
-    return err ? err : catalog_wait(catalog, catalog_ticket(catalog));
+    return err ? err : catalog_sync(catalog);
 }
 
 static int begin_writing(struct mending *m)
@@ -298,9 +298,7 @@ int mending_complete(struct mending *m)
 /* Set-id bits stay off: whoever can write to the catalog must not get them from root's repair. */
 static int dress_draft(struct mending *m)
 {
-    file_lock(m->file);
-    struct record record = m->file->ledger.record;
-    file_unlock(m->file);
+    struct record record = file_record(m->file);
 
     if (fchown(m->fd, record.uid, record.gid) < 0 && errno != EPERM && errno != EINVAL)
         return -errno;

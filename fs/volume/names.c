@@ -352,7 +352,7 @@ static int move_directory(struct operation *op)
         err = recorded(op, err ? err : rename_in_catalog(op, serial));
     }
     intent_end_move(volume);
-    catalog_wait(volume->catalog, catalog_ticket(volume->catalog)); /* or else the barrier holds */
+    catalog_sync(volume->catalog); /* or else the barrier holds */
     return err;
 }
 

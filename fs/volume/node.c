@@ -319,16 +319,11 @@ bool node_nth_place(struct node *node, size_t index, struct place *place)
     return name;
 }
 
-bool node_place(struct node *node, struct place *place)
-{
-    return node_nth_place(node, 0, place);
-}
-
 bool trail_climb(struct trail **trail, struct node **node)
 {
     struct place place;
 
-    if (!node_place(*node, &place))
+    if (!node_nth_place(*node, 0, &place))
         return false;
 
     struct trail *step = xcalloc(1, sizeof(*step));

@@ -115,9 +115,10 @@ bool node_is(const struct node *node, const struct inode *inode);
 struct dir_fd dir_fd_get(struct node *dir);
 void dir_fd_put(struct dir_fd *dir_fd);
 
-/* The latest name of a node. False if it has none. */
-bool node_place(struct node *node, struct place *place);
+/* Whether the tree has the node under that name. It does not look at the disk. */
 bool node_is_at(struct node *node, const struct place *place);
+
+/* By its latest name, relative to the volume. The caller frees it. */
 char *node_path(struct node *node);
 
 /* Adds `*node` to the trail, and steps to its directory. False if it has no name. */

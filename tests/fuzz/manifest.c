@@ -1,5 +1,6 @@
 /* Any bytes as a manifest: no path leaves the directory, and what SFV can hold it gives back. */
 #include <assert.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <string.h>

@@ -92,10 +92,9 @@ static bool take_from_file(struct copy *copy, const char *from)
 
 bool copy_take(struct copy *copy, const struct session *session, const char *from, const char *dir)
 {
-    const char *temporary = secure_getenv("TMPDIR");
     struct error error;
 
-    *copy = (struct copy){xstrdup(dir ? dir : temporary ? temporary : "/var/tmp"), NULL, -1, -1};
+    *copy = (struct copy){xstrdup(dir ? dir : temporary_directory()), NULL, -1, -1};
     if (!(is_backup(from) ? take_from_file(copy, from) : take_from_volume(copy, session, from)) ||
         !copy->name)
         return false;
@@ -134,8 +133,7 @@ static int drop_wide_intents(struct catalog *catalog)
     int err;
 
     while (!(err = catalog_next_intent(catalog, &intent)))
-        if ((intent.kind == INTENT_DIRECTORY || intent.kind == INTENT_SUBTREE) &&
-            (err = catalog_delete_intent(catalog, intent.serial)))
+        if (intent_is_wide(&intent) && (err = catalog_delete_intent(catalog, intent.serial)))
             break;
     free(intent.name);
     free(intent.path);
@@ -150,7 +148,7 @@ bool copy_make_strict(struct copy *copy, bool for_tree)
         copy->settings.adopt = false;
         err = catalog_put_settings(copy->catalog, &copy->settings);
     }
-    if (err || (err = catalog_wait(copy->catalog, catalog_ticket(copy->catalog))))
+    if (err || (err = catalog_sync(copy->catalog)))
         log_error("%s: %s", quoted(copy->dir), catalog_strerror(err));
     return !err;
 }

@@ -97,7 +97,7 @@ static int fail_on(const char *file, int err, struct error *error)
 
 int metrics_check(const char *file, struct error *error)
 {
-    AUTO_FREE char *dir = xasprintf("%.*s.", (int)(basename(file) - file), file);
+    AUTO_FREE char *dir = path_directory(file);
     struct stat st;
 
     if (!*basename(file) || (!stat(file, &st) && !S_ISREG(st.st_mode)))
