@@ -10,6 +10,9 @@ struct range {
     uint64_t start, end; /* `end` is excluded */
 };
 
+/* As the end of a range: to the end of the file, whose size may change. Catalogs store it. */
+#define TO_THE_END ((uint64_t)INT64_MAX)
+
 struct ranges {
     struct range *items;
     size_t count;

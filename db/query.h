@@ -10,7 +10,7 @@
 #include "db/ballast.h"
 #include "db/catalog.h"
 
-struct change;
+struct pending_change;
 
 struct catalog {
     pthread_mutex_t sync_mutex; /* held across a commit and its sync; taken before `mutex` */
@@ -23,7 +23,7 @@ struct catalog {
     struct hash_table statements; /* by the address of their SQL */
 
     /* The changes of the open transaction, to run again should SQLite roll it back. */
-    struct change *pending, **pending_end;
+    struct pending_change *pending, **pending_end;
     size_t pending_count, pending_bytes;
 
     /* While a snapshot is read from the main file, a WAL checkpoint spoils it. */

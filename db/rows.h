@@ -221,9 +221,6 @@ enum intent_flag {
     INTENT_WIDE_BORN = 8, /* BYTES, NAME: a wide intent stood in for it */
 };
 
-/* As the end of a range: to the end of the file, whose size may change. */
-#define TO_THE_END ((uint64_t)INT64_MAX)
-
 struct intent_row {
     int64_t serial;
     enum intent_kind kind;

@@ -19,8 +19,8 @@
 /* While commits fail, this much may pile up. */
 #define BACKLOG_BYTES (24 * MIB)
 
-struct change {
-    struct change *next;
+struct pending_change {
+    struct pending_change *next;
     const char *sql;
     size_t count;
     struct value values[]; /* followed by the bytes that they point to */
@@ -28,15 +28,15 @@ struct change {
 
 void transaction_remember(struct catalog *catalog, const char *sql, struct values values)
 {
-    size_t size = sizeof(struct change) + values.count * sizeof(struct value);
+    size_t size = sizeof(struct pending_change) + values.count * sizeof(struct value);
 
     for (size_t i = 0; i < values.count; i++)
         size += values.items[i].size;
 
-    struct change *change = xrealloc(NULL, 1, size);
+    struct pending_change *change = xrealloc(NULL, 1, size);
     char *bytes = (char *)(change->values + values.count);
 
-    *change = (struct change){.sql = sql, .count = values.count};
+    *change = (struct pending_change){.sql = sql, .count = values.count};
     for (size_t i = 0; i < values.count; i++) {
         change->values[i] = values.items[i];
         change->values[i].data = bytes;
@@ -52,7 +52,7 @@ void transaction_remember(struct catalog *catalog, const char *sql, struct value
 void transaction_forget(struct catalog *catalog)
 {
     while (catalog->pending) {
-        struct change *change = catalog->pending;
+        struct pending_change *change = catalog->pending;
         catalog->pending = change->next;
         free(change);
     }
@@ -66,7 +66,7 @@ int transaction_resume(struct catalog *catalog, bool for_writing)
         return 0;
 
     int result = query_execute(catalog, "BEGIN IMMEDIATE", NO_VALUES);
-    for (struct change *c = catalog->pending; c && result == SQLITE_DONE; c = c->next)
+    for (struct pending_change *c = catalog->pending; c && result == SQLITE_DONE; c = c->next)
         result = query_execute(catalog, c->sql, (struct values){c->values, c->count});
 
     int err = query_errno(catalog, result);

@@ -5,7 +5,7 @@ int check_open(struct job *job, const char *path, struct handle **handle)
     struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME | OPEN_UNCACHED | OPEN_STRICTLY};
     AUTO_NODE struct node *node = NULL;
     struct inode inode;
-    int err = node_resolve(volume_root(job->volume)->tree, path, &node, &inode);
+    int err = node_resolve(job->volume, path, &node, &inode);
 
     if (!err && node->type != S_IFREG)
         err = node->type == S_IFDIR ? -EISDIR : -ENOENT;

@@ -81,7 +81,7 @@ static int export_parts(struct exporting *e, const char *path, const struct file
     AUTO_NODE struct node *node = NULL;
     struct handle *handle;
     struct inode inode;
-    int err = node_resolve(volume_root(e->job->volume)->tree, path, &node, &inode);
+    int err = node_resolve(e->job->volume, path, &node, &inode);
 
     if (!err &&
         !(err = handle_open(node, &(struct open_options){OPEN_DAMAGED | OPEN_NOATIME}, &handle))) {
@@ -100,7 +100,7 @@ static bool is_skipped(const struct exporting *e, const char *path)
     struct inode inode;
 
     return e->skip && !strcmp(path, e->skip) &&
-           !node_resolve(volume_root(e->job->volume)->tree, path, &node, &inode) &&
+           !node_resolve(e->job->volume, path, &node, &inode) &&
            inode.st.st_ino == (ino_t)json_int(e->job->request, "skip_inode");
 }
 

@@ -75,7 +75,7 @@ static int import_file(struct importing *i)
     struct inode inode;
     int err = path_has_sums(volume, i->path, &had_sums);
 
-    if (err || (err = node_resolve(volume_root(volume)->tree, i->path, &node, &inode)))
+    if (err || (err = node_resolve(volume, i->path, &node, &inode)))
         return err;
     i->entry.sums.known &= volume_info(volume).sums;
     if (dry_run && !had_sums)

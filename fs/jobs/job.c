@@ -167,7 +167,7 @@ bool job_path_exists(struct job *job, const char *path)
     AUTO_NODE struct node *node = NULL;
     struct entry entry;
     struct inode inode;
-    int err = node_resolve(volume_root(job->volume)->tree, path, &node, &inode);
+    int err = node_resolve(job->volume, path, &node, &inode);
 
     if (!err && node->type != S_IFDIR && node->type != S_IFREG)
         err = -ENOENT;

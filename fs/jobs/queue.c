@@ -38,14 +38,14 @@ struct queue *queue_open(struct job *job, struct budget *budget, int64_t run)
 {
     struct queue *queue = xcalloc(1, sizeof(*queue));
     bool by_age = json_object_object_get(job->request, "older_than");
-    uint64_t age = MIN((uint64_t)json_int(job->request, "older_than"), (uint64_t)run / 1000000);
+    uint64_t age = MIN((uint64_t)json_int(job->request, "older_than"), (uint64_t)run / US_PER_S);
 
     queue->job = job;
     queue->budget = budget;
     queue->ordered =
         by_age || json_int(job->request, "max_time") || json_int(job->request, "max_bytes");
     queue->run = run;
-    queue->due_before = run - (int64_t)age * 1000000;
+    queue->due_before = run - (int64_t)age * US_PER_S;
     queue->first = queue->walker = walker_open(job, false);
     queue->ceiling = NOT_DUE;
     return queue;
@@ -87,9 +87,9 @@ static int64_t rank_of(const struct queue *queue, const char *path)
 
     /* A time to come was taken from a wrong clock. A missing file that is listed has come back. */
     if (status.unfinished || status.state == STATE_MISSING ||
-        status.attempted > realtime_ns() / 1000)
+        status.attempted > realtime_ns() / NS_PER_US)
         return 0;
-    int64_t last = state_is_finding(status.state) ? status.attempted : status.verified * 1000000;
+    int64_t last = state_is_finding(status.state) ? status.attempted : status.verified * US_PER_S;
     return last <= queue->due_before ? status.attempted : NOT_DUE;
 }
 

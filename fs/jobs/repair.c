@@ -144,7 +144,7 @@ static int reach_parent(struct repair *r, const char *path, struct node **dir)
     struct inode inode;
 
     path_trim(above);
-    int err = node_resolve(volume_root(r->job->volume)->tree, above, dir, &inode);
+    int err = node_resolve(r->job->volume, above, dir, &inode);
     if (err == -ENOENT && *above && !(err = reach_parent(r, above, &parent)) &&
         !(err = make_directory(r, parent, above)))
         err = node_lookup(parent, basename(above), dir, &inode);
@@ -298,8 +298,7 @@ static int repair_path(struct repair *r, const char *path)
     int err = 0;
 
     r->named = path;
-    r->named_is_gone =
-        node_resolve(volume_root(r->job->volume)->tree, path, &node, &inode) == -ENOENT;
+    r->named_is_gone = node_resolve(r->job->volume, path, &node, &inode) == -ENOENT;
 
     /* Under outside=adopt this would accept an absence, just when it is to be undone. */
     if (r->named_is_gone && !volume_info(r->job->volume).adopt)

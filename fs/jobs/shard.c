@@ -45,7 +45,7 @@ static int reach_item(struct shard *shard, struct found_file *found)
     if (!shard->dir || strcmp(above, shard->dir_path) != 0) {
         struct node *dir;
         struct inode inode;
-        int err = node_resolve(volume_root(shard->job->volume)->tree, above, &dir, &inode);
+        int err = node_resolve(shard->job->volume, above, &dir, &inode);
         if (err)
             return err;
         node_at_exit(&shard->dir);

@@ -8,7 +8,7 @@
 #include "fs/jobs/job.h"
 #include "fs/volume/absence.h"
 
-struct tally {
+struct census {
     struct job *job;
     uint64_t files, bytes, summed_files, summed_bytes, verified_files, verified_bytes;
     uint64_t findings, unverifiable;
@@ -56,30 +56,30 @@ static int64_t earlier(int64_t a, int64_t b)
 
 static int count_entry(void *context, const struct entry *entry, const char *path)
 {
-    struct tally *tally = context;
+    struct census *census = context;
     struct file_status status;
     int err = entry->damaged  ? -ECATALOG
               : entry->is_dir ? -EISDIR
-                              : entry_status(tally->job->volume, entry, &status);
+                              : entry_status(census->job->volume, entry, &status);
 
     (void)path;
-    tally->unverifiable += err == -ECATALOG;
+    census->unverifiable += err == -ECATALOG;
     if (err)
         return err == -ECATALOG || err == -EISDIR || err == -ENOENT ? 0 : err;
 
-    tally->files++;
-    tally->bytes += status.size;
-    tally->summed_files += status.summed;
-    tally->summed_bytes += status.summed ? status.size : 0;
-    tally->verified_files += status.verified != 0;
-    tally->verified_bytes += status.verified ? status.size : 0;
-    tally->findings += state_is_finding(status.state);
-    tally->oldest_verified = earlier(tally->oldest_verified, status.verified);
+    census->files++;
+    census->bytes += status.size;
+    census->summed_files += status.summed;
+    census->summed_bytes += status.summed ? status.size : 0;
+    census->verified_files += status.verified != 0;
+    census->verified_bytes += status.verified ? status.size : 0;
+    census->findings += state_is_finding(status.state);
+    census->oldest_verified = earlier(census->oldest_verified, status.verified);
     if (!state_is_finding(status.state))
-        tally->waiting_since =
-            earlier(tally->waiting_since, status.verified ? status.verified : status.changed);
+        census->waiting_since =
+            earlier(census->waiting_since, status.verified ? status.verified : status.changed);
     ranges_clear(&status.finding.ranges);
-    return tally->files % 1024 == 0 && job_cancelled(tally->job) ? -ECANCELED : 0;
+    return census->files % 1024 == 0 && job_cancelled(census->job) ? -ECANCELED : 0;
 }
 
 /* The latest scrub of `path` or of a directory above it, or NULL. */
@@ -97,7 +97,7 @@ static json_object *last_scrub(struct job *job, const char *path)
         return NULL;
 
     json_object *scrub = json_object_new_object();
-    json_set_time(scrub, "started", latest.started / 1000000);
+    json_set_time(scrub, "started", latest.started / US_PER_S);
     json_set_time(scrub, "ended", latest.ended);
     json_set_bool(scrub, "complete", latest.complete);
     json_set_int(scrub, "files", (int64_t)latest.files);
@@ -105,7 +105,7 @@ static json_object *last_scrub(struct job *job, const char *path)
     return scrub;
 }
 
-static json_object *status_event(struct job *job, const char *path, const struct tally *tally)
+static json_object *status_event(struct job *job, const char *path, const struct census *census)
 {
     struct volume_info info = volume_info(job->volume);
     json_object *event = event_new("status", path), *sums = json_object_new_array();
@@ -121,40 +121,40 @@ static json_object *status_event(struct job *job, const char *path, const struct
     json_object_object_add(event, "sums", sums);
     json_set_text(event, "outside", info.adopt ? "adopt" : "refuse");
 
-    json_set_int(event, "files", (int64_t)tally->files);
-    json_set_int(event, "bytes", (int64_t)tally->bytes);
-    json_set_int(event, "summed_files", (int64_t)tally->summed_files);
-    json_set_int(event, "summed_bytes", (int64_t)tally->summed_bytes);
-    json_set_int(event, "verified_files", (int64_t)tally->verified_files);
-    json_set_int(event, "verified_bytes", (int64_t)tally->verified_bytes);
-    json_set_time(event, "oldest_verified", tally->oldest_verified);
+    json_set_int(event, "files", (int64_t)census->files);
+    json_set_int(event, "bytes", (int64_t)census->bytes);
+    json_set_int(event, "summed_files", (int64_t)census->summed_files);
+    json_set_int(event, "summed_bytes", (int64_t)census->summed_bytes);
+    json_set_int(event, "verified_files", (int64_t)census->verified_files);
+    json_set_int(event, "verified_bytes", (int64_t)census->verified_bytes);
+    json_set_time(event, "oldest_verified", census->oldest_verified);
     json_set_int(event, "longest_wait",
-                 tally->waiting_since ? MAX(realtime_ns() / NS_PER_S - tally->waiting_since, 0)
-                                      : 0);
+                 census->waiting_since ? MAX(realtime_ns() / NS_PER_S - census->waiting_since, 0)
+                                       : 0);
     json_object_object_add(event, "last_scrub", last_scrub(job, path));
 
     add_volume_stats(event, job->volume);
-    json_set_int(event, "findings", (int64_t)tally->findings); /* under this path alone */
-    json_set_int(event, "unverifiable", (int64_t)tally->unverifiable);
+    json_set_int(event, "findings", (int64_t)census->findings); /* under this path alone */
+    json_set_int(event, "unverifiable", (int64_t)census->unverifiable);
     return event;
 }
 
 static void report_path(struct job *job, const char *path)
 {
-    struct tally tally = {job};
-    int err = catalog_walk(job->catalog, path, count_entry, &tally);
+    struct census census = {job};
+    int err = catalog_walk(job->catalog, path, count_entry, &census);
 
     if (err && err != -ENOENT) {
         job_errno(job, path, err);
         return;
     }
 
-    json_object *event = status_event(job, path, &tally);
+    json_object *event = status_event(job, path, &census);
     int64_t wait = json_int(event, "longest_wait");
     job_emit(job, event);
-    if (tally.findings)
+    if (census.findings)
         job->result |= JOB_FINDINGS;
-    if (tally.unverifiable)
+    if (census.unverifiable)
         job_errno(job, path, -ECATALOG);
     if (json_object_object_get(job->request, "max_age") && wait > json_int(job->request, "max_age"))
         job_error(job, path, "a file has waited %s for a scrub; run crcfs-verify",

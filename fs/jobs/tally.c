@@ -4,14 +4,14 @@
 
 static bool is_recent(const struct tally *tally, const struct finding *finding)
 {
-    return finding->first_seen >= tally->started / 1000000;
+    return finding->first_seen >= tally->started / US_PER_S;
 }
 
 void tally_begin(struct tally *tally, struct job *job)
 {
     *tally = (struct tally){
         .job = job,
-        .started = realtime_ns() / 1000,
+        .started = realtime_ns() / NS_PER_US,
         .verbose = json_flag(job->request, "verbose"),
         .progress = json_flag(job->request, "progress"),
         .mark_fresh = json_flag(job->request, "mark_fresh"),

@@ -148,7 +148,7 @@ static void descend(struct walker *walker, struct node *dir, const char *path)
 static bool reach_path(struct job *job, const char *path, struct node **node)
 {
     struct inode inode;
-    int err = node_resolve(volume_root(job->volume)->tree, path, node, &inode);
+    int err = node_resolve(job->volume, path, node, &inode);
 
     if (err && err != -ENOENT && err != -ESTALE)
         job_errno(job, path, err);

@@ -7,7 +7,7 @@
 
 #include "fs/mount/mount.h"
 
-#define OPEN_FOR_EXEC 040 /* the kernel's __FMODE_EXEC */
+#define KERNEL_FMODE_EXEC 040 /* in the flags of an open for execve() */
 
 /*
  * Bypassing the kernel's cache saves a copy, and a GETXATTR for each write. It rules out shared
@@ -46,7 +46,7 @@ static unsigned open_flags(int flags)
     return (access != O_RDONLY ? OPEN_WRITE : 0) | (flags & O_TRUNC ? OPEN_TRUNCATE : 0) |
            (flags & O_NOATIME ? OPEN_NOATIME : 0) |
            (access == O_RDONLY && flags & O_DIRECT && !(flags & O_TRUNC) ? OPEN_UNCACHED : 0) |
-           (access == O_WRONLY || flags & OPEN_FOR_EXEC ? OPEN_ANY_MODE : 0);
+           (access == O_WRONLY || flags & KERNEL_FMODE_EXEC ? OPEN_ANY_MODE : 0);
 }
 
 void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)

@@ -135,7 +135,7 @@ static int run(struct options *options, const char *source, const char *mountpoi
     const char *inside = path_below(mountpoint, source);
     struct mount mount = {.mountpoint = mountpoint,
                           .shared = options->allow_other,
-                          .list_sums = options->list_sums,
+                          .list_xattrs = options->list_xattrs,
                           .max_read = options->max_read};
     struct owner owner;
 

@@ -15,7 +15,7 @@ struct mount {
     const char *mountpoint;
     const char *address; /* of the socket */
     bool shared;         /* other users may come, so the kernel checks permissions */
-    bool list_sums;
+    bool list_xattrs;
     unsigned max_read; /* as the option gave it, or 0; libfuse wants it said twice */
     struct channel channel;
     dev_t device; /* of the mount */

@@ -99,7 +99,7 @@ static bool take_own(struct options *options, const char *option)
     } else if (!strcmp(option, "nocreate")) {
         volume->create = false;
     } else if (!strcmp(option, "list_xattrs")) {
-        options->list_sums = true;
+        options->list_xattrs = true;
     } else {
         return is_ignored(option);
     }

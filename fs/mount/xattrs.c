@@ -116,8 +116,9 @@ void op_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size)
 {
     struct mount *mount = mount_of(req);
     struct node *node = node_of(req, ino);
-    sum_set listed =
-        mount->list_sums && node->type == S_IFREG ? volume_info(mount->volume).sums & SUMS_CRC : 0;
+    sum_set listed = mount->list_xattrs && node->type == S_IFREG
+                         ? volume_info(mount->volume).sums & SUMS_CRC
+                         : 0;
     AUTO_FREE char *names = xrealloc(NULL, XATTR_LIST_MAX + SUM_COUNT * (XATTR_NAME_MAX + 1), 1);
     AUTO_CLOSE int fd = node_open(node, O_PATH, NULL, NULL);
     ssize_t length =

@@ -102,7 +102,7 @@ int entry_accept(struct volume *volume, const struct entry *entry, const char *p
     AUTO_NODE struct node *node = NULL;
     struct handle *handle;
     struct inode inode;
-    int err = entry->damaged ? -ECATALOG : node_resolve(&volume->tree, path, &node, &inode);
+    int err = entry->damaged ? -ECATALOG : node_resolve(volume, path, &node, &inode);
 
     if (!err)
         err = node->type == S_IFREG

@@ -50,7 +50,7 @@ int path_has_sums(struct volume *volume, const char *path, bool *has)
     AUTO_NODE struct node *node = NULL;
     struct file *file = NULL;
     struct inode inode;
-    int err = node_resolve(&volume->tree, path, &node, &inode);
+    int err = node_resolve(volume, path, &node, &inode);
 
     if (err || node->type != S_IFREG)
         return err ? err : -ENOENT;

@@ -2,7 +2,7 @@
  * The crash protocol.
  *
  * Files and the catalog cannot change atomically, so after a crash either may be ahead of the
- * other. They may differ only in these ways, each of which recover.c can find and mend:
+ * other. They may differ only in these ways, each of which recover.c can find and resolve:
  *
  *  1. A *provisional* record, one made since the last checkpoint, may be wrong in any way.
  *     Recovery drops it. So creating and filling a file needs no intent.

@@ -50,7 +50,7 @@ struct volume {
  */
 int volume_fail(struct volume *volume, int err, const char *what);
 
-/* recover.c: mends what a crash left, before anything else uses the volume. */
+/* recover.c: resolves what a crash left, before anything else uses the volume. */
 int volume_recover(struct volume *volume);
 
 /* comparison.c: at the start, and in each checkpoint. */

@@ -100,7 +100,7 @@ void place_clear(struct place *place);
 
 /* These return a reference. A path is relative to the volume, and may pass through no link. */
 int node_lookup(struct node *dir, const char *name, struct node **node, struct inode *inode);
-int node_resolve(struct tree *tree, const char *path, struct node **out, struct inode *inode);
+int node_resolve(struct volume *volume, const char *path, struct node **out, struct inode *inode);
 
 /*
  * Returns a new descriptor, or -ESTALE if the inode is out of reach. Fills `inode`, and `place`

@@ -38,10 +38,10 @@ int node_lookup(struct node *dir, const char *name, struct node **node, struct i
     return err;
 }
 
-int node_resolve(struct tree *tree, const char *path, struct node **out, struct inode *inode)
+int node_resolve(struct volume *volume, const char *path, struct node **out, struct inode *inode)
 {
     AUTO_FREE char *copy = xstrdup(path);
-    struct node *node = node_get(tree->root);
+    struct node *node = node_get(volume->tree.root);
     char *rest = *copy ? copy : NULL;
     int err = rest ? 0 : node_stat(node, inode);
 

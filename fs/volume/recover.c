@@ -18,7 +18,7 @@ struct recovery {
     const struct intent_row *intent; /* the one in hand */
     int64_t last_serial;
     bool wide_content; /* some wide intent covers content */
-    bool strays;       /* some record has lost its name */
+    bool has_orphans;  /* some record has lost its name */
 };
 
 typedef int step(struct recovery *r);
@@ -251,15 +251,15 @@ static int attach_covered(struct recovery *r)
     AUTO_FREE char *path = NULL;
     struct inode inode;
 
-    if (intent->kind != INTENT_NAME && !(intent_is_wide(intent) && r->strays))
+    if (intent->kind != INTENT_NAME && !(intent_is_wide(intent) && r->has_orphans))
         return 0;
 
     /* The catalog may have got as far as removing the directory, when the disk did not. */
     int err = catalog_record_path(r->catalog, intent->record, &path);
     if (err == -ENOENT && intent->path)
-        err = node_resolve(&r->volume->tree, intent->path, &dir, &inode);
+        err = node_resolve(r->volume, intent->path, &dir, &inode);
     else if (!err)
-        err = node_resolve(&r->volume->tree, path, &dir, &inode);
+        err = node_resolve(r->volume, path, &dir, &inode);
     if (!err && dir->type == S_IFDIR)
         err = intent_is_wide(intent) ? attach_children(r, dir) : attach(r, dir, intent->name);
     return tolerate(err);
@@ -276,7 +276,7 @@ static int resum_at(struct recovery *r, const struct entry *name)
     struct inode inode;
     int err = catalog_entry_path(r->catalog, name, &path);
 
-    if (err || (err = node_resolve(&r->volume->tree, path, &node, &inode)))
+    if (err || (err = node_resolve(r->volume, path, &node, &inode)))
         return err;
     if ((err = node->type == S_IFREG ? handle_open(node, &options, &handle) : -ENOENT))
         return err;
@@ -333,7 +333,7 @@ static int restamp_record(struct recovery *r)
 }
 
 /* The intents that were waited for. Their files get today's ctime, so the next step passes them. */
-static int mend_exact(struct recovery *r)
+static int recover_exact(struct recovery *r)
 {
     const struct intent_row *intent = r->intent;
 
@@ -368,7 +368,7 @@ static int suspect_covered(struct recovery *r)
     return r->wide_content ? judge_covered(r, suspect) : 0;
 }
 
-static int mend_wide_born(struct recovery *r)
+static int recover_wide_born(struct recovery *r)
 {
     bool due = r->intent->kind == INTENT_BYTES && r->intent->flags & INTENT_WIDE_BORN;
 
@@ -388,7 +388,7 @@ static int delete_orphans(struct recovery *r)
     return tolerate(err);
 }
 
-static int mend(struct recovery *r)
+static int recover(struct recovery *r)
 {
     struct volume *volume = r->volume;
     int64_t orphan;
@@ -399,10 +399,10 @@ static int mend(struct recovery *r)
     if (err || (err = for_each_intent(r, finish_move)) || (err = drop_provisional(r)) ||
         (err = for_each_intent(r, detach_covered)))
         return err;
-    r->strays = catalog_next_orphan(r->catalog, 0, &orphan) == 0;
-    if ((err = for_each_intent(r, attach_covered)) || (err = for_each_intent(r, mend_exact)) ||
-        (err = for_each_intent(r, suspect_covered)) || (err = for_each_intent(r, mend_wide_born)) ||
-        (err = volume->failure))
+    r->has_orphans = catalog_next_orphan(r->catalog, 0, &orphan) == 0;
+    if ((err = for_each_intent(r, attach_covered)) || (err = for_each_intent(r, recover_exact)) ||
+        (err = for_each_intent(r, suspect_covered)) ||
+        (err = for_each_intent(r, recover_wide_born)) || (err = volume->failure))
         return err;
     return catalog_clear_intents(r->catalog);
 }
@@ -415,7 +415,7 @@ int volume_recover(struct volume *volume)
     busy_mutex_lock(&volume->names);
     bool crashed = r.last_serial || volume->next_record > volume->settings.durable_below;
     if (!err && crashed)
-        err = mend(&r);
+        err = recover(&r);
     if (!err)
         err = delete_orphans(&r);
     pthread_mutex_unlock(&volume->names);

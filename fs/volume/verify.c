@@ -14,7 +14,7 @@ bool handle_claim(struct handle *handle, int64_t run, bool resume, uint64_t *off
         bool goes_on = resume && record->begun && record->resume;
         record->attempted = handle->run = run;
         record->resume = *offset = goes_on ? record->resume : 0;
-        handle->begun = goes_on ? record->begun : realtime_ns() / 1000;
+        handle->begun = goes_on ? record->begun : realtime_ns() / NS_PER_US;
 
         /* A huge file that is edited daily would otherwise take every night's whole budget. */
         record->begun = handle->adopted ? 0 : handle->begun;
@@ -171,7 +171,7 @@ static bool stood_still(const struct handle *handle, const struct inode *inode)
     bool resumed = handle->begun < handle->run;
 
     return stamp_digest(inode) == stamp_digest(&handle->opened) &&
-           (!resumed || stamp_of(inode).ctime / 1000 < handle->begun);
+           (!resumed || stamp_of(inode).ctime / NS_PER_US < handle->begun);
 }
 
 /* A repair was cut short, with all its bytes written. Needs file.mutex. */
@@ -200,7 +200,7 @@ int handle_conclude(struct handle *handle)
     if (!err)
         err = ledger_settle(&file->ledger, true);
     if (!err && file->finding.state == STATE_OK) {
-        record->verified = handle->begun ? handle->begun / 1000000 : realtime_ns() / NS_PER_S;
+        record->verified = handle->begun ? handle->begun / US_PER_S : realtime_ns() / NS_PER_S;
         record->flags &= ~(unsigned)(RECORD_MOVED | RECORD_RECOVERED);
         if (record->flags & RECORD_MENDING)
             finish_mending(handle, &inode);

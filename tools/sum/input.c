@@ -144,7 +144,7 @@ static int skip(int fd, uint64_t bytes)
 
 int source_open(const struct input *input, struct source *source)
 {
-    const struct range *range = &input->range;
+    const struct selection *range = &input->range;
 
     source->bounded = range->given;
     source->left = range->given ? range->last - range->first + 1 : UINT64_MAX;

@@ -5,14 +5,15 @@
 
 #include "common/log.h"
 
-struct range {
+/* The bytes that --range asks for. Unlike the end of a range, `last` is included. */
+struct selection {
     bool given;
     uint64_t first, last;
 };
 
 struct input {
     char *path; /* "-" for standard input */
-    struct range range;
+    struct selection range;
 };
 
 /* A queue of inputs. One thread at a time. */

@@ -54,7 +54,7 @@ struct options {
     bool recursive, compare;
     struct input *files;
     size_t file_count;
-    struct range range;
+    struct selection range;
     bool range_is_unused, has_stdin;
 };
 
