@@ -1,6 +1,7 @@
-/* Reading a whole catalog for damage. */
+#include "db/check.h"
+
 #include "db/query.h"
-#include "db/snapshot.h"
+#include "db/rows.h"
 
 struct checking {
     damage_visitor *visit;

@@ -2,8 +2,9 @@
  * Matching moved files. Each stray of B looks for a partner among those of A, by the index, and
  * takes it. One with the same name comes first, so that a renamed folder's duplicates pair up.
  */
+#include "db/strays.h"
+
 #include "db/query.h"
-#include "db/snapshot.h"
 
 #define COLUMNS "size, crc32, name, path, crc32c, crc64nvme"
 

@@ -7,7 +7,9 @@
  * Request: "state", to accept only that. Events: "accepted", and "file" for what remains open.
  */
 #include "fs/jobs/check.h"
+#include "fs/jobs/findings.h"
 #include "fs/volume/absence.h"
+#include "fs/volume/status.h"
 
 struct accepting {
     struct job *job;

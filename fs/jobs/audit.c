@@ -1,4 +1,4 @@
-#include "db/snapshot.h"
+#include "db/check.h"
 #include "fs/jobs/copies.h"
 #include "fs/volume/ledger.h"
 

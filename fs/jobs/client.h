@@ -1,21 +1,8 @@
-/* A tool's way to a job: finds a path's volume, and runs the job wherever its owner is. */
+/* A tool's way to a job: runs it wherever the volume's owner is. */
 #pragma once
 
 #include "fs/jobs/job.h"
-
-struct location {
-    char *root;    /* of the volume or its mount, absolute */
-    char *path;    /* inside it; need not exist */
-    char *address; /* of the daemon, if `root` is a mount */
-};
-
-/* If `dir` is the root of a crcfs mount, the address of its daemon. The caller frees it. */
-char *mount_address(const char *dir);
-
-/* With `create`, a directory that is in no volume is taken for the root of a new one. */
-int location_find(const char *path, const struct volume_options *options, struct location *location,
-                  struct error *error);
-void location_clear(struct location *location);
+#include "fs/jobs/location.h"
 
 /*
  * Returns the job's result, or a negative errno if it could not run to its end. `options` apply

@@ -4,7 +4,7 @@
  */
 #include <string.h>
 
-#include "db/snapshot.h"
+#include "db/strays.h"
 #include "fs/jobs/copies.h"
 
 enum result {

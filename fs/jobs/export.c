@@ -10,7 +10,7 @@
 
 #include "fs/jobs/manifest.h"
 #include "fs/jobs/walker.h"
-#include "fs/volume/absence.h"
+#include "fs/volume/status.h"
 
 /* S3 builds no composite of CRC-64/NVME. */
 #define COMPOSITE_SUMS (SUM_BIT(SUM_CRC32) | SUM_BIT(SUM_CRC32C))

@@ -3,7 +3,58 @@
  *
  * Request: "history", for closed ones too. Events: "file", with "closed" and "reason" if it is.
  */
-#include "fs/jobs/job.h"
+#include "fs/jobs/findings.h"
+
+#include "fs/volume/status.h"
+
+int job_included_name(struct job *job, int64_t id, struct entry *name, char **path)
+{
+    int err;
+
+    while (!(err = catalog_next_name(job->catalog, id, name)) &&
+           !(err = catalog_entry_path(job->catalog, name, path)) && !job_includes(job, *path)) {
+        free(*path);
+        *path = NULL;
+    }
+    return err;
+}
+
+void job_each_finding(struct job *job, finding_visitor *visit, void *context)
+{
+    int64_t id = 0;
+    int err;
+
+    while (!(err = catalog_next_finding(job->catalog, id, &id))) {
+        AUTO_FREE char *path = NULL;
+        struct file_status status;
+        struct entry name = {0};
+        if (!(err = job_included_name(job, id, &name, &path)))
+            err = entry_status(job->volume, &name, &status);
+        if (err && err != -ENOENT)
+            job_errno(job, path ? path : "", err);
+        if (err)
+            continue;
+        if (state_is_finding(status.state))
+            visit(context, path, id, &status);
+        ranges_clear(&status.finding.ranges);
+    }
+    if (err != -ENOENT)
+        job_errno(job, "", err);
+}
+
+static void list_finding(void *context, const char *path, int64_t id,
+                         const struct file_status *status)
+{
+    struct job *job = context;
+
+    job->result |= JOB_FINDINGS;
+    job_emit(job, file_event(job, path, id, status->state, &status->finding.ranges));
+}
+
+void job_list_findings(struct job *job)
+{
+    job_each_finding(job, list_finding, job);
+}
 
 static json_object *finding_event(struct job *job, const char *path, int64_t id,
                                   const struct finding *finding)

@@ -1,3 +1,5 @@
+#include "fs/jobs/location.h"
+
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
@@ -5,7 +7,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "fs/jobs/client.h"
 #include "fs/jobs/wire.h"
 #include "fs/volume/marker.h"
 

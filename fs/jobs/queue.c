@@ -8,8 +8,8 @@
  */
 #include "fs/jobs/queue.h"
 
-#include "fs/volume/absence.h"
 #include "fs/volume/expected.h"
+#include "fs/volume/status.h"
 
 #define SHORTLIST_MAX 2048
 #define NOT_DUE INT64_MAX

@@ -15,8 +15,10 @@
 
 #include "crc/correct.h"
 #include "fs/jobs/check.h"
+#include "fs/jobs/findings.h"
 #include "fs/volume/absence.h"
 #include "fs/volume/mend.h"
+#include "fs/volume/status.h"
 
 struct repair {
     struct job *job;

@@ -12,6 +12,7 @@
 #include "common/thread.h"
 #include "fs/jobs/shard.h"
 #include "fs/jobs/tally.h"
+#include "fs/volume/verify.h"
 
 #define MAX_READERS 32
 

@@ -13,6 +13,7 @@
 #include <string.h>
 
 #include "db/roster.h"
+#include "fs/volume/verify.h"
 
 enum item_flag {
     ITEM_DIR_MOVED = 1,

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "fs/jobs/job.h"
-#include "fs/volume/absence.h"
+#include "fs/volume/status.h"
 
 struct census {
     struct job *job;

@@ -1,5 +1,7 @@
 #include "fs/jobs/tally.h"
 
+#include "fs/jobs/findings.h"
+
 #define PROGRESS_INTERVAL (100 * NS_PER_MS)
 
 static bool is_recent(const struct tally *tally, const struct finding *finding)

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "fs/jobs/findings.h"
 #include "fs/volume/absence.h"
 #include "fs/volume/marker.h"
 

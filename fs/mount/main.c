@@ -4,7 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "fs/jobs/alert.h"
-#include "fs/jobs/client.h"
+#include "fs/jobs/location.h"
 #include "fs/jobs/owner.h"
 #include "fs/mount/options.h"
 #include "fs/mount/process.h"

@@ -1,16 +1,9 @@
 #include "fs/volume/absence.h"
 
 #include "fs/volume/bind.h"
+#include "fs/volume/entries.h"
 #include "fs/volume/internal.h"
-
-/* -ENOENT if the entry has been removed or replaced since it was read. */
-static int still_there(struct volume *volume, const struct entry *entry)
-{
-    int64_t id;
-    int err = catalog_get_entry(volume->catalog, entry->parent, entry->name, entry->is_dir, &id);
-
-    return !err && id != entry->id ? -ENOENT : err;
-}
+#include "fs/volume/io.h"
 
 static int drop_if_empty(struct volume *volume, const struct entry *entry)
 {
@@ -49,7 +42,7 @@ int absence_check(struct volume *volume, const struct entry *entry, bool *absent
     struct inode inode;
 
     busy_mutex_lock(&volume->names);
-    int err = still_there(volume, entry);
+    int err = entry_recheck(volume, entry);
     *absent = !err && (err = entry_stat(volume, entry, &inode)) == -ENOENT;
     if (*absent && !home_is_present(&volume->home, &volume->store))
         err = -ENODEV;
@@ -88,7 +81,7 @@ int directory_visit(struct node *dir, int64_t *id, bool *moved)
 static int drop_accepted(struct volume *volume, const struct entry *entry)
 {
     busy_mutex_lock(&volume->names);
-    int err = entry->damaged ? 0 : still_there(volume, entry);
+    int err = entry->damaged ? 0 : entry_recheck(volume, entry);
     if (!err)
         err = home_is_present(&volume->home, &volume->store) ? entry_drop(volume, entry, "accepted")
                                                              : -ENODEV;
@@ -119,38 +112,5 @@ int entry_accept(struct volume *volume, const struct entry *entry, const char *p
         err = drop_accepted(volume, entry);
     }
     handle_close(handle);
-    return err;
-}
-
-int entry_audit(struct volume *volume, const struct entry *entry)
-{
-    struct file *file;
-
-    busy_mutex_lock(&volume->names);
-    int err = still_there(volume, entry);
-    if (!err)
-        err = file_get(volume, entry->id, &file);
-    pthread_mutex_unlock(&volume->names);
-    if (err)
-        return err;
-    file_lock(file);
-    err = ledger_audit(&file->ledger);
-    file_unlock(file);
-    file_put(file);
-    return err;
-}
-
-int entry_status(struct volume *volume, const struct entry *entry, struct file_status *status)
-{
-    struct file *file = NULL;
-
-    busy_mutex_lock(&volume->names);
-    int err = entry->damaged ? -ECATALOG : file_get(volume, entry->id, &file);
-    if (!err)
-        *status = file_status(file);
-    else if (!entry->damaged && still_there(volume, entry) == -ENOENT)
-        err = -ENOENT;
-    file_put(file);
-    pthread_mutex_unlock(&volume->names);
     return err;
 }

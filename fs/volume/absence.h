@@ -15,9 +15,3 @@ int directory_visit(struct node *dir, int64_t *id, bool *moved);
 
 /* Forgets the sums of the file at an entry, or the entry itself if the file has gone. */
 int entry_accept(struct volume *volume, const struct entry *entry, const char *path);
-
-/* -ECATALOG if any of the file's sums are damaged in the catalog. */
-int entry_audit(struct volume *volume, const struct entry *entry);
-
-/* The status of a file, without a look at the disk. -ENOENT if the entry has gone meanwhile. */
-int entry_status(struct volume *volume, const struct entry *entry, struct file_status *status);

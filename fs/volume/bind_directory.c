@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "fs/volume/bind.h"
+#include "fs/volume/entries.h"
 #include "fs/volume/internal.h"
 
 static bool is_bound(struct node *dir)

@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "fs/volume/bind.h"
+#include "fs/volume/entries.h"
+#include "fs/volume/finding.h"
 #include "fs/volume/internal.h"
 
 struct binding {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "fs/volume/internal.h"
+#include "fs/volume/io.h"
 
 /* Waiting on `fd` itself would consume a write error that its next fsync() has to report. */
 void drop_cached_pages(int fd, uint64_t offset, uint64_t length)

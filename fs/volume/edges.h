@@ -1,7 +1,7 @@
 /* For write.c: an edit, and its *edges*: the segments, two at most, of which it keeps a part. */
 #pragma once
 
-#include "fs/volume/file.h"
+#include "fs/volume/io.h"
 
 struct edge {
     uint64_t index;

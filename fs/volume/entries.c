@@ -1,6 +1,8 @@
+#include "fs/volume/entries.h"
+
 #include <stdio.h>
 
-#include "fs/volume/bind.h"
+#include "fs/volume/finding.h"
 #include "fs/volume/internal.h"
 
 struct entry entry_make(int64_t parent, const char *name, bool is_dir, int64_t id)
@@ -188,6 +190,14 @@ int entry_unshare(struct volume *volume, const struct entry *entry, struct file 
         file_put(*out);
     intent_barrier(volume);
     return err;
+}
+
+int entry_recheck(struct volume *volume, const struct entry *entry)
+{
+    int64_t id;
+    int err = catalog_get_entry(volume->catalog, entry->parent, entry->name, entry->is_dir, &id);
+
+    return !err && id != entry->id ? -ENOENT : err;
 }
 
 int entry_stat(struct volume *volume, const struct entry *entry, struct inode *inode)

@@ -5,6 +5,7 @@
 
 #include "fs/volume/bind.h"
 #include "fs/volume/internal.h"
+#include "fs/volume/io.h"
 
 static bool is_due(const struct cancel *cancel)
 {

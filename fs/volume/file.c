@@ -1,5 +1,5 @@
 /* The table of records in use. */
-#include "fs/volume/bind.h"
+#include "fs/volume/entries.h"
 #include "fs/volume/internal.h"
 
 static uint64_t id_hash(int64_t id)

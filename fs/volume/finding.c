@@ -1,4 +1,5 @@
-/* What a difference between a file and its record means, and the finding that keeps it. */
+#include "fs/volume/finding.h"
+
 #include "fs/volume/internal.h"
 
 static char *path_of(struct file *file)

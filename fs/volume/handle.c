@@ -5,6 +5,7 @@
 #include "fs/volume/bind.h"
 #include "fs/volume/expected.h"
 #include "fs/volume/internal.h"
+#include "fs/volume/io.h"
 
 /*
  * Checking needs to read, even a file that its user may only write or run. Root can; any other

@@ -18,6 +18,7 @@
 #include "fs/volume/file.h"
 #include "fs/volume/home.h"
 #include "fs/volume/intent.h"
+#include "fs/volume/tree.h"
 
 struct volume {
     char *source;

@@ -26,6 +26,12 @@ uint64_t ledger_segments(const struct ledger *ledger)
     return whole_segments(ledger) + (tail_length(ledger) != 0);
 }
 
+uint64_t ledger_segments_before(const struct ledger *ledger, uint64_t offset)
+{
+    return offset >= ledger->record.stamp.size ? ledger_segments(ledger)
+                                               : offset / ledger->shared->segment_size;
+}
+
 uint32_t ledger_segment_length(const struct ledger *ledger, uint64_t index)
 {
     return index < whole_segments(ledger) ? ledger->shared->segment_size : tail_length(ledger);

@@ -45,7 +45,11 @@ int ledger_flush(struct ledger *ledger);
 /* Gives the empty ledger `to` the sums of `from`. */
 int ledger_copy(struct ledger *to, struct ledger *from);
 
+/* How many segments there are, a partial one included; and how many lie wholly before `offset`. */
 uint64_t ledger_segments(const struct ledger *ledger);
+uint64_t ledger_segments_before(const struct ledger *ledger, uint64_t offset);
+
+/* In bytes. Only the last can be short. */
 uint32_t ledger_segment_length(const struct ledger *ledger, uint64_t index);
 
 int ledger_get(struct ledger *ledger, uint64_t index, struct known_sums *sums);

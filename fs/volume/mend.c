@@ -6,6 +6,8 @@
 
 #include "fs/volume/bind.h"
 #include "fs/volume/internal.h"
+#include "fs/volume/io.h"
+#include "fs/volume/verify.h"
 
 struct mending {
     struct volume *volume;

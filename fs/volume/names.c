@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "fs/volume/entries.h"
 #include "fs/volume/internal.h"
+#include "fs/volume/io.h"
 #include "fs/volume/operation.h"
 
 /* An unlinked file above this size is not pinned, so that its space is free when unlink() returns.

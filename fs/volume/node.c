@@ -23,13 +23,6 @@ static uint64_t inode_hash(const struct inode *inode)
     return hash_key(inode->st.st_dev, &inode->st.st_ino, sizeof(inode->st.st_ino));
 }
 
-uint64_t stamp_digest(const struct inode *inode)
-{
-    struct stamp stamp = stamp_of(inode);
-
-    return hash_key(0, &stamp, sizeof(stamp)) | 1;
-}
-
 /* Some stores number a directory by its path, so that it changes in a rename. */
 static bool known_by_name(const struct tree *tree, const struct inode *inode)
 {
@@ -317,29 +310,6 @@ bool node_nth_place(struct node *node, size_t index, struct place *place)
     }
     pthread_mutex_unlock(&node->tree->mutex);
     return name;
-}
-
-bool trail_climb(struct trail **trail, struct node **node)
-{
-    struct place place;
-
-    if (!node_nth_place(*node, 0, &place))
-        return false;
-
-    struct trail *step = xcalloc(1, sizeof(*step));
-    *step = (struct trail){*trail, *node, place};
-    *trail = step;
-    *node = place.dir;
-    return true;
-}
-
-void trail_descend(struct trail **trail)
-{
-    struct trail *step = *trail;
-
-    *trail = step->below;
-    place_clear(&step->place);
-    free(step);
 }
 
 bool node_is_at(struct node *node, const struct place *place)

@@ -85,6 +85,29 @@ static int reach_at(struct node *node, int dir_fd, const char *name, int flags, 
     return err ? err : MAX(fd, 0);
 }
 
+bool trail_climb(struct trail **trail, struct node **node)
+{
+    struct place place;
+
+    if (!node_nth_place(*node, 0, &place))
+        return false;
+
+    struct trail *step = xcalloc(1, sizeof(*step));
+    *step = (struct trail){*trail, *node, place};
+    *trail = step;
+    *node = place.dir;
+    return true;
+}
+
+void trail_descend(struct trail **trail)
+{
+    struct trail *step = *trail;
+
+    *trail = step->below;
+    place_clear(&step->place);
+    free(step);
+}
+
 /* Walks down to `dir` from the nearest directory that has a descriptor. */
 static int walk_to(struct node *dir)
 {

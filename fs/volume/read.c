@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "fs/volume/internal.h"
+#include "fs/volume/io.h"
 
 /* How a disk, or a file system with checksums of its own, says that it cannot give these bytes. */
 static bool is_media_error(ssize_t err)

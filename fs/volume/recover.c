@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 #include "fs/volume/bind.h"
+#include "fs/volume/entries.h"
 #include "fs/volume/internal.h"
+#include "fs/volume/io.h"
 
 struct recovery {
     struct volume *volume;

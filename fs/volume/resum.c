@@ -1,5 +1,6 @@
 /* Taking the disk's word for a range: after a crash, or a write that failed part of the way. */
 #include "fs/volume/internal.h"
+#include "fs/volume/io.h"
 
 static int resize(struct file *file, uint64_t size)
 {

@@ -1,15 +1,14 @@
 #include "fs/volume/store.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/fsuid.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#include "common/hash.h"
 
 #define ZFS_MAGIC 0x2fc12fc1
 
@@ -192,6 +191,13 @@ struct stamp stamp_of(const struct inode *inode)
                           nanoseconds(inode->st.st_ctim)};
 }
 
+uint64_t stamp_digest(const struct inode *inode)
+{
+    struct stamp stamp = stamp_of(inode);
+
+    return hash_key(0, &stamp, sizeof(stamp)) | 1;
+}
+
 struct short_text fd_path(int fd)
 {
     struct short_text path;
@@ -203,48 +209,4 @@ struct short_text fd_path(int fd)
 int fd_reopen(int fd, int flags)
 {
     return sys_result(open(fd_path(fd).text, flags | O_CLOEXEC));
-}
-
-/* glibc's setgroups() would change every thread. */
-static void set_identity(uid_t uid, gid_t gid, bool with_groups, const gid_t *groups, size_t count)
-{
-    int saved = errno;
-
-    if (with_groups)
-        syscall(SYS_setgroups, count, groups);
-    setfsgid(gid);
-    setfsuid(uid);
-    errno = saved;
-}
-
-/* Takes back those of root's capabilities that only pass checks, and leave the result the same. */
-static void waive_checks(void)
-{
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-    uint32_t wanted =
-        CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_FOWNER) | CAP_TO_MASK(CAP_MKNOD);
-    int saved = errno;
-
-    if (syscall(SYS_capget, &header, sets) == 0) {
-        sets[0].effective |= sets[0].permitted & wanted;
-        syscall(SYS_capset, &header, sets);
-    }
-    errno = saved;
-}
-
-void caller_enter(const struct caller *caller)
-{
-    if (!caller)
-        return;
-    set_identity(caller->uid, caller->gid, caller->group_count, caller->groups,
-                 caller->group_count);
-    if (caller->permitted)
-        waive_checks();
-}
-
-void caller_leave(const struct caller *caller)
-{
-    if (caller)
-        set_identity(geteuid(), getegid(), caller->group_count, NULL, 0);
 }

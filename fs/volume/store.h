@@ -39,22 +39,9 @@ struct hint hint_of(const struct inode *inode);
 bool hint_equal(struct hint a, struct hint b);
 struct stamp stamp_of(const struct inode *inode);
 
+/* Changes when the stamp does. Never 0. */
+uint64_t stamp_digest(const struct inode *inode);
+
 /* A path to an open file, for the calls that take no O_PATH descriptor. */
 struct short_text fd_path(int fd);
 int fd_reopen(int fd, int flags);
-
-/* For whom a change is made. NULL stands for the process itself. */
-struct caller {
-    uid_t uid;
-    gid_t gid;
-    const gid_t *groups;
-    size_t group_count;
-    bool permitted; /* the kernel has allowed the change, perhaps for a capability of theirs */
-};
-
-/*
- * Between these, the thread acts as the caller, so that the store sets owners, clears set-id bits
- * and keeps its reserved blocks by its own rules. They preserve errno.
- */
-void caller_enter(const struct caller *caller);
-void caller_leave(const struct caller *caller);

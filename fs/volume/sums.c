@@ -1,6 +1,8 @@
 /* The sum of a file, or of any part of it, from the sums of its segments. */
 #include "crc/xxh3.h"
 #include "fs/volume/internal.h"
+#include "fs/volume/io.h"
+#include "fs/volume/verify.h"
 
 static int still_wanted(const struct handle *handle)
 {

@@ -1,7 +1,7 @@
-/* Going through a whole file: for a scrub, and for seeking past its holes. */
-#include <unistd.h>
+#include "fs/volume/verify.h"
 
 #include "fs/volume/internal.h"
+#include "fs/volume/io.h"
 
 bool handle_claim(struct handle *handle, int64_t run, bool resume, uint64_t *offset)
 {
@@ -58,13 +58,6 @@ void handle_give_up(struct handle *handle)
     file_unlock(handle->file);
 }
 
-/* How many segments lie wholly before `offset`. */
-static uint64_t segments_before(const struct ledger *ledger, uint64_t offset)
-{
-    return offset >= ledger->record.stamp.size ? ledger_segments(ledger)
-                                               : offset / ledger->shared->segment_size;
-}
-
 /* Advances `offset` over segments that are holes on the disk, and not data in the record. */
 static int pass_hole(struct handle *handle, uint64_t *offset)
 {
@@ -82,7 +75,7 @@ static int pass_hole(struct handle *handle, uint64_t *offset)
     file_lock(file);
     const struct range *bad = ranges_next(&file->finding.ranges, *offset);
     data = bad ? MIN(data, bad->start) : data;
-    err = ledger_next_data(ledger, from, segments_before(ledger, data), &to);
+    err = ledger_next_data(ledger, from, ledger_segments_before(ledger, data), &to);
     if (!err && to > from) {
         if (!(err = ledger_set_zeros(ledger, from, to)))
             err = ledger_settle(ledger, false);
@@ -213,51 +206,4 @@ int handle_conclude(struct handle *handle)
     file_unlock(file);
     pthread_rwlock_unlock(&file->io);
     return err;
-}
-
-/*
- * Sparse-aware copiers skip holes unread. One that covers only part of a segment is safe to show,
- * as the copier will read the rest. Returns the first offset that is not in such a safe hole.
- */
-static off_t seek_data(struct handle *handle, uint64_t offset, uint64_t size)
-{
-    struct ledger *ledger = &handle->file->ledger;
-    uint32_t segment_size = ledger->shared->segment_size;
-    uint64_t data = next_data_on_disk(handle, offset, size), index = offset / segment_size;
-
-    if (data > offset && next_data_on_disk(handle, index * segment_size, size) < offset)
-        index++;
-    file_lock(handle->file);
-    uint64_t end = segments_before(ledger, data);
-    int err = ledger_next_data(ledger, index, end, &index);
-    file_unlock(handle->file);
-    return err ? err : (off_t)(index < end ? MAX(offset, index * segment_size) : data);
-}
-
-static off_t seek_locked(struct handle *handle, uint64_t offset, int whence)
-{
-    uint64_t size = file_size(handle->file);
-
-    if (offset >= size)
-        return -ENXIO;
-    if (whence == SEEK_DATA) {
-        off_t data = seek_data(handle, offset, size);
-        return data >= (off_t)size ? -ENXIO : data;
-    }
-
-    off_t hole = lseek(handle->loan.fd, (off_t)offset, SEEK_HOLE);
-    if (hole < 0 || hole >= (off_t)size)
-        return (off_t)size;
-    off_t data = seek_data(handle, (uint64_t)hole, size);
-    return data < 0 ? data : data == hole ? (off_t)size : hole;
-}
-
-off_t handle_seek(struct handle *handle, uint64_t offset, int whence)
-{
-    if (whence != SEEK_DATA && whence != SEEK_HOLE)
-        return -EINVAL;
-    pthread_rwlock_rdlock(&handle->file->io);
-    off_t result = seek_locked(handle, offset, whence);
-    pthread_rwlock_unlock(&handle->file->io);
-    return result;
 }

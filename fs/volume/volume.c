@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "fs/volume/internal.h"
+#include "fs/volume/io.h"
 #include "fs/volume/marker.h"
 
 static struct volume *volume_new(const struct volume_options *options)

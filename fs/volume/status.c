@@ -1,6 +1,40 @@
-#include "fs/volume/map.h"
+#include "fs/volume/status.h"
 
+#include "fs/volume/entries.h"
 #include "fs/volume/internal.h"
+
+int entry_audit(struct volume *volume, const struct entry *entry)
+{
+    struct file *file;
+
+    busy_mutex_lock(&volume->names);
+    int err = entry_recheck(volume, entry);
+    if (!err)
+        err = file_get(volume, entry->id, &file);
+    pthread_mutex_unlock(&volume->names);
+    if (err)
+        return err;
+    file_lock(file);
+    err = ledger_audit(&file->ledger);
+    file_unlock(file);
+    file_put(file);
+    return err;
+}
+
+int entry_status(struct volume *volume, const struct entry *entry, struct file_status *status)
+{
+    struct file *file = NULL;
+
+    busy_mutex_lock(&volume->names);
+    int err = entry->damaged ? -ECATALOG : file_get(volume, entry->id, &file);
+    if (!err)
+        *status = file_status(file);
+    else if (!entry->damaged && entry_recheck(volume, entry) == -ENOENT)
+        err = -ENOENT;
+    file_put(file);
+    pthread_mutex_unlock(&volume->names);
+    return err;
+}
 
 static int draw_cell(struct file *file, uint64_t from, uint64_t to, char *cell)
 {

@@ -1,7 +1,13 @@
-/* A picture of a file's record, with no look at the disk. */
+/* What the catalog says of the file at an entry, with no look at the disk. */
 #pragma once
 
 #include "fs/volume/handle.h"
+
+/* -ECATALOG if any of the file's sums are damaged in the catalog. */
+int entry_audit(struct volume *volume, const struct entry *entry);
+
+/* The status of a file. -ENOENT if the entry has gone meanwhile. */
+int entry_status(struct volume *volume, const struct entry *entry, struct file_status *status);
 
 #define MAP_CELLS 1024
 
@@ -19,4 +25,5 @@ struct map {
     char cells[MAP_CELLS + 1];
 };
 
+/* A picture of the file's segments. */
 int entry_map(struct volume *volume, const struct entry *entry, struct map *map);
