@@ -21,6 +21,7 @@ FUSE_LIBS = $(shell $(PKG_CONFIG) --libs fuse3)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 
 PROGRAMS := $(addprefix $(BUILD)/,crcfs crcfs-verify crcfs-ctl crcfs-sum)
+LIBRARY_DIRS := common crc db fs/volume fs/volume/* fs/jobs fs/jobs/*
 LIBRARY := $(BUILD)/obj/libcrcfs.a
 
 .PHONY: all setup demo clean
@@ -31,7 +32,7 @@ all: $(PROGRAMS)
 
 include gpu/gpu.mk
 
-$(LIBRARY): $(call objects,common/*.c crc/*.c db/*.c fs/volume/*.c fs/jobs/*.c) $(GPU_OBJECTS)
+$(LIBRARY): $(call objects,$(LIBRARY_DIRS:%=%/*.c)) $(GPU_OBJECTS)
 	$(RM) $@
 	$(AR) qcs $@ $^
 

@@ -59,7 +59,7 @@ enum record_flag {
     RECORD_LINKED = 32,   /* has had more than one name */
     RECORD_MENDING = 64,  /* a repair has written to it, and may not have put its mtime back */
     RECORD_EXPECTED =
-        128, /* `total` is from a manifest, and the file disagrees; see fs/volume/expected.h */
+        128, /* `total` is from a manifest, and the file disagrees; see fs/volume/io/expected.h */
 };
 
 struct record {
@@ -203,7 +203,8 @@ int catalog_count_findings(struct catalog *catalog, int64_t *count);
 typedef int history_visitor(void *context, const struct closed_finding *closed);
 int catalog_walk_history(struct catalog *catalog, history_visitor *visit, void *context);
 
-/* ---- Intents: what a crash may have left different on the disk. See fs/volume/intent.h. ---- */
+/* ---- Intents: what a crash may have left different on the disk. See fs/volume/crash/intent.h.
+ * ---- */
 
 /* Catalogs store these numbers. The last three keep the volume's generation in `range.end`. */
 enum intent_kind {

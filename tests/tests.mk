@@ -33,6 +33,7 @@ lint: lint-style $(TIDY_TARGETS)
 
 lint-style:
 	clang-format --dry-run --Werror $(call source_files,*.[ch]) $(call source_files,*.cu)
+	tests/layers.sh
 	$(PYTHON) -m flake8
 	shellcheck .ci/run $(call source_files,*.sh) $(call source_files,*.bash)
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fs/jobs/locator.h"
+#include "fs/jobs/manifest/locator.h"
 #include "tools/session.h"
 
 struct listed {

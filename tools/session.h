@@ -1,7 +1,7 @@
 /* A tool's run of one job over its PATH arguments, which may lie in several volumes. */
 #pragma once
 
-#include "fs/jobs/client.h"
+#include "fs/jobs/owner/client.h"
 #include "tools/cli.h"
 
 struct session {

@@ -8,8 +8,8 @@
  */
 #include "fs/jobs/check.h"
 #include "fs/jobs/findings.h"
-#include "fs/volume/absence.h"
-#include "fs/volume/status.h"
+#include "fs/volume/record/absence.h"
+#include "fs/volume/record/status.h"
 
 struct accepting {
     struct job *job;

@@ -5,7 +5,7 @@
  */
 #include "fs/jobs/findings.h"
 
-#include "fs/volume/status.h"
+#include "fs/volume/record/status.h"
 
 int job_included_name(struct job *job, int64_t id, struct entry *name, char **path)
 {

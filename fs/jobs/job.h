@@ -9,7 +9,7 @@
 #pragma once
 
 #include "common/json.h"
-#include "fs/volume/handle.h"
+#include "fs/volume/io/handle.h"
 
 /* Bits of a job's result, which is the tool's exit status. */
 enum {

@@ -16,9 +16,9 @@
 #include "crc/correct.h"
 #include "fs/jobs/check.h"
 #include "fs/jobs/findings.h"
-#include "fs/volume/absence.h"
-#include "fs/volume/mend.h"
-#include "fs/volume/status.h"
+#include "fs/volume/io/mend.h"
+#include "fs/volume/record/absence.h"
+#include "fs/volume/record/status.h"
 
 struct repair {
     struct job *job;

@@ -1,6 +1,6 @@
 /* What the catalog holds of a file, without reading it. Event: one "show" per path. */
 #include "fs/jobs/job.h"
-#include "fs/volume/status.h"
+#include "fs/volume/record/status.h"
 
 static json_object *show_event(struct job *job, const char *path, int64_t id,
                                const struct file_status *status, const struct map *map)

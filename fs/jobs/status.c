@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "fs/jobs/job.h"
-#include "fs/volume/status.h"
+#include "fs/volume/record/status.h"
 
 struct census {
     struct job *job;

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "fs/jobs/findings.h"
-#include "fs/volume/absence.h"
-#include "fs/volume/marker.h"
+#include "fs/volume/home/marker.h"
+#include "fs/volume/record/absence.h"
 
 /* With more directories to go back to than this, it goes back to all. */
 #define MAX_SUSPECTS 65536

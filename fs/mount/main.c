@@ -4,8 +4,8 @@
 #include <sys/sysmacros.h>
 
 #include "fs/jobs/alert.h"
-#include "fs/jobs/location.h"
-#include "fs/jobs/owner.h"
+#include "fs/jobs/owner/location.h"
+#include "fs/jobs/owner/owner.h"
 #include "fs/mount/options.h"
 #include "fs/mount/process.h"
 #include "tools/cli.h"

@@ -6,7 +6,7 @@
 #include <fuse_lowlevel.h>
 
 #include "fs/mount/channel.h"
-#include "fs/volume/names.h"
+#include "fs/volume/tree/names.h"
 
 struct mount {
     struct volume *volume;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "fs/jobs/job.h"
-#include "fs/jobs/wire.h"
+#include "fs/jobs/owner/wire.h"
 #include "fs/mount/mount.h"
 
 #define FACTS "user.crcfs."

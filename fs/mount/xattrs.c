@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
-#include "fs/jobs/wire.h"
+#include "fs/jobs/owner/wire.h"
 #include "fs/mount/mount.h"
 
 static bool is_acl(const char *name)

@@ -14,11 +14,11 @@
 #pragma once
 
 #include "common/thread.h"
-#include "fs/volume/checkpoint.h"
-#include "fs/volume/file.h"
-#include "fs/volume/home.h"
-#include "fs/volume/intent.h"
-#include "fs/volume/tree.h"
+#include "fs/volume/crash/checkpoint.h"
+#include "fs/volume/crash/intent.h"
+#include "fs/volume/home/home.h"
+#include "fs/volume/record/file.h"
+#include "fs/volume/tree/tree.h"
 
 struct volume {
     char *source;

@@ -1,8 +1,8 @@
 #include <string.h>
 
+#include "fs/volume/home/marker.h"
 #include "fs/volume/internal.h"
-#include "fs/volume/io.h"
-#include "fs/volume/marker.h"
+#include "fs/volume/io/io.h"
 
 static struct volume *volume_new(const struct volume_options *options)
 {

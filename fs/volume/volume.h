@@ -1,9 +1,9 @@
 /*
  * A volume: a backing directory with its catalog, owned by this process.
  *
- * This layer keeps the promises. The mount and the jobs reach files only through it: names.h
- * changes the tree, handle.h reads and writes, node.h looks things up. Every function may be
- * called from any thread, and returns a negative errno on failure.
+ * This layer keeps the promises. The mount and the jobs reach files only through it: tree/node.h
+ * looks things up, tree/names.h changes the tree, and io/handle.h reads and writes. Every function
+ * may be called from any thread, and returns a negative errno on failure.
  */
 #pragma once
 

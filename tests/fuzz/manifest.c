@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/jobs/locator.h"
+#include "fs/jobs/manifest/locator.h"
 #include "tests/fuzz/fuzz.h"
 
 static char tree[] = "/tmp/crcfs-fuzz-XXXXXX";

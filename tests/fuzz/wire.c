@@ -1,5 +1,5 @@
 /* Any bytes from the other end of a socket pair, read as the tool would and as the owner would. */
-#include "fs/jobs/wire.h"
+#include "fs/jobs/owner/wire.h"
 
 #include <assert.h>
 #include <string.h>

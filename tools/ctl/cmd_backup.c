@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/volume/marker.h"
+#include "fs/volume/home/marker.h"
 #include "tools/ctl/command.h"
 #include "tools/ctl/copy.h"
 

@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "fs/jobs/copies.h"
+#include "fs/jobs/copies/copies.h"
 #include "tools/ctl/command.h"
 #include "tools/ctl/copy.h"
 

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/jobs/manifest.h"
+#include "fs/jobs/manifest/manifest.h"
 #include "tools/ctl/command.h"
 
 enum {

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/jobs/copies.h"
-#include "fs/jobs/install.h"
+#include "fs/jobs/copies/copies.h"
+#include "fs/jobs/copies/install.h"
 
 bool is_working_catalog(const char *path)
 {

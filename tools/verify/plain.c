@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "fs/volume/expected.h"
+#include "fs/volume/io/expected.h"
 #include "tools/listed.h"
 
 /* Returns the state of the file in hand, or a negative errno. */

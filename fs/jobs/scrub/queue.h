@@ -1,0 +1,30 @@
+/*
+ * The order in which a scrub takes files. Not thread-safe.
+ *
+ * With no budget it is the disk's. With one, files that no scrub has finished with come first,
+ * and then the least recently attempted; "older_than", in seconds, leaves out those not yet due.
+ */
+#pragma once
+
+#include "fs/jobs/scrub/budget.h"
+#include "fs/jobs/walker.h"
+
+struct queue;
+
+/* `run` is the scrub's start, as given to handle_claim(). */
+struct queue *queue_open(struct job *job, struct budget *budget, int64_t run);
+void queue_close(struct queue *queue);
+
+/* Whether the request has a budget, and so takes up files where earlier scrubs left them. */
+bool queue_resumes(const struct queue *queue);
+bool queue_is_due(const struct queue *queue, const char *path);
+
+/* As walker_next(). It also ends early if the job is cancelled, or the budget spent. */
+bool queue_next(struct queue *queue, struct found_file *found);
+bool queue_is_finished(const struct queue *queue);
+
+/* Clears a file that will not be read, so that its old name does not pass for missing. */
+void queue_pass_over(struct queue *queue, struct found_file *found);
+
+/* As walker_find_missing(), after listing whatever a spent budget has left of the tree. */
+void queue_find_missing(struct queue *queue);

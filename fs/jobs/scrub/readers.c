@@ -1,0 +1,257 @@
+/*
+ * A scrub's readers are all alike. Each takes the next file from the queue, unless another has a
+ * large one open: then it helps with that, a slice at a time, so the disk's queue stays full.
+ */
+#include "common/thread.h"
+#include "fs/jobs/scrub/scrub.h"
+#include "fs/volume/io/verify.h"
+
+#define MAX_READERS 32
+
+struct reader {
+    struct reader *next; /* in target.readers */
+    void *buffer;
+    uint64_t reading; /* the start of its slice, or UINT64_MAX */
+    int64_t awake_since;
+};
+
+struct target {
+    struct target *next; /* in scrub.shared */
+    struct found_file found;
+    struct handle *handle;
+    struct file_status before;
+
+    /* Guarded by scrub.mutex. */
+    uint64_t offset; /* of the first slice that no reader has taken */
+    uint64_t gap;    /* of the first that was taken and not read, or UINT64_MAX */
+    struct reader *readers;
+    bool exhausted;
+    int error;
+};
+
+static void free_target(struct target *target)
+{
+    if (target->handle)
+        handle_close(target->handle);
+    ranges_clear(&target->before.finding.ranges);
+    found_file_clear(&target->found);
+    free(target);
+}
+
+static void finish(struct scrub *scrub, struct target *target)
+{
+    const struct part *part = &target->found.part;
+    int64_t id = handle_record(target->handle);
+    struct file_status status = handle_status(target->handle);
+    bool whole =
+        !target->error && MIN(target->offset, target->gap) >= MIN(status.size, part_limit(part));
+    int err = !part_is_whole(part) ? shard_narrow(scrub->job, id, part, &status)
+              : whole              ? handle_conclude(target->handle)
+                                   : 0;
+
+    err = target->error ? target->error : err;
+    if (status.state == STATE_OK && target->before.state == STATE_NEW)
+        status.state = STATE_NEW;
+    if (status.state == STATE_OK && target->found.dir_moved)
+        status.state = STATE_MOVED;
+    if (err) {
+        handle_give_up(target->handle);
+        tally_error(&scrub->tally, target->found.path, part, err);
+    }
+    if (state_is_finding(status.state) || (!err && (whole || !(scrub->stopped || scrub->spent))))
+        tally_file(&scrub->tally, target->found.path, part, id, status.state, &status.finding);
+    ranges_clear(&status.finding.ranges);
+    free_target(target);
+}
+
+static int next_slice(const struct target *target, struct range *slice)
+{
+    uint64_t limit = part_limit(&target->found.part);
+    int err = handle_next_slice(target->handle, target->offset, slice);
+
+    *slice = (struct range){MIN(slice->start, limit), MIN(slice->end, limit)};
+    return err;
+}
+
+/* With scrub.mutex held. */
+static bool take_slice(struct scrub *scrub, struct target *target, struct range *slice)
+{
+    bool taken = false;
+
+    if (!target->exhausted && !target->error && !scrub->stopped &&
+        !(target->error = next_slice(target, slice))) {
+        if (slice->start > target->offset) /* a hole */
+            tally_bytes(&scrub->tally, slice->start - target->offset, 0);
+        taken = slice->start < slice->end && budget_take(&scrub->budget, slice);
+        if (!taken && slice->start < slice->end)
+            scrub->spent = true;
+        target->offset = taken ? slice->end : slice->start;
+    }
+    if (!taken || slice->end >= target->before.size) {
+        for (struct target **slot = &scrub->shared; *slot; slot = &(*slot)->next)
+            if (*slot == target) {
+                *slot = target->next;
+                break;
+            }
+    }
+    target->exhausted = !taken;
+    return taken;
+}
+
+/* With scrub.mutex held. Slices end in any order, and only an unbroken run of them counts. */
+static void save_place(const struct target *target)
+{
+    uint64_t place = MIN(target->offset, target->gap);
+
+    for (const struct reader *reader = target->readers; reader; reader = reader->next)
+        place = MIN(place, reader->reading);
+    handle_advance(target->handle, place);
+}
+
+/* With scrub.mutex held, though not throughout. */
+static void read_slice(struct scrub *scrub, struct target *target, struct reader *reader,
+                       struct range slice)
+{
+    uint64_t length = slice.end - slice.start;
+
+    reader->reading = slice.start;
+    pthread_mutex_unlock(&scrub->mutex);
+    bool allowed = budget_wait(&scrub->budget, length, monotonic_ns() - reader->awake_since);
+    reader->awake_since = monotonic_ns();
+    int err = allowed ? handle_verify(target->handle, slice, reader->buffer) : 0;
+    scrub_should_stop(scrub);
+    busy_mutex_lock(&scrub->mutex);
+
+    reader->reading = UINT64_MAX;
+    if (!allowed)
+        scrub->spent = true;
+    if (!allowed || err)
+        target->gap = MIN(target->gap, slice.start);
+    else
+        tally_bytes(&scrub->tally, length, 0);
+    target->error = err ? err : target->error;
+    save_place(target);
+}
+
+/* With scrub.mutex held, though not throughout. The last reader to leave finishes the file. */
+static void read_slices(struct scrub *scrub, struct target *target, struct reader *reader)
+{
+    struct reader **slot = &target->readers;
+    struct range slice;
+
+    reader->next = target->readers;
+    target->readers = reader;
+    while (take_slice(scrub, target, &slice))
+        read_slice(scrub, target, reader, slice);
+    while (*slot != reader)
+        slot = &(*slot)->next;
+    *slot = reader->next;
+    if (!target->readers) {
+        pthread_mutex_unlock(&scrub->mutex);
+        finish(scrub, target);
+        busy_mutex_lock(&scrub->mutex);
+    }
+}
+
+/* NULL if there is nothing to read, as for a second hard link. */
+static struct target *open_target(struct scrub *scrub, const struct found_file *found)
+{
+    struct target *target = xcalloc(1, sizeof(*target));
+    struct open_options options = {scrub->open_flags, .pipeline = scrub->pipeline,
+                                   .place = &found->place};
+    AUTO_NODE struct node *node = NULL;
+    struct handle *handle = NULL;
+    struct inode inode;
+    int err = node_lookup(found->place.dir, found->place.name, &node, &inode);
+
+    target->found = *found;
+    target->offset = found->part.start;
+    target->gap = UINT64_MAX;
+    if (!err)
+        err = node->type == S_IFREG ? handle_open(node, &options, &handle) : -ENOENT;
+    if (err)
+        tally_error(&scrub->tally, found->path, &found->part, err);
+    else
+        target->handle = handle;
+    if (err || (!scrub->shard && !handle_claim(handle, scrub->tally.started,
+                                               queue_resumes(scrub->queue), &target->offset))) {
+        free_target(target);
+        return NULL;
+    }
+    target->before = handle_status(handle);
+    return target;
+}
+
+/* With scrub.walking held. */
+static bool next_file(struct scrub *scrub, struct found_file *found)
+{
+    if (scrub_should_stop(scrub) || scrub->spent)
+        return false;
+    if (scrub->shard)
+        return shard_next(scrub->shard, found);
+
+    bool more = queue_next(scrub->queue, found);
+    if (more && !budget_is_spent(&scrub->budget))
+        return true;
+    if (more)
+        queue_pass_over(scrub->queue, found);
+    if (more || !queue_is_finished(scrub->queue))
+        scrub->spent = true;
+    return false;
+}
+
+/* With scrub.mutex held, though not throughout. */
+static struct target *next_target(struct scrub *scrub)
+{
+    struct found_file found;
+
+    scrub->opening++;
+    pthread_mutex_unlock(&scrub->mutex);
+    busy_mutex_lock(&scrub->walking);
+    bool more = next_file(scrub, &found);
+    pthread_mutex_unlock(&scrub->walking);
+
+    struct target *target = more ? open_target(scrub, &found) : NULL;
+    busy_mutex_lock(&scrub->mutex);
+    scrub->opening--;
+    scrub->walked |= !more;
+    if (target && target->before.size > HANDLE_MAX_IO) {
+        target->next = scrub->shared;
+        scrub->shared = target;
+    }
+    if (scrub->walked || scrub->one_by_one)
+        pthread_cond_broadcast(&scrub->changed);
+    return target;
+}
+
+static void *run_reader(void *argument)
+{
+    struct scrub *scrub = argument;
+    struct reader reader = {.buffer = pipeline_get_buffer(scrub->pipeline),
+                            .awake_since = monotonic_ns()};
+
+    busy_mutex_lock(&scrub->mutex);
+    while (scrub->shared || !scrub->walked || scrub->opening) {
+        struct target *target = scrub->shared;
+        if (!target && (scrub->walked || (scrub->one_by_one && scrub->opening)))
+            pthread_cond_wait(&scrub->changed, &scrub->mutex);
+        else if (target || (target = next_target(scrub)))
+            read_slices(scrub, target, &reader);
+    }
+    pthread_mutex_unlock(&scrub->mutex);
+    pipeline_put_buffer(scrub->pipeline, reader.buffer);
+    return NULL;
+}
+
+void scrub_run_readers(struct scrub *scrub, unsigned wanted)
+{
+    pthread_t threads[MAX_READERS];
+    unsigned count = 0;
+
+    while (count + 1 < MIN(wanted, MAX_READERS) &&
+           !thread_start(&threads[count], run_reader, scrub))
+        count++;
+    run_reader(scrub);
+    while (count)
+        pthread_join(threads[--count], NULL);
+}

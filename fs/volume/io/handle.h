@@ -1,0 +1,96 @@
+/*
+ * Open regular files: the one checked way to their bytes and sums.
+ *
+ * Damage is -EDAMAGE, and has become a finding by then. Damage in the catalog is -ECATALOG.
+ * Any number of threads may use a handle at once.
+ */
+#pragma once
+
+#include "fs/volume/store/caller.h"
+#include "fs/volume/tree/node.h"
+#include "fs/volume/volume.h"
+
+/* No backing file system returns this errno. */
+#define EDAMAGE EBADE
+
+/* The most that one call reads, writes or verifies. */
+#define HANDLE_MAX_IO (1 * MIB)
+
+struct handle;
+
+enum open_flag {
+    OPEN_WRITE = 1,
+    OPEN_TRUNCATE = 2,   /* to nothing, whatever its state */
+    OPEN_UNCACHED = 4,   /* read the disk, not the page cache */
+    OPEN_NOATIME = 8,    /* where that is allowed */
+    OPEN_DAMAGED = 16,   /* even if its size is wrong */
+    OPEN_ANY_MODE = 32,  /* even if its mode keeps its owner, this process, from reading it */
+    OPEN_BLINDLY = 64,   /* for recovery: do not compare it with its record */
+    OPEN_STRICTLY = 128, /* while this is open, an edit is a finding even under outside=adopt */
+};
+
+struct open_options {
+    unsigned flags;
+    const struct caller *caller; /* of a truncation */
+    struct pipeline *pipeline;   /* NULL for the volume's */
+    const struct place *place;   /* a name of the node that must get an entry, or NULL for any */
+
+    /* If set, asked between slices whether anyone still waits for handle_sum(): if not, -EINTR. */
+    bool (*abandoned)(void *context);
+    void *context;
+};
+
+/* Gives the file a record if it has none. */
+int handle_open(struct node *node, const struct open_options *options, struct handle **out);
+void handle_close(struct handle *handle);
+
+/* Whether pages that were cached before this open may be outdated. */
+bool handle_cache_is_stale(const struct handle *handle);
+int64_t handle_record(const struct handle *handle);
+int handle_stat(struct handle *handle, struct inode *inode);
+
+/* -EDAMAGE if the file has been given another size outside the mount. */
+int handle_check_size(struct handle *handle);
+
+/*
+ * Returns the count, short only at the end of the file, and points `data` into `buffer`, which is
+ * one of the pipeline's.
+ */
+ssize_t handle_read(struct handle *handle, uint64_t offset, size_t length, void *buffer,
+                    const void **data);
+
+/*
+ * Returns the count, short if the store failed part of the way. A write that `appends` gives as
+ * `offset` the size that it knows of, and goes to the true end if an outside change has moved that.
+ */
+ssize_t handle_write(struct handle *handle, uint64_t offset, size_t length, const void *data,
+                     bool appends, const struct caller *caller);
+int handle_truncate(struct handle *handle, uint64_t size, const struct caller *caller);
+int handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t length,
+                    const struct caller *caller);
+int handle_sync(struct handle *handle, bool data_only);
+
+/* SEEK_DATA or SEEK_HOLE. Never shows a hole where the record has data. */
+off_t handle_seek(struct handle *handle, uint64_t offset, int whence);
+
+/*
+ * The recorded CRC of `range`, which may end TO_THE_END. Reads what has no sums yet, and segments
+ * that the range cuts. -ENODATA if the range reaches past the file. XXH3 takes a checked read of
+ * the range, and that of the whole file is then kept until the next write.
+ */
+int handle_sum(struct handle *handle, enum sum_id id, struct range range, uint64_t *value);
+int handle_segment_sum(struct handle *handle, enum sum_id id, uint64_t index, uint64_t *value);
+
+struct file_status {
+    enum state state;
+    uint64_t size;
+    bool summed;     /* every segment is known */
+    bool unfinished; /* a scrub has left a pass over it half done */
+    bool expected;   /* `total` is from a manifest, and all that is known; see expected.h */
+    struct known_sums total;
+    int64_t changed;             /* seconds: its ctime */
+    int64_t verified, attempted; /* as in its record */
+    struct finding finding;      /* the caller clears its ranges */
+};
+
+struct file_status handle_status(struct handle *handle);

@@ -1,0 +1,212 @@
+#include "fs/volume/store/store.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "common/hash.h"
+
+#define ZFS_MAGIC 0x2fc12fc1
+
+/* The kernel's name for the root's block device, such as sda1. */
+static bool device_name(const struct store *store, char name[static NAME_MAX + 1])
+{
+    AUTO_FREE char *link =
+        xasprintf("/sys/dev/block/%u:%u", major(store->device), minor(store->device));
+    AUTO_FREE char *path = realpath(link, NULL);
+
+    return path && snprintf(name, NAME_MAX + 1, "%s", basename(path)) > 0;
+}
+
+static bool file_contains(const char *path, const char *wanted)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char text[4096] = "";
+
+    return fd >= 0 && pread_full(fd, text, sizeof(text) - 1, 0) > 0 && strstr(text, wanted);
+}
+
+static bool ext4_orders_data(const struct store *store)
+{
+    char name[NAME_MAX + 1];
+
+    if (!device_name(store, name))
+        return false;
+    AUTO_FREE char *options = xasprintf("/proc/fs/ext4/%s/options", name);
+    return file_contains(options, "data=ordered") || file_contains(options, "data=journal");
+}
+
+static int extended_stat(int dir_fd, const char *name, int flags, struct statx *x)
+{
+    return sys_result(statx(dir_fd, name, flags | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW,
+                            STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, x));
+}
+
+static uint64_t mount_of(const struct statx *x)
+{
+    return x->stx_mask & STATX_MNT_ID ? x->stx_mnt_id : makedev(x->stx_dev_major, x->stx_dev_minor);
+}
+
+int store_open(struct store *store, const char *path)
+{
+    struct statfs fs;
+    struct statx x;
+
+    *store = (struct store){open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (store->root_fd < 0 || fstatfs(store->root_fd, &fs) < 0 ||
+        extended_stat(store->root_fd, "", 0, &x))
+        return -errno;
+    store->device = makedev(x.stx_dev_major, x.stx_dev_minor);
+    store->mount_id = mount_of(&x);
+
+    switch ((uint32_t)fs.f_type) {
+    case EXT4_SUPER_MAGIC:
+        store->local = true;
+        store->trusts_ctime = ext4_orders_data(store);
+        break;
+    case XFS_SUPER_MAGIC:
+    case BTRFS_SUPER_MAGIC:
+    case TMPFS_MAGIC:
+        store->local = store->trusts_ctime = true;
+        break;
+    case FUSE_SUPER_MAGIC:
+        store->caches_by_name = true;
+        break;
+    case F2FS_SUPER_MAGIC:
+    case ZFS_MAGIC:
+        store->local = true;
+        break;
+    }
+    return 0;
+}
+
+void store_close(struct store *store)
+{
+    close_at_exit(&store->root_fd);
+}
+
+static struct timespec to_timespec(struct statx_timestamp time)
+{
+    return (struct timespec){time.tv_sec, time.tv_nsec};
+}
+
+/* Wraps outside the years 1678 to 2262, which does no harm: times are only compared. */
+static int64_t nanoseconds(struct timespec time)
+{
+    return (int64_t)((uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec);
+}
+
+int store_stat(const struct store *store, int dir_fd, const char *name, struct inode *inode)
+{
+    struct statx x;
+    int err = extended_stat(dir_fd, name, store->caches_by_name ? AT_STATX_FORCE_SYNC : 0, &x);
+
+    if (err)
+        return err;
+    *inode = (struct inode){
+        .st.st_dev = makedev(x.stx_dev_major, x.stx_dev_minor),
+        .st.st_ino = x.stx_ino,
+        .st.st_mode = x.stx_mode,
+        .st.st_nlink = x.stx_nlink,
+        .st.st_uid = x.stx_uid,
+        .st.st_gid = x.stx_gid,
+        .st.st_rdev = makedev(x.stx_rdev_major, x.stx_rdev_minor),
+        .st.st_size = (off_t)x.stx_size,
+        .st.st_blksize = x.stx_blksize,
+        .st.st_blocks = (blkcnt_t)x.stx_blocks,
+        .st.st_atim = to_timespec(x.stx_atime),
+        .st.st_mtim = to_timespec(x.stx_mtime),
+        .st.st_ctim = to_timespec(x.stx_ctime),
+        .foreign = mount_of(&x) != store->mount_id,
+    };
+    if (store->local && !inode->foreign && x.stx_mask & STATX_BTIME)
+        inode->birth = nanoseconds(to_timespec(x.stx_btime));
+    return 0;
+}
+
+int store_stat_path(const struct store *store, const char *path, struct inode *inode)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    AUTO_CLOSE int opened = -1;
+    int dir_fd = store->root_fd;
+    char *name = copy;
+
+    for (char *slash; (slash = strchr(name, '/')); name = slash + 1) {
+        *slash = '\0';
+        dir_fd = openat(dir_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (dir_fd < 0)
+            return errno == ENOTDIR || errno == ELOOP ? -ENOENT : -errno;
+        close_at_exit(&opened);
+        opened = dir_fd;
+    }
+    return store_stat(store, dir_fd, name, inode);
+}
+
+int store_sync(const struct store *store)
+{
+    int err = sys_result(syncfs(store->root_fd));
+
+    /* FUSE answers syncfs(), and often a directory's fsync(), without doing anything. */
+    if (!store->local)
+        sync();
+    return err;
+}
+
+unsigned store_readers(const struct store *store)
+{
+    enum {
+        SPINNING = 1,
+        UNKNOWN = 4,
+        FLASH = 16
+    };
+    char name[NAME_MAX + 1];
+
+    if (!device_name(store, name))
+        return UNKNOWN;
+    if (after_prefix(name, "vd") || after_prefix(name, "xvd"))
+        return FLASH; /* virtual disks claim to spin whatever is behind them */
+
+    AUTO_FREE char *disk = xasprintf("/sys/class/block/%s/queue/rotational", name);
+    AUTO_FREE char *parent = xasprintf("/sys/class/block/%s/../queue/rotational", name);
+    return file_contains(disk, "1") || file_contains(parent, "1") ? SPINNING : FLASH;
+}
+
+struct hint hint_of(const struct inode *inode)
+{
+    return (struct hint){inode->st.st_ino, inode->birth};
+}
+
+bool hint_equal(struct hint a, struct hint b)
+{
+    return a.inode == b.inode && a.birth == b.birth;
+}
+
+struct stamp stamp_of(const struct inode *inode)
+{
+    return (struct stamp){(uint64_t)inode->st.st_size, nanoseconds(inode->st.st_mtim),
+                          nanoseconds(inode->st.st_ctim)};
+}
+
+uint64_t stamp_digest(const struct inode *inode)
+{
+    struct stamp stamp = stamp_of(inode);
+
+    return hash_key(0, &stamp, sizeof(stamp)) | 1;
+}
+
+struct short_text fd_path(int fd)
+{
+    struct short_text path;
+
+    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    return path;
+}
+
+int fd_reopen(int fd, int flags)
+{
+    return sys_result(open(fd_path(fd).text, flags | O_CLOEXEC));
+}

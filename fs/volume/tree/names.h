@@ -1,0 +1,30 @@
+/*
+ * Changes to the tree and to attributes. Each does what the system call of the same name does, and
+ * keeps the catalog in step, across a crash too.
+ */
+#pragma once
+
+#include "fs/volume/io/handle.h"
+
+struct making {
+    mode_t mode; /* with the type */
+    mode_t umask;
+    dev_t device;
+    const char *target; /* of a symbolic link */
+    const struct caller *caller;
+    struct handle **handle; /* if set, the new regular file is opened for writing */
+};
+
+/* Fails if the name exists. With a NULL name, opens a file as O_TMPFILE does. Returns a reference.
+ */
+int names_make(struct node *dir, const char *name, const struct making *making, struct node **node,
+               struct inode *inode);
+int names_link(struct node *node, struct node *dir, const char *name, struct inode *inode);
+int names_remove(struct node *dir, const char *name, bool is_dir);
+int names_rename(struct node *from_dir, const char *from_name, struct node *to_dir,
+                 const char *to_name, unsigned flags);
+
+/* Lets `change` alter anything but the content, through an O_PATH descriptor. */
+typedef int attribute_changer(int fd, void *context);
+int attributes_change(struct node *node, attribute_changer *change, void *context,
+                      struct inode *after);

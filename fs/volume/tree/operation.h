@@ -1,0 +1,58 @@
+/*
+ * Inside fs/volume: the steps of a change to the tree.
+ *
+ * Every change to the tree has one or two *ends*: names that it removes, replaces or
+ * makes. It finds what the catalog has at each, covers with an intent those where a durable record
+ * is at stake, changes the disk, and then the catalog, all under volume.names.
+ */
+#pragma once
+
+#include "fs/volume/record/bind.h"
+#include "fs/volume/tree/names.h"
+
+struct end {
+    struct node *dir;
+    const char *name;
+    struct dir_fd at;
+    int64_t parent;
+    struct node *node; /* what is there on the disk, if anything */
+    struct inode inode;
+    bool has_entry;    /* for a file */
+    struct file *file; /* that entry's record, unless it is damaged */
+    int pin;
+};
+
+struct operation {
+    int (*plan)(struct operation *op);
+    int (*apply)(struct operation *op);
+    struct volume *volume;
+    struct end from, to;
+    uint64_t ticket;
+
+    const struct making *making;
+    struct node *node; /* to link, or that was made */
+    struct inode *inode;
+    bool is_dir;
+    unsigned flags;
+};
+
+enum presence {
+    MUST_EXIST,
+    MAY_EXIST,
+    MUST_NOT_EXIST
+};
+
+static inline bool end_is_dir(const struct end *end)
+{
+    return end->node && end->node->type == S_IFDIR;
+}
+
+/* For `plan`: fills in an end from the disk and the catalog. */
+int end_resolve(struct operation *op, struct end *end, enum presence presence);
+
+/* For `plan`: writes the intents. `arriving` is the end whose record is to get this name, if any.
+ */
+int end_cover(struct operation *op, const struct end *end, const struct end *arriving);
+
+/* Plans, perhaps twice, waits for the intents, and applies. `grows` is as for change_begin(). */
+int operation_run(struct operation *op, struct node *dir, bool grows);
