@@ -9,7 +9,7 @@
 
 #include "common/log.h"
 
-void close_at_exit(const int *fd)
+void close_if_open(const int *fd)
 {
     if (*fd >= 0)
         close(*fd);

@@ -26,10 +26,10 @@
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define PRINTF_LIKE(format_arg, first_arg) __attribute__((format(printf, format_arg, first_arg)))
 
-/* Release a local variable when it leaves its scope. A negative descriptor is left alone. */
-#define AUTO_CLOSE __attribute__((cleanup(close_at_exit)))
+/* Release a local variable when it leaves its scope. A negative descriptor is not open. */
+#define AUTO_CLOSE __attribute__((cleanup(close_if_open)))
 #define AUTO_FREE __attribute__((cleanup(free_at_exit)))
-void close_at_exit(const int *fd);
+void close_if_open(const int *fd);
 void free_at_exit(void *pointer_to_pointer);
 
 /* These end the process when memory runs out, which the crash protocol makes safe. */

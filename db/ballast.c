@@ -36,7 +36,7 @@ void ballast_open(struct ballast *ballast, int dir_fd, const char *catalog_name)
 
 void ballast_close(struct ballast *ballast)
 {
-    close_at_exit(&ballast->fd);
+    close_if_open(&ballast->fd);
 }
 
 bool ballast_release(struct ballast *ballast)

@@ -4,6 +4,7 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "common/text.h"
 #include "db/query.h"
 
@@ -213,7 +214,7 @@ void catalog_close(struct catalog *catalog)
     disconnect(catalog);
     transaction_forget(catalog);
     ballast_close(&catalog->ballast);
-    close_at_exit(&catalog->wal_fd);
-    close_at_exit(&catalog->dir_fd);
+    close_if_open(&catalog->wal_fd);
+    close_if_open(&catalog->dir_fd);
     free(catalog);
 }

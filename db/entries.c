@@ -2,6 +2,7 @@
  */
 #include <stdio.h>
 
+#include "common/path.h"
 #include "common/text.h"
 #include "db/query.h"
 #include "db/rows.h"

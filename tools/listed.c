@@ -83,7 +83,7 @@ static void put_down(struct listed *listed)
 {
     free(listed->entry.name);
     free(listed->path);
-    close_at_exit(&listed->parent_fd);
+    close_if_open(&listed->parent_fd);
     listed->entry.name = listed->path = NULL;
     listed->parent_fd = -1;
 }
@@ -126,7 +126,7 @@ int listed_close(struct listed *listed, const struct session *session, int statu
     put_down(listed);
     locator_close(listed->locator);
     manifest_close(listed->manifest);
-    close_at_exit(&listed->dir_fd);
+    close_if_open(&listed->dir_fd);
     fclose(listed->stream);
     return listed->bad_lines || !listed->count ? EXIT_TROUBLE : 0;
 }

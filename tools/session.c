@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "gpu/gpu.h"
 
 #define MAX_RANGES_SHOWN 8

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/path.h"
 #include "fs/jobs/priority.h"
 
 static const struct job_kind kinds[] = {

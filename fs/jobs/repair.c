@@ -13,6 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "crc/correct.h"
 #include "fs/jobs/check.h"
 #include "fs/jobs/findings.h"

@@ -5,6 +5,7 @@
  */
 #include <string.h>
 
+#include "common/path.h"
 #include "fs/jobs/job.h"
 #include "fs/volume/record/status.h"
 

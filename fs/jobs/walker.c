@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/jobs/findings.h"
 #include "fs/volume/home/marker.h"
 #include "fs/volume/record/absence.h"
@@ -134,7 +135,7 @@ static void descend(struct walker *walker, struct node *dir, const char *path)
     else if (!stream)
         complain(walker, path, fd < 0 ? fd : -errno);
     if (!stream) {
-        close_at_exit(&fd);
+        close_if_open(&fd);
         return;
     }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "common/path.h"
 #include "fs/jobs/alert.h"
 #include "fs/jobs/owner/location.h"
 #include "fs/jobs/owner/owner.h"

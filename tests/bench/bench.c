@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/path.h"
 #include "crc/pipeline.h"
 #include "gpu/gpu.h"
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "common/text.h"
 #include "tests/bench/bench.h"
 #include "tests/unit/support/random.h"

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/jobs/manifest/locator.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <stdio.h>
 
+#include "common/path.h"
 #include "crc/lane.h"
 #include "gpu/gpu.h"
 #include "tests/unit/support/expect.h"

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/volume/home/marker.h"
 #include "tools/ctl/command.h"
 #include "tools/ctl/copy.h"

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/jobs/repair.h"
 #include "tools/ctl/command.h"
 
@@ -61,7 +62,7 @@ static void open_copy(struct copy *copy, const char *path)
 {
     AUTO_FREE char *full = path_join(copy->name, copy->is_dir ? path : "");
 
-    close_at_exit(&copy->fd);
+    close_if_open(&copy->fd);
     free(copy->path);
     copy->path = xstrdup(path);
     copy->fd = sys_result(open(full, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
@@ -142,7 +143,7 @@ static int run(struct session *session, char **paths, int count)
     for (size_t i = 0; copies && i < copies->count; i++) {
         if (status)
             tell_if_barren(&copies->items[i]);
-        close_at_exit(&copies->items[i].fd);
+        close_if_open(&copies->items[i].fd);
         free(copies->items[i].path);
     }
     free(copies ? copies->items : NULL);

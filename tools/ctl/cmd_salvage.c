@@ -72,7 +72,7 @@ static int run(struct session *session, char **arguments, int count)
     session->context = &to;
     session->answer = answer;
     int status = session_run(session, arguments, 1);
-    close_at_exit(&to.fd);
+    close_if_open(&to.fd);
     return status;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/jobs/copies/copies.h"
 #include "fs/jobs/copies/install.h"
 
@@ -164,10 +165,10 @@ void copy_drop(struct copy *copy)
 {
     if (copy->catalog)
         catalog_close(copy->catalog);
-    close_at_exit(&copy->fd);
+    close_if_open(&copy->fd);
     if (copy->name)
         unlinkat(copy->dir_fd, copy->name, 0);
-    close_at_exit(&copy->dir_fd);
+    close_if_open(&copy->dir_fd);
     free(copy->dir);
     free(copy->name);
     free(copy->path);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "common/text.h"
 
 struct pending {
@@ -170,7 +171,7 @@ ssize_t source_read(struct source *source, void *buffer, size_t size)
 
 void source_close(struct source *source)
 {
-    close_at_exit(&source->fd);
+    close_if_open(&source->fd);
 }
 
 void input_complain(const struct input *input, int code)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "common/path.h"
 #include "fs/volume/io/expected.h"
 #include "tools/listed.h"
 

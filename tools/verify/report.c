@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "tools/verify/metrics.h"
 
 #define BAR_WIDTH 20

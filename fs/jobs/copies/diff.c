@@ -4,6 +4,7 @@
  */
 #include <string.h>
 
+#include "common/path.h"
 #include "db/strays.h"
 #include "fs/jobs/copies/copies.h"
 

@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "db/snapshot.h"
 #include "fs/jobs/owner/owner.h"
 
@@ -267,11 +268,11 @@ void install_end(struct install *install)
         unlinkat(install->home_fd, LOCK_NAME, 0);
         unlinkat(install->root_fd, HOME_NAME, AT_REMOVEDIR);
     }
-    close_at_exit(&install->catalog_lock_fd);
-    close_at_exit(&install->lock_fd);
-    close_at_exit(&install->dir_fd);
-    close_at_exit(&install->home_fd);
-    close_at_exit(&install->root_fd);
+    close_if_open(&install->catalog_lock_fd);
+    close_if_open(&install->lock_fd);
+    close_if_open(&install->dir_fd);
+    close_if_open(&install->home_fd);
+    close_if_open(&install->root_fd);
     free(install->catalog_path);
     free(install->root);
 }

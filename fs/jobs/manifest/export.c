@@ -8,6 +8,7 @@
 #include <endian.h>
 #include <string.h>
 
+#include "common/path.h"
 #include "fs/jobs/manifest/manifest.h"
 #include "fs/jobs/walker.h"
 #include "fs/volume/record/status.h"

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "common/path.h"
 #include "fs/jobs/job.h"
 #include "fs/jobs/manifest/manifest.h"
 #include "fs/volume/io/expected.h"

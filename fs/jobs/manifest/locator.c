@@ -16,6 +16,7 @@
 #include <wctype.h>
 
 #include "common/hash.h"
+#include "common/path.h"
 
 #define LISTINGS 8
 

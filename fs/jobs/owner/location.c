@@ -7,6 +7,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/jobs/owner/wire.h"
 #include "fs/volume/home/marker.h"
 

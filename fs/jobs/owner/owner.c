@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/volume/home/marker.h"
 
 #define RETRY_MS 10

@@ -212,7 +212,7 @@ void server_stop(struct server *server)
 
 void server_close(struct server *server)
 {
-    close_at_exit(&server->listen_fd);
-    close_at_exit(&server->stop_fd);
+    close_if_open(&server->listen_fd);
+    close_if_open(&server->stop_fd);
     free(server);
 }

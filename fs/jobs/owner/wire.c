@@ -57,7 +57,7 @@ int wire_peer(int fd, uid_t *uid)
 
 void wire_close(struct wire *wire)
 {
-    close_at_exit(&wire->fd);
+    close_if_open(&wire->fd);
     free(wire->buffer);
     *wire = (struct wire){-1};
 }

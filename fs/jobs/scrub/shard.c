@@ -12,6 +12,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/path.h"
 #include "db/roster.h"
 #include "fs/volume/io/verify.h"
 
@@ -49,7 +50,7 @@ static int reach_item(struct shard *shard, struct found_file *found)
         int err = node_resolve(shard->job->volume, above, &dir, &inode);
         if (err)
             return err;
-        node_at_exit(&shard->dir);
+        node_put_if_held(&shard->dir);
         free(shard->dir_path);
         shard->dir = dir;
         shard->dir_path = xstrdup(above);
@@ -264,7 +265,7 @@ struct shard *shard_open(struct job *job, struct queue *queue, int64_t run)
 void shard_close(struct shard *shard)
 {
     roster_close(shard->roster);
-    node_at_exit(&shard->dir);
+    node_put_if_held(&shard->dir);
     free(shard->dir_path);
     free(shard->item.path);
     free(shard);

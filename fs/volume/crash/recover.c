@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/volume/internal.h"
 #include "fs/volume/io/io.h"
 #include "fs/volume/record/bind.h"
@@ -214,7 +215,7 @@ static int attach_children(struct recovery *r, struct node *dir)
     int err = stream || fd == -EACCES ? 0 : fd < 0 ? fd : -errno;
 
     if (!stream) {
-        close_at_exit(&fd);
+        close_if_open(&fd);
         return err;
     }
     for (struct dirent *child; !err && (child = readdir(stream));)

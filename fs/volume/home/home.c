@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/volume/home/opening.h"
 
 int opening_fail(struct opening *o, int err, const char *name)
@@ -195,8 +196,8 @@ int home_open(struct home *home, const struct store *store, const char *source,
 void home_close(struct home *home)
 {
     home_unlock(home);
-    close_at_exit(&home->catalog_dir_fd);
-    close_at_exit(&home->fd);
+    close_if_open(&home->catalog_dir_fd);
+    close_if_open(&home->fd);
     free(home->catalog_path);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "common/path.h"
 #include "fs/volume/home/opening.h"
 
 static int fail_copied(struct opening *o, const struct settings *settings)

@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/volume/home/opening.h"
 
 #define ADDRESS_SIZE 64
@@ -84,8 +85,8 @@ int opening_lock_catalog(struct opening *o)
 
 void home_unlock(struct home *home)
 {
-    close_at_exit(&home->catalog_lock_fd);
-    close_at_exit(&home->lock_fd);
+    close_if_open(&home->catalog_lock_fd);
+    close_if_open(&home->lock_fd);
     home->catalog_lock_fd = home->lock_fd = -1;
 }
 

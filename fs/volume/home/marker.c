@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/path.h"
+
 #define ID_KEY "id="
 #define CATALOG_KEY "\ncatalog="
 

@@ -153,7 +153,7 @@ int handle_open(struct node *node, const struct open_options *options, struct ha
     pthread_mutex_unlock(&volume->names);
     place_clear(&place);
     if (err) {
-        close_at_exit(&fd);
+        close_if_open(&fd);
         return err;
     }
 

@@ -60,7 +60,7 @@ void mending_close(struct mending *m)
 {
     if (*m->draft.text)
         unlinkat(m->volume->home.fd, m->draft.text, 0);
-    close_at_exit(&m->fd);
+    close_if_open(&m->fd);
     ranges_clear(&m->mended);
     file_put(m->file);
     free(m);

@@ -86,7 +86,7 @@ int store_open(struct store *store, const char *path)
 
 void store_close(struct store *store)
 {
-    close_at_exit(&store->root_fd);
+    close_if_open(&store->root_fd);
 }
 
 static struct timespec to_timespec(struct statx_timestamp time)
@@ -140,7 +140,7 @@ int store_stat_path(const struct store *store, const char *path, struct inode *i
         dir_fd = openat(dir_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (dir_fd < 0)
             return errno == ENOTDIR || errno == ELOOP ? -ENOENT : -errno;
-        close_at_exit(&opened);
+        close_if_open(&opened);
         opened = dir_fd;
     }
     return store_stat(store, dir_fd, name, inode);

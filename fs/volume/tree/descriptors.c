@@ -62,7 +62,7 @@ void node_cache_fd(struct node *dir, int fd)
         *slot = dir->fd < 0 ? NULL : dir;
     }
     pthread_mutex_unlock(&tree->mutex);
-    close_at_exit(&evicted);
+    close_if_open(&evicted);
 }
 
 struct dir_fd node_borrow_fd(struct node *dir)
@@ -83,7 +83,7 @@ void dir_fd_put(struct dir_fd *dir_fd)
         dir->borrowers--;
         pthread_mutex_unlock(&dir->tree->mutex);
     } else {
-        close_at_exit(&dir_fd->fd);
+        close_if_open(&dir_fd->fd);
     }
     *dir_fd = (struct dir_fd){-1};
 }

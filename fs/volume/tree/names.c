@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/volume/internal.h"
 #include "fs/volume/io/io.h"
 #include "fs/volume/record/entries.h"
@@ -146,7 +147,7 @@ static int apply_make(struct operation *op)
     if (err && opens)
         close(fd);
     if (err)
-        node_at_exit(&op->node);
+        node_put_if_held(&op->node);
     return err;
 }
 

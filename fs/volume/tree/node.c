@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/path.h"
 #include "fs/volume/internal.h"
 
 /* A name holds a reference to its directory, and none to its node. */
@@ -112,7 +113,7 @@ static void drop_name(struct name *name)
     while (dir && --dir->refs == 0) {
         struct node *above = dir->names ? free_name(dir->names) : NULL;
         int fd = free_node(dir);
-        close_at_exit(&fd);
+        close_if_open(&fd);
         dir = above;
     }
 }
@@ -245,7 +246,7 @@ void node_unlinked(struct node *node, int pin, bool deleted, struct file *record
     }
     pthread_mutex_unlock(&node->tree->mutex);
     file_put(record);
-    close_at_exit(&unused);
+    close_if_open(&unused);
 }
 
 struct node *node_get(struct node *node)
@@ -282,10 +283,10 @@ void node_put(struct node *node, uint64_t count)
     }
     int fd = release(node, count);
     pthread_mutex_unlock(&tree->mutex);
-    close_at_exit(&fd);
+    close_if_open(&fd);
 }
 
-void node_at_exit(struct node **node)
+void node_put_if_held(struct node **node)
 {
     if (*node)
         node_put(*node, 1);
@@ -293,7 +294,7 @@ void node_at_exit(struct node **node)
 
 void place_clear(struct place *place)
 {
-    node_at_exit(&place->dir);
+    node_put_if_held(&place->dir);
     free(place->name);
     *place = (struct place){0};
 }
@@ -416,7 +417,7 @@ void tree_destroy(struct tree *tree)
     for (struct hash_link *link = hash_walk(nodes, NULL), *next; link; link = next) {
         struct node *node = container_of(link, struct node, link);
         next = hash_walk(nodes, link);
-        close_at_exit(&node->fd);
+        close_if_open(&node->fd);
         free(node);
     }
     for (struct hash_link *link = hash_walk(names, NULL), *next; link; link = next) {

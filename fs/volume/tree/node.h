@@ -79,8 +79,8 @@ struct dir_fd {
     struct node *lender; /* NULL if `fd` is the user's own */
 };
 
-#define AUTO_NODE __attribute__((cleanup(node_at_exit)))
-void node_at_exit(struct node **node);
+#define AUTO_NODE __attribute__((cleanup(node_put_if_held)))
+void node_put_if_held(struct node **node);
 struct node *node_get(struct node *node);
 void node_put(struct node *node, uint64_t count);
 void place_clear(struct place *place);

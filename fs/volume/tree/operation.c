@@ -82,9 +82,9 @@ int end_resolve(struct operation *op, struct end *end, enum presence presence)
 static void release(struct end *end)
 {
     dir_fd_put(&end->at);
-    close_at_exit(&end->pin);
+    close_if_open(&end->pin);
     file_put(end->file);
-    node_at_exit(&end->node);
+    node_put_if_held(&end->node);
     *end = (struct end){end->dir, end->name, .at.fd = -1, .pin = -1};
 }
 

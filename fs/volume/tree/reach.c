@@ -51,7 +51,7 @@ int node_resolve(struct volume *volume, const char *path, struct node **out, str
         err = dir->type == S_IFDIR ? node_lookup(dir, strsep(&rest, "/"), &node, inode) : -ENOENT;
     }
     if (err)
-        node_at_exit(&node);
+        node_put_if_held(&node);
     else
         *out = node;
     return err;
@@ -81,7 +81,7 @@ static int reach_at(struct node *node, int dir_fd, const char *name, int flags, 
     if (is_misdirection(err) || (!err && !node_is(node, inode)))
         err = -ESTALE;
     if (err)
-        close_at_exit(&fd);
+        close_if_open(&fd);
     return err ? err : MAX(fd, 0);
 }
 
@@ -173,7 +173,7 @@ static int reach_by_fd(struct node *node, int fd, int flags, struct inode *inode
         return fd;
 
     int result = err || flags == STAT_ONLY ? err : fd_reopen(fd, flags);
-    close_at_exit(&fd);
+    close_if_open(&fd);
     return result;
 }
 

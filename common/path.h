@@ -1,0 +1,14 @@
+/* Paths as text. Nothing here looks at a disk. */
+#pragma once
+
+/* "dir/name", or the one that is not empty. The caller frees it. */
+char *path_join(const char *dir, const char *name);
+
+/* The directory that holds `path`, as "dir/." or ".". The caller frees it. */
+char *path_directory(const char *path);
+
+/* Cuts off the last name, in place: "a/b" to "a" to "", and "/a" to "/". */
+void path_trim(char *path);
+
+/* The part of `path` below `dir`, "" if they are equal, or NULL. An empty `dir` holds all. */
+const char *path_below(const char *path, const char *dir);
