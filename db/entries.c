@@ -1,5 +1,4 @@
-/* The tree of names. A directory's name is stored with a "/" after it, so key order is path order.
- */
+/* The tree of names. A directory is stored with a "/" after it, so key order is path order. */
 #include <stdio.h>
 
 #include "common/path.h"

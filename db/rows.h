@@ -51,15 +51,14 @@ struct stamp {
 };
 
 enum record_flag {
-    RECORD_TOUCHED = 1,   /* its mtime changed outside the mount since it last verified */
-    RECORD_ROTTEN = 2,    /* its open finding is, or has been, `corrupt` */
-    RECORD_MOVED = 4,     /* for the next scrub to report */
-    RECORD_RECOVERED = 8, /* likewise */
-    RECORD_COPIED = 16,   /* made from a durable record, so durable whatever its id */
-    RECORD_LINKED = 32,   /* has had more than one name */
-    RECORD_MENDING = 64,  /* a repair has written to it, and may not have put its mtime back */
-    RECORD_EXPECTED =
-        128, /* `total` is from a manifest, and the file disagrees; see fs/volume/io/expected.h */
+    RECORD_TOUCHED = 1,    /* its mtime changed outside the mount since it last verified */
+    RECORD_ROTTEN = 2,     /* its open finding is, or has been, `corrupt` */
+    RECORD_MOVED = 4,      /* for the next scrub to report */
+    RECORD_RECOVERED = 8,  /* likewise */
+    RECORD_COPIED = 16,    /* made from a durable record, so durable whatever its id */
+    RECORD_LINKED = 32,    /* has had more than one name */
+    RECORD_MENDING = 64,   /* a repair has written to it, and may not have put its mtime back */
+    RECORD_EXPECTED = 128, /* `total` is from a manifest, and the file disagrees with it */
 };
 
 struct record {
@@ -203,10 +202,12 @@ int catalog_count_findings(struct catalog *catalog, int64_t *count);
 typedef int history_visitor(void *context, const struct closed_finding *closed);
 int catalog_walk_history(struct catalog *catalog, history_visitor *visit, void *context);
 
-/* ---- Intents: what a crash may have left different on the disk. See fs/volume/crash/intent.h.
- * ---- */
+/* ---- Intents: what a crash may have left different on the disk ---- */
 
-/* Catalogs store these numbers. The last three keep the volume's generation in `range.end`. */
+/*
+ * Catalogs store these numbers. The last three keep the volume's generation in `range.end`.
+ * fs/volume/crash/intent.h says when each is written.
+ */
 enum intent_kind {
     INTENT_BYTES,     /* `range` of the file `record`, and its timestamps */
     INTENT_NAME,      /* `name` in the directory `record`, whose path was `path` */

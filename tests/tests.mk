@@ -33,6 +33,8 @@ lint: lint-style $(TIDY_TARGETS)
 
 lint-style:
 	clang-format --dry-run --Werror $(call source_files,*.[ch]) $(call source_files,*.cu)
+	@! grep -nE '^ */\* ([^*]|\*[^/])*$$' $(call source_files,*.[ch]) || \
+		{ echo 'These comments overflow: shorten each, or open it on a line of its own.' >&2; false; }
 	tests/layers.sh
 	$(PYTHON) -m flake8
 	shellcheck .ci/run $(call source_files,*.sh) $(call source_files,*.bash)

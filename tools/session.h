@@ -10,8 +10,7 @@ struct session {
     bool json;            /* print events as they are, rather than through `print` */
     bool quiet;           /* no notices */
 
-    /* Neither gets errors or notices. `intercept`, if set, returns true to keep an event from
-     * print. */
+    /* These get no errors or notices. `intercept`, if set, returns true to hide an event. */
     bool (*intercept)(struct session *session, json_object *event);
     void (*print)(struct session *session, json_object *event);
     ssize_t (*answer)(struct session *session, const struct question *question); /* as a sink's */

@@ -43,9 +43,14 @@ int job_run(struct volume *volume, const char *mountpoint, json_object *request,
             const struct sink *sink)
 {
     const struct job_kind *kind = job_find(json_text(request, "job"));
-    struct job job = {volume,       volume_catalog(volume),
-                      request,      .mountpoint = mountpoint,
-                      .sink = sink, .emitting = PTHREAD_MUTEX_INITIALIZER};
+    struct job job = {
+        .volume = volume,
+        .catalog = volume_catalog(volume),
+        .request = request,
+        .mountpoint = mountpoint,
+        .sink = sink,
+        .emitting = PTHREAD_MUTEX_INITIALIZER,
+    };
     const char *catalog_path = volume_info(volume).catalog_path;
     AUTO_FREE char *db = json_name(request, "db");
 

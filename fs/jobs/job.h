@@ -102,8 +102,10 @@ bool job_includes(const struct job *job, const char *path);
 /* Whether the disk or the catalog has `path`. If neither does, says so. */
 bool job_path_exists(struct job *job, const char *path);
 
-/* A "file" event. With a finding it has "ranges", and "links" if the record has other names. An
- * `id` of 0 asks for no links, and needs no job. */
+/*
+ * A "file" event. With a finding it has "ranges", and "links" if the record has other names. An
+ * `id` of 0 asks for no links, and needs no job.
+ */
 json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
                         const struct ranges *ranges);
 

@@ -63,8 +63,10 @@ static void *run_lowered(void *argument)
     return NULL;
 }
 
-/* A thread cannot take its priority back, and the caller has a checkpoint to make, for which the
- * mount's writers may be waiting. So the job gets a thread of its own. */
+/*
+ * A thread cannot take its priority back, and the caller has a checkpoint to make, for which the
+ * mount's writers may be waiting. So the job gets a thread of its own.
+ */
 void priority_run(struct job *job, void (*run)(struct job *job))
 {
     struct call call = {job, run};

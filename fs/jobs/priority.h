@@ -1,5 +1,4 @@
-/* Carries a tool's CPU and I/O priority, as from nice, chrt and ionice, to its job in the daemon.
- */
+/* Carries a tool's CPU and I/O priority, from nice, chrt or ionice, to its job in the daemon. */
 #pragma once
 
 #include "fs/jobs/job.h"

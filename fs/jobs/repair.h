@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-/* Of a directory in a copy. */
+/* The answer to a question about a directory in a copy. */
 struct ownership {
     uint32_t mode, uid, gid;
 };

@@ -47,9 +47,11 @@ struct walker *walker_open(struct job *job, bool counting)
 
     *walker = (struct walker){job, counting, json_flag(job->request, "findings"),
                               xcalloc(json_length(globs) + 1, sizeof(char *))};
-    for (size_t i = 0, count = 0; i < json_length(globs); i++)
-        count +=
-            (walker->globs[count] = json_name(json_object_array_get_idx(globs, i), "glob")) != NULL;
+    for (size_t i = 0, count = 0; i < json_length(globs); i++) {
+        char *glob = json_name(json_object_array_get_idx(globs, i), "glob");
+        if (glob)
+            walker->globs[count++] = glob;
+    }
     return walker;
 }
 
@@ -295,8 +297,7 @@ static int check_entry(void *context, const struct entry *entry, const char *pat
     return err == -ENODEV ? err : job_cancelled(job) ? -ECANCELED : 0;
 }
 
-/* A directory that is on the disk has had its own turn; one that is not has all to be gone through.
- */
+/* A directory on the disk has had its own turn. Below one that has gone, all is checked. */
 static int check_subtree(struct walker *walker, const struct entry *entry, const char *path,
                          bool all)
 {

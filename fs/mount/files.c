@@ -60,8 +60,9 @@ void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
         reply_result(req, err);
         return;
     }
-    /* With an old size the kernel would cut reads short. For attributes alone this waits on no
-     * page. */
+    /*
+     * With an old size the kernel would cut reads short. Dropping only attributes waits on no page.
+     */
     if (handle_cache_is_stale(handle) && !(info->flags & O_TRUNC))
         fuse_lowlevel_notify_inval_inode(mount_of(req)->session, ino, -1, 0);
     describe_handle(req, handle, info);

@@ -1,5 +1,7 @@
-/* What the FUSE handlers share. A FUSE inode number is a node's address, and a file handle a
- * handle's. */
+/*
+ * What the FUSE handlers share. A FUSE inode number is the address of a node, and a file handle
+ * that of a handle.
+ */
 #pragma once
 
 #define FUSE_USE_VERSION 312

@@ -8,6 +8,5 @@
 int process_detach(void);
 void process_ready(int ready_fd);
 
-/* Takes the limits that a file server needs, and sheds the rights that its users must not borrow.
- */
+/* Takes the limits that a file server needs, and sheds rights that its users must not borrow. */
 void process_set_rights(void);

@@ -15,8 +15,8 @@ static void print_bare(struct session *session, json_object *event)
 
 static void print(struct session *session, json_object *event)
 {
-    const char *first_seen = json_text(event, "first_seen"),
-               *verified = json_text(event, "last_verified");
+    const char *first_seen = json_text(event, "first_seen");
+    const char *verified = json_text(event, "last_verified");
 
     session_print_file(session, event);
     printf("  (found %s, last verified %s", first_seen ? first_seen : "-",

@@ -29,8 +29,7 @@ static void print(struct session *session, json_object *event)
     putchar('\n');
     session_print_links(session, event);
     printf("%-12s%lld bytes\n", "Size", (long long)json_int(event, "size"));
-    json_object_object_foreach(json_object_object_get(event, "sums"), name, value)
-    {
+    json_object_object_foreach(json_object_object_get(event, "sums"), name, value) {
         printf("%-12s%s\n", name, value ? json_object_get_string(value) : "not known yet");
     }
     printf("%-12s%s\n", "Verified", verified ? verified : "never");

@@ -52,8 +52,7 @@ static void print_comparison(json_object *figures)
 {
     printf("%-12s%lld segments passed one sum and failed another\n", "Comparison",
            (long long)json_int(figures, "disagreements"));
-    json_object_object_foreach(json_object_object_get(figures, "hashes"), name, hash)
-    {
+    json_object_object_foreach(json_object_object_get(figures, "hashes"), name, hash) {
         int64_t bytes = json_int(hash, "bytes"), ns = json_int(hash, "nanoseconds");
         printf("  %-10s%s in %.3fs", name, format_size((uint64_t)bytes).text,
                (double)ns / NS_PER_S);

@@ -1,5 +1,4 @@
-/* --compare: an input is read into memory a batch at a time, and each engine runs each sum on it.
- */
+/* --compare: an input is read a batch at a time, and each engine runs each sum on the batch. */
 #include <stdio.h>
 #include <string.h>
 

@@ -8,8 +8,8 @@
 
 static const char help[] =
     "Usage: crcfs-verify [OPTION...] PATH...\n"
-    "Read the files under each PATH from the disk, and check them against the catalog. PATH may "
-    "be\n"
+    "Read the files under each PATH from the disk, and check them against the catalog. "
+    "PATH may be\n"
     "anywhere in a volume, mounted or not. Files that have no sums yet are recorded.\n"
     "\n"
     "      --init            create the catalog, if the directory PATH is in no volume\n"

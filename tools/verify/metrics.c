@@ -84,8 +84,7 @@ static void put_metrics(struct page *page, const struct metrics *metrics)
 
     for (size_t i = 0; i < ARRAY_SIZE(of_paths); i++) {
         begin_metric(page, of_paths[i].name, of_paths[i].help);
-        json_object_object_foreach(metrics->statuses, path, status)
-        {
+        json_object_object_foreach(metrics->statuses, path, status) {
             put_sample(page, "path", path, (double)json_int(status, of_paths[i].key));
         }
     }

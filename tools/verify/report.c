@@ -45,8 +45,7 @@ static void add_summary(struct report *report, json_object *event)
         report->summary = json_object_get(event);
         return;
     }
-    json_object_object_foreach(event, key, value)
-    {
+    json_object_object_foreach(event, key, value) {
         if (json_object_is_type(value, json_type_int))
             json_set_int(report->summary, key,
                          json_int(report->summary, key) + json_int(event, key));

@@ -25,8 +25,7 @@ struct spelling {
     char *name;
 };
 
-/* The names in a directory, kept so that a manifest in the wrong case does not list it each time.
- */
+/* A directory's names, kept so that a manifest in the wrong case does not list it each time. */
 struct listing {
     dev_t device;
     ino_t inode;

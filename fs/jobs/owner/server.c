@@ -13,15 +13,17 @@
 /* How long a job that is told to stop has to deliver its last events. */
 #define LAST_WORDS_NS (5 * NS_PER_S)
 
+enum client_state {
+    UNUSED,
+    RUNNING,
+    FINISHED,
+};
+
 struct client {
     struct server *server;
     pthread_t thread;
     struct wire wire;
-    enum {
-        UNUSED,
-        RUNNING,
-        FINISHED
-    } state; /* guarded by server.mutex */
+    enum client_state state; /* guarded by server.mutex */
 };
 
 struct server {

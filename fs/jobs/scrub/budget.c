@@ -72,8 +72,8 @@ bool budget_take(struct budget *budget, struct range *slice)
 static int64_t take_turn(struct budget *budget, uint64_t bytes, int64_t worked)
 {
     uint64_t served = bytes_served(budget->job->volume);
-    int64_t now = monotonic_ns(),
-            gap = budget->rate ? (int64_t)(bytes * NS_PER_S / budget->rate) : 0;
+    int64_t now = monotonic_ns();
+    int64_t gap = budget->rate ? (int64_t)(bytes * NS_PER_S / budget->rate) : 0;
 
     pthread_mutex_lock(&budget->mutex);
     if (served > budget->served) {

@@ -31,8 +31,9 @@ void tally_file(struct tally *tally, const char *path, const struct part *part, 
                 enum state state, const struct finding *finding);
 void tally_error(struct tally *tally, const char *path, const struct part *part, int err);
 
-/* The rest are for when no reader runs. This adds the findings of files that were not read,
- * here or by another shard. */
+/* ---- Only while no reader runs ---- */
+
+/* Adds the findings of files that were not read, here or by another shard. */
 void tally_untold(struct tally *tally);
 
 /* Records the run as the last scrub of the job's paths. */

@@ -96,8 +96,7 @@ void checkpoint_include(struct node *node)
     checkpoint_request(volume);
 }
 
-/* A deleted file that is still in use keeps its record, and a power cut can give it its name back.
- */
+/* A deleted file that is still in use keeps its record, and a power cut can restore its name. */
 static bool needs_no_sync(struct node *node)
 {
     pthread_mutex_t *names = &node->tree->volume->names;

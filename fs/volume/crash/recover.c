@@ -359,10 +359,10 @@ static int suspect(struct recovery *r, const struct entry *entry, struct file *f
     if (err ||
         (stamp_of(&inode).size == recorded->size && stamp_of(&inode).ctime == recorded->ctime))
         return err;
-    return catalog_put_intent(
-        r->catalog,
-        &(struct intent_row){
-            ++r->last_serial, INTENT_BYTES, INTENT_WIDE_BORN, file->id, {0, TO_THE_END}});
+
+    struct intent_row exact = {++r->last_serial, INTENT_BYTES, INTENT_WIDE_BORN, file->id,
+                               .range = {0, TO_THE_END}};
+    return catalog_put_intent(r->catalog, &exact);
 }
 
 /* A file may have been renamed after it was written, so any covered name is looked at. */

@@ -1,5 +1,4 @@
-/* Getting a file's bytes from the disk itself. A good copy in the page cache can hide a bad disk.
- */
+/* Reading from the disk itself, since a good copy in the page cache can hide a bad disk. */
 #include <fcntl.h>
 #include <unistd.h>
 

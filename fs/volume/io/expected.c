@@ -114,8 +114,7 @@ static int mark(struct file *file, const struct inode *inode, const struct known
     return err;
 }
 
-/* Marks the file, or with no `expected` forgets its sums; unless it is no longer as it was `seen`.
- */
+/* Marks the file, or with no `expected` forgets its sums. -EAGAIN if it is no longer as `seen`. */
 static int settle(struct handle *handle, const struct inode *seen,
                   const struct known_sums *expected)
 {

@@ -7,6 +7,9 @@
 #include "fs/volume/io/io.h"
 #include "fs/volume/record/bind.h"
 
+/* In one call. Someone may be writing to the file outside the mount right now. */
+#define MAX_ADOPTIONS 8
+
 /*
  * Checking needs to read, even a file that its user may only write or run. Root can; any other
  * daemon lends itself the right for a moment, if it owns the file.
@@ -256,13 +259,9 @@ static int adopt(struct handle *handle)
 
 bool adopt_and_retry(struct handle *handle, ssize_t *result, int *tries)
 {
-    enum {
-        MAX_TRIES = 8
-    }; /* someone may be writing to it outside the mount right now */
-
     if (*result != -EADOPT)
         return false;
-    *result = ++*tries > MAX_TRIES ? -EBUSY : adopt(handle);
+    *result = ++*tries > MAX_ADOPTIONS ? -EBUSY : adopt(handle);
     return *result == 0;
 }
 

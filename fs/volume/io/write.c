@@ -40,8 +40,8 @@ static int cover(struct edit *e)
 {
     struct volume *volume = e->handle->volume;
     struct file *file = e->file;
-    bool resizes = e->truncates || e->range.end > e->size,
-         appends = !edit_shrinks(e) && e->range.start >= e->size;
+    bool resizes = e->truncates || e->range.end > e->size;
+    bool appends = !edit_shrinks(e) && e->range.start >= e->size;
     uint64_t first = MIN(MIN(e->range.start, e->range.end), e->size);
     struct range needed = {ROUND_DOWN(first, e->segment_size),
                            resizes ? TO_THE_END : ROUND_UP(e->range.end, e->segment_size)};
@@ -231,7 +231,7 @@ static void restamp(struct edit *e)
     struct inode after;
 
     if (handle_stat(e->handle, &after))
-        return; /* costs no more than a `corrupt` called `modified` */
+        return; /* at worst, later rot is called `modified` */
     file_lock(e->file);
     file_changed(e->file, e->handle->node, &e->before, &after);
     if (after.st.st_size == 0)
@@ -362,9 +362,9 @@ static int perform_truncate(struct edit *e)
 
 int handle_truncate(struct handle *handle, uint64_t size, const struct caller *caller)
 {
-    return edit(
-        &(struct edit){handle, caller, perform_truncate, .range.end = size, .truncates = true},
-        size);
+    struct edit e = {handle, caller, perform_truncate, .range.end = size, .truncates = true};
+
+    return edit(&e, size);
 }
 
 static int perform_allocate(struct edit *e)

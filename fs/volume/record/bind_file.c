@@ -10,8 +10,9 @@ struct binding {
     struct volume *volume;
     struct node *node;
     const struct inode *inode;
-    struct entry
-        entry; /* `parent` is 0 for a node with no name, and `id` for a name with no entry */
+
+    /* `parent` is 0 for a node with no name, and `id` is 0 for a name with no entry. */
+    struct entry entry;
 };
 
 /* Where one of a record's names leads now. */
@@ -137,8 +138,7 @@ static int find_by_inode(const struct binding *b, struct file **out)
     return err;
 }
 
-/* A name that has gone is forgotten. One that leads to another file keeps the sums to check it by.
- */
+/* A name that has gone is forgotten. One that leads to another file keeps a copy of the sums. */
 static int give_up(const struct binding *b, const struct entry *name)
 {
     struct file *copy;

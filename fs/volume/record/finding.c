@@ -58,6 +58,8 @@ int finding_close(struct file *file, const char *path, const char *reason)
         return 0;
 
     AUTO_FREE char *found_path = path ? NULL : path_of(file);
+    if (!path)
+        path = found_path ? found_path : "";
     ranges_clear(&file->finding.ranges);
     file->finding.state = STATE_OK;
     file->ledger.record.flags &= ~(unsigned)RECORD_ROTTEN;
@@ -69,11 +71,7 @@ int finding_close(struct file *file, const char *path, const char *reason)
     if (!err)
         err = ledger_flush(&file->ledger);
     if (!err)
-        err = catalog_close_finding(file->volume->catalog, file->id,
-                                    path         ? path
-                                    : found_path ? found_path
-                                                 : "",
-                                    reason);
+        err = catalog_close_finding(file->volume->catalog, file->id, path, reason);
     intent_barrier(file->volume);
     return err;
 }

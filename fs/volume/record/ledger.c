@@ -51,15 +51,15 @@ int ledger_get(struct ledger *ledger, uint64_t index, struct known_sums *sums)
     return err;
 }
 
-static void adjust_total(struct ledger *ledger, uint64_t index, const struct known_sums *old,
-                         const struct known_sums *new)
+static void adjust_total(struct ledger *ledger, uint64_t index, const struct known_sums *before,
+                         const struct known_sums *after)
 {
     struct known_sums *total = &ledger->record.total;
     uint64_t end = index * ledger->shared->segment_size + ledger_segment_length(ledger, index);
 
-    total->known &= old->known & new->known &SUMS_CRC;
-    for_each_sum(id, total->known & known_differ(old, new))
-        total->sums.value[id] ^= crc_shift(id, old->sums.value[id] ^ new->sums.value[id],
+    total->known &= before->known & after->known & SUMS_CRC;
+    for_each_sum(id, total->known & known_differ(before, after))
+        total->sums.value[id] ^= crc_shift(id, before->sums.value[id] ^ after->sums.value[id],
                                            ledger->record.stamp.size - end);
 }
 

@@ -12,6 +12,11 @@
 
 #define ZFS_MAGIC 0x2fc12fc1
 
+/* By the kind of disk. */
+#define READERS_SPINNING 1
+#define READERS_UNKNOWN 4
+#define READERS_FLASH 16
+
 /* The kernel's name for the root's block device, such as sda1. */
 static bool device_name(const struct store *store, char name[static NAME_MAX + 1])
 {
@@ -158,21 +163,17 @@ int store_sync(const struct store *store)
 
 unsigned store_readers(const struct store *store)
 {
-    enum {
-        SPINNING = 1,
-        UNKNOWN = 4,
-        FLASH = 16
-    };
     char name[NAME_MAX + 1];
 
     if (!device_name(store, name))
-        return UNKNOWN;
+        return READERS_UNKNOWN;
     if (after_prefix(name, "vd") || after_prefix(name, "xvd"))
-        return FLASH; /* virtual disks claim to spin whatever is behind them */
+        return READERS_FLASH; /* virtual disks claim to spin whatever is behind them */
 
     AUTO_FREE char *disk = xasprintf("/sys/class/block/%s/queue/rotational", name);
     AUTO_FREE char *parent = xasprintf("/sys/class/block/%s/../queue/rotational", name);
-    return file_contains(disk, "1") || file_contains(parent, "1") ? SPINNING : FLASH;
+    return file_contains(disk, "1") || file_contains(parent, "1") ? READERS_SPINNING
+                                                                  : READERS_FLASH;
 }
 
 struct hint hint_of(const struct inode *inode)

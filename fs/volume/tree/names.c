@@ -10,8 +10,7 @@
 #include "fs/volume/record/entries.h"
 #include "fs/volume/tree/operation.h"
 
-/* An unlinked file above this size is not pinned, so that its space is free when unlink() returns.
- */
+/* A larger file is not pinned when unlinked, so that its space is free when unlink() returns. */
 #define PIN_MAX_SIZE (1 * MIB)
 
 /* The disk has changed, so it is too late to refuse. */
@@ -262,9 +261,9 @@ static int apply_remove(struct operation *op)
 
 int names_remove(struct node *dir, const char *name, bool is_dir)
 {
-    return operation_run(
-        &(struct operation){plan_remove, apply_remove, .from = {dir, name}, .is_dir = is_dir}, dir,
-        false);
+    struct operation op = {plan_remove, apply_remove, .from = {dir, name}, .is_dir = is_dir};
+
+    return operation_run(&op, dir, false);
 }
 
 /* ---- Renaming ---- */
@@ -355,7 +354,7 @@ static int move_directory(struct operation *op)
         err = recorded(op, err ? err : rename_in_catalog(op, serial));
     }
     intent_end_move(volume);
-    catalog_sync(volume->catalog); /* or else the barrier holds */
+    catalog_sync(volume->catalog); /* if this fails, the barrier holds changes back */
     return err;
 }
 

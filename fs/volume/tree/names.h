@@ -15,8 +15,7 @@ struct making {
     struct handle **handle; /* if set, the new regular file is opened for writing */
 };
 
-/* Fails if the name exists. With a NULL name, opens a file as O_TMPFILE does. Returns a reference.
- */
+/* Returns a reference, or fails if the name exists. A NULL name makes a file as O_TMPFILE does. */
 int names_make(struct node *dir, const char *name, const struct making *making, struct node **node,
                struct inode *inode);
 int names_link(struct node *node, struct node *dir, const char *name, struct inode *inode);

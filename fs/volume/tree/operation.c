@@ -17,8 +17,7 @@ static int bind_link(const struct end *end, const struct place *place)
     return err;
 }
 
-/* A read records one of a file's names. Its sums must not go with that name, if another is known.
- */
+/* A read records one of a file's names. The sums must outlast that one, if another is known. */
 static int keep_for_links(const struct end *end)
 {
     struct catalog *catalog = end->file->volume->catalog;
@@ -135,8 +134,7 @@ int operation_run(struct operation *op, struct node *dir, bool grows)
     busy_mutex_lock(&volume->names);
     err = op->plan(op);
     if (!err && !catalog_is_durable(volume->catalog, op->ticket)) {
-        /* Others go on meanwhile, and may share the sync. Rarely does the plan then need another.
-         */
+        /* Others go on meanwhile, and may share the sync. The new plan rarely needs another. */
         pthread_mutex_unlock(&volume->names);
         release_ends(op);
         err = catalog_wait(volume->catalog, op->ticket);

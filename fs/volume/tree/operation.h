@@ -50,8 +50,7 @@ static inline bool end_is_dir(const struct end *end)
 /* For `plan`: fills in an end from the disk and the catalog. */
 int end_resolve(struct operation *op, struct end *end, enum presence presence);
 
-/* For `plan`: writes the intents. `arriving` is the end whose record is to get this name, if any.
- */
+/* For `plan`: writes the intents. `arriving`, if set, has the record that is to get this name. */
 int end_cover(struct operation *op, const struct end *end, const struct end *arriving);
 
 /* Plans, perhaps twice, waits for the intents, and applies. `grows` is as for change_begin(). */

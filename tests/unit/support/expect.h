@@ -13,8 +13,7 @@
 /* Opens a pipeline, or fails the test. */
 struct pipeline *must_open(enum engine engine, unsigned threads, const struct lane_driver *gpu);
 
-/* Runs a batch, and returns whether each span got what sums_compute() gives. Any thread may call.
- */
+/* Runs a batch from any thread, and returns whether each span got what sums_compute() gives. */
 bool run_is_right(struct pipeline *pipeline, sum_set set, struct span *spans, size_t count);
 
 /* A buffer from the pipeline, full of random bytes. */
