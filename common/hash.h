@@ -13,9 +13,13 @@ struct hash_table {
     size_t size, count;
 };
 
+/* XXH3, seeded with `number`. Catalogs store values made with it, so it must never change. */
 uint64_t hash_key(uint64_t number, const void *bytes, size_t size);
 
+/* The link is embedded in its item, which stays the user's. Equal hashes are allowed. */
 void hash_insert(struct hash_table *table, struct hash_link *link, uint64_t hash);
+
+/* The link must be in the table. */
 void hash_remove(struct hash_table *table, struct hash_link *link);
 
 /* The first link with this hash, and then the next. */

@@ -5,9 +5,11 @@
 
 #include "common/util.h"
 
+/* Drops the reference in a local variable, or NULL, when it leaves its scope. */
 #define AUTO_JSON __attribute__((cleanup(json_at_exit)))
 void json_at_exit(json_object **object);
 
+/* Each adds or replaces a member. NULL text is null. */
 void json_set_int(json_object *object, const char *key, int64_t value);
 void json_set_bool(json_object *object, const char *key, bool value);
 void json_set_real(json_object *object, const char *key, double value); /* to three places */

@@ -7,6 +7,8 @@
 void log_error(const char *format, ...) PRINTF_LIKE(1, 2);
 void log_notice(const char *format, ...) PRINTF_LIKE(1, 2);
 void log_to_syslog(void);
+
+/* Drops notices from now on. */
 void log_errors_only(void);
 
 /* A sentence for the user: the path or option, the cause, and what to do next. */

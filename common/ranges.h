@@ -18,7 +18,10 @@ struct ranges {
     size_t count;
 };
 
+/* Frees the ranges, and leaves the empty set. */
 void ranges_clear(struct ranges *set);
+
+/* The caller clears the copy. */
 struct ranges ranges_copy(const struct ranges *set);
 
 /* Both return whether the set changed. */
@@ -27,6 +30,8 @@ bool ranges_remove(struct ranges *set, uint64_t start, uint64_t end);
 
 /* The first range that ends after `position`, or NULL. */
 const struct range *ranges_next(const struct ranges *set, uint64_t position);
+
+/* Whether the set has any number in [start, end). */
 bool ranges_overlap(const struct ranges *set, uint64_t start, uint64_t end);
 
 /* To and from JSON, [[start,end],...]. The caller frees the text. */

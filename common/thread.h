@@ -5,6 +5,7 @@
 
 #include "common/util.h"
 
+/* As pthread_create(), with every signal blocked. Returns 0 or a negative errno. */
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /*
@@ -13,6 +14,7 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
  */
 void busy_mutex_lock(pthread_mutex_t *mutex);
 
+/* For a condition that condition_wait_until() is to wait on. */
 void condition_init(pthread_cond_t *condition);
 
 /* Returns false once monotonic_ns() has reached `deadline`. */

@@ -56,6 +56,9 @@ const char *temporary_directory(void);
 /* To the hard limit. */
 void raise_descriptor_limit(void);
 
+/* CLOCK_MONOTONIC, and CLOCK_REALTIME since 1970. */
 int64_t monotonic_ns(void);
 int64_t realtime_ns(void);
+
+/* A signal does not cut it short. */
 void sleep_ms(unsigned milliseconds);

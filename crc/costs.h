@@ -22,6 +22,7 @@ struct backlog {
 /* Starts from a guess at the CPU's costs. The GPU's are measured when its lane opens. */
 void costs_init(struct costs *costs);
 
+/* One thread took `ns` over these bytes. */
 void costs_observe_cpu(struct costs *costs, sum_set set, uint64_t bytes, int64_t ns);
 
 /* `bytes` includes those that the GPU already had when this batch joined them. */

@@ -40,6 +40,7 @@ struct pipeline_stats {
     uint64_t gpu_batches, gpu_errors;
 };
 
+/* To and from "auto", "cpu" and "gpu". The second is false for any other name. */
 const char *engine_name(enum engine engine);
 bool engine_find(const char *name, enum engine *engine);
 
@@ -63,4 +64,5 @@ void pipeline_run(struct pipeline *pipeline, sum_set set, struct span *spans, si
 void *pipeline_get_buffer(struct pipeline *pipeline);
 void pipeline_put_buffer(struct pipeline *pipeline, void *buffer);
 
+/* The totals since it was opened. */
 struct pipeline_stats pipeline_stats(struct pipeline *pipeline);

@@ -8,6 +8,7 @@
 
 struct pool;
 
+/* Every buffer must have been given back before pool_free(). */
 struct pool *pool_new(void);
 void pool_free(struct pool *pool);
 

@@ -5,6 +5,7 @@
 
 struct scheduler;
 
+/* The pool must outlive it. No run may be in progress at scheduler_free(). */
 struct scheduler *scheduler_new(const struct pipeline_config *config, struct pool *pool);
 void scheduler_free(struct scheduler *scheduler);
 

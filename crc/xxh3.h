@@ -5,6 +5,7 @@
 
 struct xxh3_stream;
 
+/* Of one buffer, with seed 0. Any thread may call. */
 uint64_t xxh3_compute(const void *data, size_t size);
 
 /* A stream belongs to one thread at a time. xxh3_end() frees it and returns the sum. */

@@ -56,6 +56,7 @@ struct values {
 #define NO_VALUES ((struct values){0})
 #define INT(n) ((struct value){SQLITE_INTEGER, .number = (int64_t)(n)})
 
+/* These point at the bytes, and do not copy them. NULL text and an empty blob are SQL's NULL. */
 static inline struct value text_value(const char *text)
 {
     return (struct value){text ? SQLITE_TEXT : SQLITE_NULL, .data = text,
@@ -97,10 +98,14 @@ int query_errno(struct catalog *catalog, int result);
 
 /* Binds, steps and resets a change. Returns SQLite's result. */
 int query_execute(struct catalog *catalog, const char *sql, struct values values);
+
+/* Empties the cache of prepared statements. */
 void query_finalize_all(struct catalog *catalog);
 
 /* transaction.c: reopens the transaction, with its pending changes, if SQLite has none open. */
 int transaction_resume(struct catalog *catalog, bool for_writing);
+
+/* Copies a change that has run, to run it again; and drops all such copies. */
 void transaction_remember(struct catalog *catalog, const char *sql, struct values values);
 void transaction_forget(struct catalog *catalog);
 

@@ -14,7 +14,7 @@ struct roster_item {
     uint64_t size, cost;
 };
 
-/* All but the second return 0 or a negative errno. Close it even if it fails to open. */
+/* Close it even if it fails to open. Here and below, a result is 0 or a negative errno. */
 int roster_open(struct roster **out);
 void roster_close(struct roster *roster);
 

@@ -31,6 +31,7 @@ struct settings {
     char location[PATH_MAX]; /* and where this catalog was then */
 };
 
+/* -ENOENT in a catalog that has only just been made. */
 int catalog_get_settings(struct catalog *catalog, struct settings *settings);
 int catalog_put_settings(struct catalog *catalog, const struct settings *settings);
 
@@ -40,6 +41,7 @@ struct comparison {
     uint64_t bytes[SUM_COUNT], ns[SUM_COUNT];
 };
 
+/* -ENOENT until some figures have been stored. */
 int catalog_get_comparison(struct catalog *catalog, struct comparison *comparison);
 int catalog_put_comparison(struct catalog *catalog, const struct comparison *comparison);
 
@@ -108,6 +110,7 @@ struct chunk {
     struct known_sums segments[CHUNK_SEGMENTS];
 };
 
+/* By record and number. -ENOENT for one with no row, which is a hole or unknown. */
 int catalog_get_chunk(struct catalog *catalog, int64_t id, uint64_t number, struct chunk *chunk);
 int catalog_put_chunk(struct catalog *catalog, int64_t id, const struct chunk *chunk);
 
@@ -128,6 +131,7 @@ struct entry {
     int64_t id;
 };
 
+/* `id` is the record that the name leads to, and 0 after an error. A put replaces. */
 int catalog_get_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir,
                       int64_t *id);
 int catalog_put_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir,
@@ -138,6 +142,7 @@ int catalog_delete_entry(struct catalog *catalog, int64_t parent, const char *na
 int catalog_next_child(struct catalog *catalog, int64_t parent, struct entry *entry);
 int catalog_next_name(struct catalog *catalog, int64_t id, struct entry *entry);
 
+/* How many entries lead to the record. */
 int catalog_count_names(struct catalog *catalog, int64_t id, int64_t *count);
 
 /* The sum of hash_key(is_dir, name) over a directory, to compare with a listing of the disk. */
@@ -196,6 +201,8 @@ int catalog_close_finding(struct catalog *catalog, int64_t id, const char *path,
 
 /* The lowest id above `after` of a record with a finding. */
 int catalog_next_finding(struct catalog *catalog, int64_t after, int64_t *id);
+
+/* Of those that are open, and whose record has a name. */
 int catalog_count_findings(struct catalog *catalog, int64_t *count);
 
 /* Visits the history, oldest first, with no lock held. */
@@ -238,6 +245,7 @@ static inline bool intent_is_wide(const struct intent_row *row)
     return row->kind == INTENT_DIRECTORY || row->kind == INTENT_SUBTREE;
 }
 
+/* A put replaces the intent with the same serial. None is durable before catalog_wait(). */
 int catalog_put_intent(struct catalog *catalog, const struct intent_row *intent);
 int catalog_delete_intent(struct catalog *catalog, int64_t serial);
 int catalog_clear_intents(struct catalog *catalog);
@@ -254,5 +262,6 @@ struct scrub_row {
     uint64_t files, bytes;
 };
 
+/* By a path relative to the volume. -ENOENT if no scrub has started from there. */
 int catalog_get_scrub(struct catalog *catalog, const char *path, struct scrub_row *scrub);
 int catalog_put_scrub(struct catalog *catalog, const char *path, const struct scrub_row *scrub);

@@ -21,6 +21,7 @@ uint64_t cli_duration(const char *option, const char *text);
 unsigned cli_threads(const char *option, const char *text);
 enum engine cli_engine(const char *option, const char *text);
 
+/* These print to standard output, and exit. */
 _Noreturn void cli_help(const char *text);
 _Noreturn void cli_version(void);
 

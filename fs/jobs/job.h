@@ -60,6 +60,7 @@ struct job_kind {
     bool takes_priority; /* of its tool; only a job with a pipeline of its own may */
 };
 
+/* NULL if there is no such job, or `name` is NULL. */
 const struct job_kind *job_find(const char *name);
 
 /* Returns once what the job changed is durable. */
@@ -68,6 +69,7 @@ int job_run(struct volume *volume, const char *mountpoint, json_object *request,
 
 /* ---- For the jobs themselves ---- */
 
+/* Each one's file describes its request and its events. Call them through job_run(). */
 void scrub_job(struct job *job);
 void status_job(struct job *job);
 void findings_job(struct job *job);
@@ -79,6 +81,7 @@ void repair_job(struct job *job);
 void salvage_job(struct job *job);
 void show_job(struct job *job);
 
+/* Whether its tool has gone, or asked it to stop. Any thread may call. */
 bool job_cancelled(struct job *job);
 
 /* `path` may be NULL. */

@@ -8,6 +8,7 @@ struct part {
     uint64_t start, end, size;
 };
 
+/* Whether the file is not split after all. */
 static inline bool part_is_whole(const struct part *part)
 {
     return part->start == 0 && part->end == part->size;

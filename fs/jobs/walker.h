@@ -24,6 +24,8 @@ void walker_close(struct walker *walker);
 
 /* False at the end. The caller clears what is found. */
 bool walker_next(struct walker *walker, struct found_file *found);
+
+/* Frees its path, and lets go of its directory. */
 void found_file_clear(struct found_file *found);
 
 /* False if there is no regular file at `path`. */

@@ -30,6 +30,7 @@ extern const struct fuse_lowlevel_ops operations;
 
 /* ---- request.c ---- */
 
+/* These take no reference: the kernel holds one until its FORGET or RELEASE. */
 struct mount *mount_of(fuse_req_t req);
 struct node *node_of(fuse_req_t req, fuse_ino_t ino);
 struct handle *handle_of(const struct fuse_file_info *info);
@@ -39,6 +40,8 @@ void reply_result(fuse_req_t req, int err);
 
 /* An inode number that is unique in the mount, though subvolumes and nested mounts repeat them. */
 ino_t visible_inode(const struct mount *mount, dev_t device, ino_t inode);
+
+/* What the kernel is told of a node, and how long it may trust that. */
 struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct inode *inode);
 
 /* Hands the kernel the reference to `node`, unless there is an error. */
@@ -54,6 +57,7 @@ struct identity {
     gid_t *many_groups;
 };
 
+/* Frees what a local identity holds when it leaves its scope. */
 #define AUTO_IDENTITY __attribute__((cleanup(identity_at_exit)))
 void identity_at_exit(struct identity *identity);
 
@@ -63,7 +67,7 @@ const struct caller *caller_of(fuse_req_t req, struct identity *identity);
 /* The same for a change of content, and cheaper. */
 const struct caller *writer_of(fuse_req_t req, fuse_ino_t ino, struct identity *identity);
 
-/* ---- Handlers: inodes.c ---- */
+/* ---- Handlers, as in struct fuse_lowlevel_ops. Each replies once. First, inodes.c ---- */
 
 void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name);
 void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count);
@@ -121,6 +125,7 @@ void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name);
 
 /* ---- own_xattrs.c: the attributes that crcfs computes ---- */
 
+/* Whether crcfs answers for this name, whatever the store has under it. */
 bool is_own_xattr(const char *name);
 
 /* The caller frees `value`. */

@@ -89,6 +89,7 @@ struct volume_info {
     struct pipeline_config engine;
 };
 
+/* Its strings are the volume's, and last until it is closed. */
 struct volume_info volume_info(struct volume *volume);
 
 /* The times are those of every pipeline that was opened with volume_info().engine. */
@@ -97,6 +98,7 @@ struct comparison volume_comparison(struct volume *volume);
 /* How many readers keep the disk busy without making it seek. */
 unsigned volume_readers(struct volume *volume);
 
+/* These stay the volume's: the root comes with no reference. */
 struct node *volume_root(struct volume *volume);
 struct catalog *volume_catalog(struct volume *volume);
 struct pipeline *volume_pipeline(struct volume *volume);
@@ -104,8 +106,11 @@ struct pipeline *volume_pipeline(struct volume *volume);
 /* The state of a record that has no finding. */
 enum state record_state(const struct record *record);
 
+/* To and from the word that users see. The second is false for any other word. */
 const char *state_name(enum state state);
 bool state_find(const char *name, enum state *state);
+
+/* Whether it is corrupt, modified, missing or unreadable. */
 bool state_is_finding(enum state state);
 
 /* Parse the values of options. On failure they say what is expected. */

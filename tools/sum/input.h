@@ -19,6 +19,7 @@ struct input {
 /* A queue of inputs. One thread at a time. */
 struct inputs;
 
+/* Copies the arguments. With `recursive`, a directory stands for the regular files below it. */
 struct inputs *inputs_new(const struct input *arguments, size_t count, bool recursive);
 void inputs_free(struct inputs *inputs);
 

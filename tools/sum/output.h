@@ -12,10 +12,12 @@ struct format {
     bool base64, json;
 };
 
+/* In hex, or in base64. */
 struct short_text output_value(const struct format *format, enum sum_id id, uint64_t value);
 
 /* An object with the input's path, offset and length. */
 json_object *output_object(const struct input *input, uint64_t length);
 
+/* Prints an input's sums, as text or as JSON. */
 void output_line(const struct format *format, const struct input *input, uint64_t length,
                  const struct sums *sums);

@@ -21,11 +21,14 @@ struct shard_output {
     int64_t milliseconds;
 };
 
+/* Whether its number and count are in range. */
 bool shard_output_is_valid(const struct shard_output *output);
 
 /* Takes in the digest of the plan for the session's volume in hand. */
 void shard_output_add_plan(struct shard_output *output, const struct session *session,
                            const char *digest);
+
+/* Adds the "shard" object to the summary. */
 void shard_output_seal(const struct shard_output *output, json_object *summary, int status,
                        int64_t elapsed_ns);
 

@@ -15,4 +15,6 @@ char *mount_address(const char *dir);
 /* With `create`, a directory that is in no volume is taken for the root of a new one. */
 int location_find(const char *path, const struct volume_options *options, struct location *location,
                   struct error *error);
+
+/* Frees its strings, and leaves it all zeros. */
 void location_clear(struct location *location);

@@ -30,4 +30,6 @@ int owner_release(struct owner *owner);
  * finishing. `source` is for messages and, unless it is a mount, says who may be trusted.
  */
 int peer_connect(const char *address, const char *source, struct peer *peer, struct error *error);
+
+/* May be called again, and after a failed peer_connect(). */
 void peer_close(struct peer *peer);

@@ -15,4 +15,6 @@ int server_start(struct server *server, struct volume *volume, const char *mount
 
 /* Returns when no job runs. A mount's are cancelled; a tool's, which are short, are waited for. */
 void server_stop(struct server *server);
+
+/* After server_stop(), if it was started. */
 void server_close(struct server *server);

@@ -27,9 +27,13 @@ struct wire {
 int wire_listen(char address[static WIRE_ADDRESS_SIZE]);
 int wire_connect(const char *address);
 
+/* The user at the other end, by the kernel's word. */
 int wire_peer(int fd, uid_t *uid);
+
+/* Closes the descriptor, and drops whatever has not been used. */
 void wire_close(struct wire *wire);
 
+/* Sends one line. The object stays the caller's. A closed socket is -EPIPE, and no signal. */
 int wire_send(const struct wire *wire, json_object *object);
 
 /* -EPIPE at the end, -EPROTO for what is not an object or is too long, -EINTR for a signal. */

@@ -17,10 +17,14 @@ void queue_close(struct queue *queue);
 
 /* Whether the request has a budget, and so takes up files where earlier scrubs left them. */
 bool queue_resumes(const struct queue *queue);
+
+/* Whether this run would take the file, given the time. */
 bool queue_is_due(const struct queue *queue, const char *path);
 
 /* As walker_next(). It also ends early if the job is cancelled, or the budget spent. */
 bool queue_next(struct queue *queue, struct found_file *found);
+
+/* Whether every file that is due has been handed out. */
 bool queue_is_finished(const struct queue *queue);
 
 /* Clears a file that will not be read, so that its old name does not pass for missing. */

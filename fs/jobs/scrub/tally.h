@@ -22,13 +22,18 @@ struct tally {
     int64_t next_progress;
 };
 
+/* Notes the scrub's start, and reads the request. */
 void tally_begin(struct tally *tally, struct job *job);
 void tally_clear(struct tally *tally);
 
 /* `expected` is for the progress bar. */
 void tally_bytes(struct tally *tally, uint64_t checked, uint64_t expected);
+
+/* Counts a file, adds its state to the job's result, and emits its event if one is due. */
 void tally_file(struct tally *tally, const char *path, const struct part *part, int64_t id,
                 enum state state, const struct finding *finding);
+
+/* For a file that could not be checked. One that has just been removed is no error. */
 void tally_error(struct tally *tally, const char *path, const struct part *part, int err);
 
 /* ---- Only while no reader runs ---- */
@@ -38,4 +43,6 @@ void tally_untold(struct tally *tally);
 
 /* Records the run as the last scrub of the job's paths. */
 void tally_store(const struct tally *tally, bool ended, bool complete);
+
+/* Emits the "summary". */
 void tally_summarize(const struct tally *tally, struct pipeline *pipeline, bool complete);

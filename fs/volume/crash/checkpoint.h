@@ -42,6 +42,7 @@ void checkpoint_request(struct volume *volume);
 /* Makes one node durable now. */
 int checkpoint_sync_node(struct node *node);
 
+/* Starts the thread that runs them. Call it once recovery is over. */
 int checkpoints_start(struct volume *volume);
 
 /* Runs the last one. */

@@ -77,10 +77,16 @@ void intent_heed_barrier(struct volume *volume, uint64_t *ticket);
 /* Writes a move intent durably, and suspends wide intents until the end. The caller deletes it. */
 int intent_begin_move(struct volume *volume, const char *from, const char *to, uint64_t inode,
                       bool exchange, int64_t *serial);
+
+/* Follows every intent_begin_move(), even one that failed. */
 void intent_end_move(struct volume *volume);
 
 /* For checkpoints: starts a new epoch; retires what has not been used in it. */
 void intents_snapshot(struct volume *volume);
 int intents_retire(struct volume *volume);
+
+/* Of those that have not been retired. */
 size_t intents_count(struct volume *volume);
+
+/* Frees their memory. The catalog keeps their rows. */
 void intents_free(struct intents *intents);

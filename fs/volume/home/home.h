@@ -21,8 +21,11 @@ struct home {
 int home_open(struct home *home, const struct store *store, const char *source,
               const struct volume_options *options, struct catalog **catalog,
               struct settings *settings, struct error *error);
+
+/* Releases the locks. It follows home_open(), even after an error. */
 void home_close(struct home *home);
 
+/* Whether this is the home's own directory. */
 bool home_is(const struct home *home, const struct inode *inode);
 
 /* False once the volume has been deleted, or its disk has gone. */

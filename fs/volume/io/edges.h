@@ -34,6 +34,7 @@ struct edit {
     size_t written;
 };
 
+/* Whether it cuts bytes off the end of the file. */
 static inline bool edit_shrinks(const struct edit *e)
 {
     return e->truncates && e->range.end < e->size;

@@ -46,7 +46,11 @@ void handle_close(struct handle *handle);
 
 /* Whether pages that were cached before this open may be outdated. */
 bool handle_cache_is_stale(const struct handle *handle);
+
+/* The id of the file's record. */
 int64_t handle_record(const struct handle *handle);
+
+/* Of the backing file, as it is now. */
 int handle_stat(struct handle *handle, struct inode *inode);
 
 /* -EDAMAGE if the file has been given another size outside the mount. */
@@ -65,6 +69,8 @@ ssize_t handle_read(struct handle *handle, uint64_t offset, size_t length, void 
  */
 ssize_t handle_write(struct handle *handle, uint64_t offset, size_t length, const void *data,
                      bool appends, const struct caller *caller);
+
+/* As ftruncate(), fallocate() and fsync(). A failed sync makes the volume read-only. */
 int handle_truncate(struct handle *handle, uint64_t size, const struct caller *caller);
 int handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t length,
                     const struct caller *caller);
@@ -93,4 +99,5 @@ struct file_status {
     struct finding finding;      /* the caller clears its ranges */
 };
 
+/* As the record has it now, with no look at the disk. */
 struct file_status handle_status(struct handle *handle);

@@ -34,8 +34,10 @@ struct ledger {
     size_t slot_count;
 };
 
+/* `catalog` must outlive it. There is nothing to free. */
 void ledgers_init(struct ledgers *shared, struct catalog *catalog, const struct settings *settings);
 
+/* Reads the record `id`. ledger_free() follows even after an error, and writes nothing. */
 int ledger_load(struct ledger *ledger, struct ledgers *shared, int64_t id);
 void ledger_free(struct ledger *ledger);
 
@@ -52,6 +54,7 @@ uint64_t ledger_segments_before(const struct ledger *ledger, uint64_t offset);
 /* In bytes. Only the last can be short. */
 uint32_t ledger_segment_length(const struct ledger *ledger, uint64_t index);
 
+/* The sums of one segment, or of a run that is all zeros. Setting them updates record.total. */
 int ledger_get(struct ledger *ledger, uint64_t index, struct known_sums *sums);
 int ledger_set(struct ledger *ledger, uint64_t index, const struct known_sums *sums);
 int ledger_set_zeros(struct ledger *ledger, uint64_t from, uint64_t to);

@@ -20,6 +20,7 @@ struct inode {
     bool foreign;  /* on another mount than the root */
 };
 
+/* Finds what kind of file system holds `path`. store_close() follows, even after an error. */
 int store_open(struct store *store, const char *path);
 void store_close(struct store *store);
 
@@ -35,6 +36,7 @@ int store_sync(const struct store *store);
 /* See volume_readers(). */
 unsigned store_readers(const struct store *store);
 
+/* The parts of an inode that a record keeps. */
 struct hint hint_of(const struct inode *inode);
 bool hint_equal(struct hint a, struct hint b);
 struct stamp stamp_of(const struct inode *inode);
@@ -44,4 +46,6 @@ uint64_t stamp_digest(const struct inode *inode);
 
 /* A path to an open file, for the calls that take no O_PATH descriptor. */
 struct short_text fd_path(int fd);
+
+/* A new descriptor of the same file, with other flags, or a negative errno. */
 int fd_reopen(int fd, int flags);

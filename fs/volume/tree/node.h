@@ -79,10 +79,15 @@ struct dir_fd {
     struct node *lender; /* NULL if `fd` is the user's own */
 };
 
+/* Puts the reference in a local variable, or NULL, when it leaves its scope. */
 #define AUTO_NODE __attribute__((cleanup(node_put_if_held)))
 void node_put_if_held(struct node **node);
+
+/* Take one reference, and give back `count`. The node is freed with its last. */
 struct node *node_get(struct node *node);
 void node_put(struct node *node, uint64_t count);
+
+/* Lets go of the directory, frees the name, and leaves no place. */
 void place_clear(struct place *place);
 
 /* These return a reference. A path is relative to the volume, and may pass through no link. */
@@ -95,6 +100,8 @@ int node_resolve(struct volume *volume, const char *path, struct node **out, str
  */
 int node_open(struct node *node, int flags, struct inode *inode, struct place *place);
 int node_stat(struct node *node, struct inode *inode);
+
+/* Whether the result of a stat is of this node. */
 bool node_is(const struct node *node, const struct inode *inode);
 
 /* As node_open() with O_PATH, but with no system call if the directory has a descriptor cached. */

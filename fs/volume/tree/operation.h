@@ -42,6 +42,7 @@ enum presence {
     MUST_NOT_EXIST
 };
 
+/* Whether the disk has a directory there. Call it after end_resolve(). */
 static inline bool end_is_dir(const struct end *end)
 {
     return end->node && end->node->type == S_IFDIR;
