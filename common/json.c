@@ -1,6 +1,5 @@
 #include "common/json.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "common/text.h"

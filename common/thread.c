@@ -1,7 +1,6 @@
 #include "common/thread.h"
 
 #include <signal.h>
-#include <time.h>
 
 #define SPIN_NS 30000
 

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "common/path.h"
-#include "common/text.h"
 #include "db/query.h"
 #include "db/rows.h"
 

@@ -3,11 +3,10 @@
  *
  * Request: "max_age" in seconds, if it is to be enforced. Event: one "status" per path.
  */
-#include <string.h>
 
+#include "fs/volume/record/status.h"
 #include "common/path.h"
 #include "fs/jobs/job.h"
-#include "fs/volume/record/status.h"
 
 struct census {
     struct job *job;

@@ -1,6 +1,5 @@
 /* Making, removing, renaming and listing names. A directory's file handle is its descriptor. */
 #include <dirent.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "fs/mount/mount.h"

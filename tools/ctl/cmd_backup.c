@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "common/path.h"
-#include "fs/volume/home/marker.h"
 #include "tools/ctl/command.h"
 #include "tools/ctl/copy.h"
 

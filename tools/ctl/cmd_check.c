@@ -1,5 +1,4 @@
 #include <stdio.h>
-#include <string.h>
 
 #include "fs/jobs/copies/copies.h"
 #include "tools/ctl/command.h"

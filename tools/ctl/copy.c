@@ -1,7 +1,6 @@
 #include "tools/ctl/copy.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 

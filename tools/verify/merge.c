@@ -5,7 +5,6 @@
 #include "tools/verify/merge.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* When the parts of a file differ, the later of these is the file's state, as in one scrub. */
 static const enum state precedence[] = {

@@ -2,7 +2,6 @@
  * Two catalogs are joined by merging: each directory's entries come from the index in the same
  * order on both sides. What is left over is matched by content, in db/strays.c.
  */
-#include <string.h>
 
 #include "common/path.h"
 #include "db/strays.h"

@@ -6,7 +6,6 @@
  * record, `modified` if it would have but disagrees, and `different` if its record disagrees.
  */
 #include <fcntl.h>
-#include <string.h>
 
 #include "common/path.h"
 #include "fs/jobs/job.h"
