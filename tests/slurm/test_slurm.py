@@ -124,6 +124,7 @@ def test_what_every_shard_complains_of_is_shown_once(scrub):
     ([], "needs a number of shards and a PATH"),
     (["--cached", "2"], "go after N"),
     (["--output", "absent", "2"], "name another with --output"),
+    (["--output", "absent/too", "2"], "name another with --output"),
 ])
 def test_a_job_that_cannot_be_submitted_is_an_error(scrub, args, message):
     assert scrub.start(*args).end() == 2 and message in scrub.stderr

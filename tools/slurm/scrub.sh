@@ -84,7 +84,7 @@ done
 verify=$(realpath -s "$(command -v crcfs-verify)")
 
 # It is new, so that no output of an earlier scrub can stand in for an absent shard.
-directory=$(mktemp -d "$(realpath -- "$parent")/crcfs-scrub.XXXXXX") ||
+directory=$(place=$(realpath -- "$parent") && mktemp -d "$place/crcfs-scrub.XXXXXX") ||
     die "$parent: cannot make a directory there; name another with --output"
 
 stopped=
