@@ -80,8 +80,10 @@ static void close_handles(struct volume *volume)
 
 int volume_close(struct volume *volume)
 {
+    pthread_mutex_lock(&volume->checkpoints.running); /* a checkpoint frees nodes and files */
     tree_drop_kept(&volume->tree);
     close_handles(volume);
+    pthread_mutex_unlock(&volume->checkpoints.running);
 
     int err = checkpoints_stop(volume);
     if (err)

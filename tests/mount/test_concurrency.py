@@ -209,3 +209,13 @@ def test_a_mixed_load_loses_nothing_and_only_the_rotten_file_is_blamed(volume, s
             os.close(fd)
     volume.assert_holds(files)
     assert volume.assert_clean().summary["files"] == len(set(map(id, files.values())))
+
+
+def test_an_unmount_waits_for_a_checkpoint_that_is_letting_go_of_deleted_files(volume):
+    """The daemon takes its snapshot after 2 s, and then pauses for 0.2 s."""
+    began = time.monotonic()
+    for number in range(10):
+        volume.write(str(number), 10)
+        os.unlink(volume.mnt / str(number))
+    time.sleep(max(0, began + 2.1 - time.monotonic()))
+    assert volume.remount().assert_clean().summary["files"] == 0
