@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import oracle
+from harness import oracle, syscalls
 from harness.volume import patch, rot, wait_until
 from shim import FILES, STOP, SYNC, WATCH
 
@@ -137,6 +137,17 @@ def test_a_checkpoint_syncs_a_deleted_file_that_is_still_open(held, shim):
         shim.arm(WATCH, SYNC | FILES)
         held.verify()
     assert shim.last_struck.endswith(b"f0 (deleted)")
+
+
+def test_a_checkpoint_syncs_a_file_again_once_it_has_a_name(held, shim):
+    """A store need not keep what is synced of a file that no name leads to."""
+    with open(os.open(held.mnt, os.O_TMPFILE | os.O_WRONLY, 0o644), "wb", buffering=0) as file:
+        file.write(b"x")
+        held.assert_clean()
+        syscalls.name_file(file.fileno(), held.mnt / "file")
+        shim.arm(WATCH, SYNC | FILES, 2)  # the directory comes first
+        held.assert_clean()
+    assert shim.last_struck.endswith(b"/file")
 
 
 def crash_in_bulk_work(volume):

@@ -264,6 +264,21 @@ def test_a_file_made_with_no_name_is_summed_and_can_be_given_one(volume, opened)
     volume.mount().assert_holds({"file": data + b"more"})
 
 
+def test_a_file_made_with_no_name_can_be_given_one_after_it_is_closed(volume, opened):
+    data, before = noise(2 * SEGMENT), descriptors(volume)
+    with open(os.open(volume.mnt, os.O_TMPFILE | os.O_WRONLY, 0o644), "wb") as file:
+        file.write(data)
+        held = opened(f"/proc/self/fd/{file.fileno()}", os.O_PATH)
+        while_open = descriptors(volume)
+    wait_until(lambda: descriptors(volume) < while_open, "the release")
+
+    syscalls.name_file(held, volume.mnt / "file")
+    wait_until(lambda: descriptors(volume) <= before, "the daemon to let go of it")
+    opened.close()
+    volume.unmount()
+    assert volume.sql("SELECT * FROM file_sums") == [("file", len(data), oracle.crc32(data))]
+
+
 @pytest.mark.parametrize("removal", ["unlink", "rename over"])
 def test_a_file_that_is_opened_after_losing_its_name_is_still_checked(volume, opened, removal):
     data = volume.write("file", 2 * SEGMENT)

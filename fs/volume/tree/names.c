@@ -118,10 +118,13 @@ static int open_made(struct operation *op, int fd)
 
     /* A store with no birth times may have reused the number of a file that is still open. */
     int err = op->node->file ? -ESTALE : bind_file(op->node, &place, op->inode, BIND_FRESH, &file);
-    if (!err)
-        *op->making->handle =
-            handle_attach(op->node, file, fd, op->inode, &(struct open_options){OPEN_WRITE});
-    return err;
+    if (err)
+        return err;
+    *op->making->handle =
+        handle_attach(op->node, file, fd, op->inode, &(struct open_options){OPEN_WRITE});
+    if (!place.dir && !file_get(op->volume, file->id, &file)) /* it can be linked once closed */
+        node_unlinked(op->node, fd_reopen(fd, O_PATH), true, file);
+    return 0;
 }
 
 static int apply_make(struct operation *op)
@@ -214,6 +217,10 @@ static int apply_link(struct operation *op)
     }
     node_set_name(to->dir, to->name, op->node);
     checkpoint_include(to->dir);
+    if (was_deleted) {
+        node_unpin(op->node);
+        checkpoint_include(op->node); /* a sync may have passed over it while it had no name */
+    }
 
     err = drop_file_entry(op, to, "replaced");
     if (!err && from->file) {

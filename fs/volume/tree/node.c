@@ -271,6 +271,15 @@ static void node_drop_kept(struct node *node)
     pthread_mutex_unlock(&tree->volume->names);
 }
 
+void node_unpin(struct node *node)
+{
+    node_drop_kept(node);
+    busy_mutex_lock(&node->tree->mutex);
+    int pin = node_take_fd(node);
+    pthread_mutex_unlock(&node->tree->mutex);
+    close_if_open(&pin);
+}
+
 void node_put(struct node *node, uint64_t count)
 {
     struct tree *tree = node->tree;

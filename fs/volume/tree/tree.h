@@ -46,6 +46,9 @@ void node_set_name(struct node *dir, const char *name, struct node *node);
  */
 void node_unlinked(struct node *node, int pin, bool deleted, struct file *record);
 
+/* Undoes that, for a file that has a name again. */
+void node_unpin(struct node *node);
+
 /* Sets node.unsynced and takes a reference, unless it is set. The other clears the flag alone. */
 bool node_claim_sync(struct node *node);
 void node_release_sync(struct node *node);
