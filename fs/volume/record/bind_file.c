@@ -100,6 +100,8 @@ static int is_ours(const struct binding *b, struct file *file)
         return err ? err : true;
     if (b->entry.id)
         return false; /* only a hard link outranks a name's own record */
+    if (!name.id && file == b->node->kept)
+        return true; /* the pin has kept our number from being used again */
     if (!certain && (record.stamp.size != stamp.size || record.stamp.mtime != stamp.mtime))
         return false;
     if (!name.id)
