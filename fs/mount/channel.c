@@ -12,8 +12,8 @@
 #define OPCODE_TMPFILE 51 /* headers before Linux 6.1 lack it */
 
 /*
- * Each change is made as its caller, so the store clears set-id bits and capabilities. KILLPRIV_V2
- * says so, and saves a GETXATTR before each write and a GETATTR before each chown.
+ * The volume sees to it that a change clears set-id bits and capabilities. KILLPRIV_V2 says so, and
+ * saves a GETXATTR before each write and a GETATTR before each chown.
  */
 #define WANTED (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2)
 

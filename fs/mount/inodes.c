@@ -90,11 +90,11 @@ static int set_size(fuse_req_t req, fuse_ino_t ino, uint64_t size, struct fuse_f
 static int clear_set_id(int fd, void *unused)
 {
     (void)unused;
-    return sys_result(fchownat(fd, "", (uid_t)-1, (gid_t)-1, AT_EMPTY_PATH));
+    return fd_clear_set_id(fd);
 }
 
 /*
- * The kernel asks for that with a flag, or by setting nothing at all. The store sees to it in any
+ * The kernel asks for that with a flag, or by setting nothing at all. The volume sees to it in any
  * write but root's, and so this serves chown(-1, -1), and a root that lacks CAP_FSETID.
  */
 static bool must_clear_set_id(fuse_req_t req, int which, const struct stat *st)

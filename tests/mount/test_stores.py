@@ -8,7 +8,7 @@ import pytest
 
 from harness import syscalls
 from harness.oracle import SEGMENT
-from harness.users import ALICE, STAFF
+from harness.users import ALICE, BOB, STAFF
 from harness.volume import fails_with, patch, read_at, rot
 
 pytestmark = pytest.mark.root
@@ -102,6 +102,40 @@ def test_ordinary_work_is_kept_and_rot_is_found(volume):
     volume.unmount()
     result = volume.verify()
     assert (result.states, result.ranges(rotten)) == ({rotten: "corrupt"}, [(SEGMENT, SEGMENT)])
+
+
+def test_a_users_write_clears_set_id_bits_and_roots_does_not(volume):
+    def write(path, flags):
+        with open(os.open(path, flags), "wb", buffering=0) as file:
+            file.write(b"x")
+
+    found, expected = {}, {}
+    for user, mode in (ALICE, 0o777), (BOB, 0o777), (None, 0o6777):
+        for flags in os.O_WRONLY, os.O_RDWR:
+            name = f"by {user and user.uid} with flags {flags}"
+            volume.write(name, 10)
+            BOB.own(volume.mnt / name)
+            (volume.mnt / name).chmod(0o6777)
+            user.do(write, volume.mnt / name, flags) if user else write(volume.mnt / name, flags)
+            found[name] = oct((volume.source / name).stat().st_mode & 0o7777)
+            expected[name] = oct(mode)
+    assert found == expected
+    volume.assert_clean()
+
+
+def test_a_deleted_file_is_still_checked_on_a_store_with_no_birth_times(disks, volumes):
+    volume = volumes(source=disks("ext4", mkfs=["-I", "128"]).path / "source").mount()
+    data = volume.write("file", 2 * SEGMENT)
+    volume.remount()
+    rot(volume.source / "file", SEGMENT)
+    held = os.open(volume.mnt / "file", os.O_PATH)
+    try:
+        os.unlink(volume.mnt / "file")
+        assert read_at(f"/proc/self/fd/{held}", 0, 100) == data[:100]
+        with fails_with(errno.EIO):
+            read_at(f"/proc/self/fd/{held}", SEGMENT, 100)
+    finally:
+        os.close(held)
 
 
 def btrfs(*args):

@@ -71,11 +71,6 @@ void checkpoint_request(struct volume *volume)
     pthread_mutex_unlock(&c->mutex);
 }
 
-static bool syncs_with_store(const struct node *node)
-{
-    return node->tree->volume->store.local && !node->foreign;
-}
-
 void checkpoint_include(struct node *node)
 {
     struct volume *volume = node->tree->volume;
@@ -84,7 +79,7 @@ void checkpoint_include(struct node *node)
     if (volume->home.scratch)
         return;
     pthread_mutex_lock(&volume->checkpoints.mutex);
-    if (unsynced->count >= (syncs_with_store(node) ? FEW_NODES : 2 * PENDING_MAX)) {
+    if (unsynced->count >= (node_is_local(node) ? FEW_NODES : 2 * PENDING_MAX)) {
         unsynced->everything = true;
     } else if (node_claim_sync(node)) {
         if (unsynced->count % FEW_NODES == 0)
@@ -142,7 +137,7 @@ static int sync_unsynced(struct volume *volume, struct unsynced *unsynced)
     for (size_t i = 0; i < unsynced->count; i++) {
         struct node *node = unsynced->nodes[i];
         bool done =
-            everything && (syncs_with_store(node) || (node->type == S_IFDIR && !node->foreign));
+            everything && (node_is_local(node) || (node->type == S_IFDIR && !node->foreign));
         int result = err || done || needs_no_sync(node) ? 0 : try_fsync(node);
         if (result == -ESTALE) {
             missed = true;

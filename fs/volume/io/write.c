@@ -271,6 +271,19 @@ static int prepare(struct edit *e)
     return err ? err : cover(e);
 }
 
+/*
+ * A local store does this by itself. mergerfs keeps the bits, or refuses the change for their sake.
+ * If the daemon may not clear them either, the store's rule stands.
+ */
+static void clear_set_id(const struct edit *e)
+{
+    mode_t mode = e->before.st.st_mode;
+    bool set_id = mode & S_ISUID || (mode & S_ISGID && mode & S_IXGRP);
+
+    if (set_id && !node_is_local(e->handle->node) && (e->caller ? e->caller->uid : geteuid()) != 0)
+        fd_clear_set_id(e->handle->loan.fd);
+}
+
 static int edit_locked(struct edit *e)
 {
     int err = handle_stat(e->handle, &e->before);
@@ -288,6 +301,7 @@ static int edit_locked(struct edit *e)
     if (err || (err = changes ? prepare(e) : intent_await_stamp(e->file)))
         return err;
 
+    clear_set_id(e);
     caller_enter(e->caller);
     err = e->perform(e);
     caller_leave(e->caller);

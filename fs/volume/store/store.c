@@ -211,3 +211,8 @@ int fd_reopen(int fd, int flags)
 {
     return sys_result(open(fd_path(fd).text, flags | O_CLOEXEC));
 }
+
+int fd_clear_set_id(int fd)
+{
+    return sys_result(fchownat(fd, "", (uid_t)-1, (gid_t)-1, AT_EMPTY_PATH));
+}

@@ -49,3 +49,6 @@ struct short_text fd_path(int fd);
 
 /* A new descriptor of the same file, with other flags, or a negative errno. */
 int fd_reopen(int fd, int flags);
+
+/* Clears set-id bits as a change of owner does. `fd` may be O_PATH. */
+int fd_clear_set_id(int fd);

@@ -30,9 +30,14 @@ static bool known_by_name(const struct tree *tree, const struct inode *inode)
     return S_ISDIR(inode->st.st_mode) && (!tree->volume->store.local || inode->foreign);
 }
 
+bool node_is_local(const struct node *node)
+{
+    return node->tree->volume->store.local && !node->foreign;
+}
+
 bool node_known_by_name(const struct node *node)
 {
-    return node->type == S_IFDIR && (!node->tree->volume->store.local || node->foreign);
+    return node->type == S_IFDIR && !node_is_local(node);
 }
 
 bool node_is(const struct node *node, const struct inode *inode)

@@ -104,6 +104,9 @@ int node_stat(struct node *node, struct inode *inode);
 /* Whether the result of a stat is of this node. */
 bool node_is(const struct node *node, const struct inode *inode);
 
+/* Whether it lies on the root's own file system, and that is store.local. */
+bool node_is_local(const struct node *node);
+
 /* As node_open() with O_PATH, but with no system call if the directory has a descriptor cached. */
 #define AUTO_DIR_FD __attribute__((cleanup(dir_fd_put)))
 struct dir_fd dir_fd_get(struct node *dir);

@@ -186,8 +186,7 @@ static int reach(struct node *node, int flags, struct inode *inode, struct place
         return reach_by_fd(node, reach_directory(node), flags, inode);
 
     /* An open file needs no name. On other stores, closing a copy of its descriptor would flush. */
-    bool is_at_hand = attributes_only && !place && node->tree->volume->store.local &&
-                      !node->foreign && node_is_open(node);
+    bool is_at_hand = attributes_only && !place && node_is_local(node) && node_is_open(node);
     int held = is_at_hand ? node_held_fd(node) : -1;
     if (held >= 0)
         return reach_by_fd(node, held, flags, inode);
