@@ -12,7 +12,7 @@ const struct algorithm algorithms[SUM_COUNT] = {
     [SUM_XXH3] = {"xxh3", 8},
 };
 
-struct crc crcs[CRC_COUNT];
+struct crc crcs[CRC_COUNT], crc_pair;
 
 static uint64_t times_x(const struct crc *crc, uint64_t value)
 {
@@ -55,6 +55,12 @@ uint64_t crc_update_by_table(const struct crc *crc, uint64_t state, const uint8_
     return state;
 }
 
+void crc_update_pair_by_table(uint64_t *states, const uint8_t *data, size_t size)
+{
+    for (enum sum_id id = SUM_CRC32; id <= SUM_CRC32C; id++)
+        states[id] = crc_update_by_table(&crcs[id], states[id], data, size);
+}
+
 uint64_t crc_shift_by_bits(const struct crc *crc, uint64_t state, uint64_t count)
 {
     for (; count; count &= count - 1)
@@ -94,6 +100,16 @@ static void derive_factors(struct crc *crc)
     }
 }
 
+/* Of two polynomials of degree 32. None of the three has its highest term written. */
+static uint64_t polynomial_product(uint64_t a, uint64_t b)
+{
+    uint64_t product = a ^ b; /* each times the other's x^32 */
+
+    for (int i = 0; i < 32; i++)
+        product ^= b << (i + 1) & -(a >> i & 1);
+    return product;
+}
+
 __attribute__((constructor)) static void derive_constants(void)
 {
     for_each_sum(id, SUMS_CRC) {
@@ -102,4 +118,8 @@ __attribute__((constructor)) static void derive_constants(void)
         derive_tables(&crcs[id]);
         derive_factors(&crcs[id]);
     }
+    crc_pair.polynomial =
+        polynomial_product(crcs[SUM_CRC32].polynomial, crcs[SUM_CRC32C].polynomial);
+    derive_tables(&crc_pair);
+    derive_factors(&crc_pair);
 }

@@ -39,9 +39,15 @@ struct crc {
 /* By sum_id. Filled before main() and constant from then on. */
 extern struct crc crcs[CRC_COUNT];
 
+/* No CRC of its own: its polynomial is the product of those of CRC-32 and CRC-32C. */
+extern struct crc crc_pair;
+
 /* Advances a state over `data` by table, eight bytes a step. */
 uint64_t crc_update_by_table(const struct crc *crc, uint64_t state, const uint8_t *data,
                              size_t size);
+
+/* The same for the states of CRC-32 and CRC-32C, by sum_id. */
+void crc_update_pair_by_table(uint64_t *states, const uint8_t *data, size_t size);
 
 /* Multiplies a state by x^(8 * count) with no special instruction. */
 uint64_t crc_shift_by_bits(const struct crc *crc, uint64_t state, uint64_t count);

@@ -11,8 +11,7 @@
  *   block, vector         vectors of uint64_t: 16 bytes, and a whole number of blocks
  *   multiply_low, _high   the products of the low, and of the high, halves of two blocks
  *   multiply_halves       the sum of those two, in each block of two vectors
- *   CRC32C_WORD           optionally, the instruction that advances CRC-32C by eight bytes
- * and gets fold_update(), fold_shift() and, with CRC32C_WORD, fold_update_pair().
+ * and gets fold_update(), fold_update_pair() and fold_shift().
  */
 #include <string.h>
 
@@ -27,6 +26,8 @@
 
 #define ABREAST 8 /* vectors in flight */
 #define ROW_BYTES (ABREAST * sizeof(vector))
+#define CACHE_LINE 64
+#define ROW_PREFETCH (2 * KIB) /* ahead, as the hardware stops at the end of each page */
 #define VECTOR_BLOCKS (sizeof(vector) / 16)
 
 _Static_assert(ROW_BYTES <= CRC_MAX_FOLD, "the factors must reach across a row");
@@ -130,6 +131,9 @@ INLINE vector fold_vectors(const struct crc *crc, uint64_t state, const uint8_t 
             row[i] = load_vector(data + i * sizeof(vector));
         for (done = ROW_BYTES; size - done >= ROW_BYTES; done += ROW_BYTES) {
             UNROLLED
+            for (size_t i = 0; i < ROW_BYTES; i += CACHE_LINE)
+                __builtin_prefetch(data + done + ROW_PREFETCH + i);
+            UNROLLED
             for (size_t i = 0; i < ABREAST; i++)
                 row[i] = fold_vector(crc, row[i], ROW_BYTES) ^
                          load_vector(data + done + i * sizeof(vector));
@@ -161,76 +165,33 @@ static TARGET uint64_t fold_update(const struct crc *crc, uint64_t state, const 
     return tail ? crc_update_by_table(crc, state, data + head + body, tail) : state;
 }
 
-#ifdef CRC32C_WORD
-
 /*
- * CRC-32C has an instruction of its own, which runs beside the multiplier. Each use waits for the
- * last, so the message is read as several streams at once, whose states are combined at the end.
+ * What is equal mod the product of two polynomials is equal mod each. So CRC-32 and CRC-32C share
+ * every fold, and only the last block is reduced twice. A state enters as the first four bytes of
+ * the message do, so one can; where the other differs from it, the difference is carried past.
  */
-#define STREAMS 4
-#define STEP_VECTORS (ABREAST / STREAMS)
-#define STEP_BYTES (STEP_VECTORS * sizeof(vector))
-#define PAIR_FROM KIB /* below this, combining costs more than the streams save */
-
-INLINE uint64_t crc32c_step(uint64_t state, const uint8_t *data)
+INLINE void fold_both(uint64_t *states, const uint8_t *data, size_t size)
 {
-    UNROLLED
-    for (size_t i = 0; i < STEP_BYTES; i += 8) {
-        uint64_t word;
+    const struct crc *crc32 = &crcs[SUM_CRC32], *crc32c = &crcs[SUM_CRC32C];
+    uint64_t difference = states[SUM_CRC32] ^ states[SUM_CRC32C];
+    block last = merge_blocks(&crc_pair, fold_vectors(&crc_pair, states[SUM_CRC32], data, size));
 
-        memcpy(&word, data + i, 8);
-        state = CRC32C_WORD(state, word);
-    }
-    return state;
-}
-
-INLINE void update_streams(uint64_t *states, const uint8_t *data, size_t length)
-{
-    const struct crc *crc32 = &crcs[SUM_CRC32];
-    vector folded[STREAMS][STEP_VECTORS];
-    uint64_t stepped[STREAMS] = {states[SUM_CRC32C]};
-
-    UNROLLED
-    for (size_t s = 0; s < STREAMS; s++) {
-        UNROLLED
-        for (size_t i = 0; i < STEP_VECTORS; i++)
-            folded[s][i] = load_vector(data + s * length + i * sizeof(vector));
-        stepped[s] = crc32c_step(stepped[s], data + s * length);
-    }
-    folded[0][0] ^= (vector){states[SUM_CRC32]};
-
-    for (size_t done = STEP_BYTES; done < length; done += STEP_BYTES) {
-        UNROLLED
-        for (size_t s = 0; s < STREAMS; s++) {
-            const uint8_t *step = data + s * length + done;
-
-            UNROLLED
-            for (size_t i = 0; i < STEP_VECTORS; i++)
-                folded[s][i] = fold_vector(crc32, folded[s][i], STEP_BYTES) ^
-                               load_vector(step + i * sizeof(vector));
-            stepped[s] = crc32c_step(stepped[s], step);
-        }
-    }
-
-    states[SUM_CRC32] = states[SUM_CRC32C] = 0;
-    UNROLLED
-    for (size_t s = 0; s < STREAMS; s++) {
-        block last = merge_blocks(crc32, merge_vectors(crc32, folded[s], STEP_VECTORS));
-        size_t shift = s ? length : 0;
-
-        states[SUM_CRC32] = fold_shift(crc32, states[SUM_CRC32], shift) ^ block_state(crc32, last);
-        states[SUM_CRC32C] = fold_shift(&crcs[SUM_CRC32C], states[SUM_CRC32C], shift) ^ stepped[s];
-    }
+    states[SUM_CRC32] = block_state(crc32, last);
+    states[SUM_CRC32C] = block_state(crc32c, last);
+    if (difference)
+        states[SUM_CRC32C] ^= fold_shift(crc32c, difference, size);
 }
 
 static TARGET void fold_update_pair(uint64_t *states, const uint8_t *data, size_t size)
 {
-    size_t done = size >= PAIR_FROM ? ROUND_DOWN(size, STREAMS * STEP_BYTES) : 0;
+    size_t head = head_size(data, size);
+    size_t body = ROUND_DOWN(size - head, sizeof(vector));
+    size_t tail = size - head - body;
 
-    if (done)
-        update_streams(states, data, done / STREAMS);
-    for (enum sum_id id = SUM_CRC32; done < size && id <= SUM_CRC32C; id++)
-        states[id] = fold_update(&crcs[id], states[id], data + done, size - done);
+    if (head)
+        crc_update_pair_by_table(states, data, head);
+    if (body)
+        fold_both(states, data + head, body);
+    if (tail)
+        crc_update_pair_by_table(states, data + head + body, tail);
 }
-
-#endif

@@ -12,6 +12,7 @@ static const struct kernel kernel_portable = {
     .name = "portable",
     .usable = always,
     .update = crc_update_by_table,
+    .update_pair = crc_update_pair_by_table,
     .shift = crc_shift_by_bits,
 };
 
@@ -21,7 +22,8 @@ const struct kernel *const kernels[] = {
     &kernel_vpclmul, /* 32 */
     &kernel_pclmul,  /* 16 */
 #elif defined(__AARCH64EL__)
-    &kernel_pmull,
+    &kernel_pmull,  /* 16 bytes a fold */
+    &kernel_armcrc, /* 8 an instruction */
 #endif
     &kernel_portable, NULL,
 };
@@ -42,7 +44,7 @@ __attribute__((constructor)) static void choose_kernel(void)
 static struct sums compute_in_turn(const struct kernel *kernel, sum_set set, const uint8_t *data,
                                    size_t size)
 {
-    bool paired = kernel->update_pair && (set & SUMS_PAIR) == SUMS_PAIR;
+    bool paired = (set & SUMS_PAIR) == SUMS_PAIR;
     sum_set singles = paired ? set & ~SUMS_PAIR : set;
     struct sums states = {0};
 
@@ -70,7 +72,7 @@ struct sums kernel_compute(const struct kernel *kernel, sum_set set, const void 
 
         return (struct sums){{state ^ UINT32_MAX}};
     }
-    if (set == SUMS_PAIR && kernel->update_pair) {
+    if (set == SUMS_PAIR) {
         uint64_t states[] = {UINT32_MAX, UINT32_MAX};
 
         kernel->update_pair(states, data, size);

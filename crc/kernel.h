@@ -10,14 +10,15 @@ struct kernel {
     /* Advances a state over `data`. */
     uint64_t (*update)(const struct crc *crc, uint64_t state, const uint8_t *data, size_t size);
 
-    /* Advances the states of CRC-32 and CRC-32C, by sum_id. NULL if in turn is as fast. */
+    /* Advances the states of CRC-32 and CRC-32C, by sum_id. */
     void (*update_pair)(uint64_t *states, const uint8_t *data, size_t size);
 
     /* Multiplies a state by x^(8 * count). */
     uint64_t (*shift)(const struct crc *crc, uint64_t state, uint64_t count);
 };
 
-extern const struct kernel kernel_avx512, kernel_vpclmul, kernel_pclmul, kernel_pmull;
+extern const struct kernel kernel_avx512, kernel_vpclmul, kernel_pclmul, kernel_pmull,
+    kernel_armcrc;
 
 /* This architecture's kernels, the fastest first, and then NULL. The last runs anywhere. */
 extern const struct kernel *const kernels[];

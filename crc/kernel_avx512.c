@@ -1,7 +1,4 @@
-/*
- * 512-bit folding: Intel's servers from Ice Lake, AMD from Zen 4. Folding at this width outruns
- * the CRC-32C instruction, so there is no loop for the pair.
- */
+/* 512-bit folding: Intel's servers from Ice Lake, AMD from Zen 4. */
 #include "crc/kernel.h"
 
 #ifdef __x86_64__
@@ -25,5 +22,5 @@ static bool usable(void)
            __builtin_cpu_supports("avx512vl");
 }
 
-const struct kernel kernel_avx512 = {"avx512", usable, fold_update, NULL, fold_shift};
+const struct kernel kernel_avx512 = {"avx512", usable, fold_update, fold_update_pair, fold_shift};
 #endif

@@ -4,8 +4,7 @@
 #ifdef __x86_64__
 #include "crc/x86.h"
 
-#define TARGET __attribute__((target("pclmul,sse4.2")))
-#define CRC32C_WORD _mm_crc32_u64
+#define TARGET __attribute__((target("pclmul")))
 
 typedef block vector;
 
@@ -18,7 +17,7 @@ static inline TARGET vector multiply_halves(vector a, vector b)
 
 static bool usable(void)
 {
-    return __builtin_cpu_supports("pclmul") && __builtin_cpu_supports("sse4.2");
+    return __builtin_cpu_supports("pclmul");
 }
 
 const struct kernel kernel_pclmul = {"pclmul", usable, fold_update, fold_update_pair, fold_shift};

@@ -1,4 +1,4 @@
-/* 128-bit folding on 64-bit Arm, with the cryptographic and CRC extensions. */
+/* 128-bit folding on 64-bit Arm, with the cryptographic extension. */
 #include "crc/kernel.h"
 
 #ifdef __AARCH64EL__
@@ -6,11 +6,10 @@
 
 /* Assembly, since older compilers declare these intrinsics only under a global -march. */
 #ifdef __clang__
-#define TARGET __attribute__((target("aes,crc")))
+#define TARGET __attribute__((target("aes")))
 #else
-#define TARGET __attribute__((target("+crypto+crc")))
+#define TARGET __attribute__((target("+crypto")))
 #endif
-#define CRC32C_WORD crc32c_word
 
 typedef uint64_t block __attribute__((vector_size(16)));
 typedef block vector;
@@ -36,19 +35,11 @@ static inline TARGET vector multiply_halves(vector a, vector b)
     return multiply_low(a, b) ^ multiply_high(a, b);
 }
 
-static inline TARGET uint64_t crc32c_word(uint64_t state, uint64_t word)
-{
-    __asm__("crc32cx %w0, %w0, %x1" : "+r"(state) : "r"(word));
-    return state;
-}
-
 #include "crc/fold.h"
 
 static bool usable(void)
 {
-    unsigned long needed = HWCAP_PMULL | HWCAP_CRC32;
-
-    return (getauxval(AT_HWCAP) & needed) == needed;
+    return getauxval(AT_HWCAP) & HWCAP_PMULL;
 }
 
 const struct kernel kernel_pmull = {"pmull", usable, fold_update, fold_update_pair, fold_shift};

@@ -5,7 +5,6 @@
 #include "crc/x86.h"
 
 #define TARGET __attribute__((target("pclmul,vpclmulqdq,avx2")))
-#define CRC32C_WORD _mm_crc32_u64
 
 typedef uint64_t vector __attribute__((vector_size(32)));
 

@@ -12,7 +12,6 @@
 #define STRIPE_BYTES (STRIPE_VECTORS * sizeof(vector))
 #define DROPPED 36
 #define THIN_ABREAST 4
-#define CACHE_LINE 64
 #define PREFETCH_AHEAD (2 * STRIPE_BYTES)
 
 static const size_t thin_offsets[] = {37, 44, 46, 68, 72, 79, 82, 85};

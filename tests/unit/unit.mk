@@ -10,13 +10,17 @@ TEST_SUPPORT := $(if $(NVCC),$(FAKE_CUDA)/libcuda.so.1)
 ARM_CC ?= aarch64-linux-gnu-gcc
 ARM_RUN ?= qemu-aarch64 -cpu max
 
-.PHONY: test-unit test-unit-gpu test-arm
+.PHONY: test-unit test-unit-gpu test-gpu-sanitized test-arm
 
 test-unit: $(UNIT_TESTS) $(TEST_SUPPORT)
 	@status=0; for test in $(UNIT_TESTS); do echo $$test; $$test || status=1; done; exit $$status
 
 test-unit-gpu: $(BUILD)/tests/test_gpu
 	$< --real
+
+test-gpu-sanitized: $(BUILD)/tests/test_gpu
+	for tool in memcheck racecheck synccheck initcheck; do \
+		compute-sanitizer --tool $$tool --error-exitcode 1 $< --real || exit; done
 
 test-arm: $(BUILD)/tests/arm-kernels
 	$(ARM_RUN) $<

@@ -28,5 +28,6 @@ static bool usable(void)
     return __builtin_cpu_supports("pclmul");
 }
 
-const struct kernel kernel_emulated_512 = {"emulated-512", usable, fold_update, NULL, fold_shift};
+const struct kernel kernel_emulated_512 = {"emulated-512", usable, fold_update, fold_update_pair,
+                                           fold_shift};
 #endif

@@ -112,6 +112,13 @@ static void check_splits(struct trial *trial)
                    kernel->update(crc, state, trial->arena + first, second), right);
             expect(trial, "shift", id, second, kernel->shift(crc, state, second) ^ alone, right);
         }
+
+        uint64_t pair[] = {UINT32_MAX, UINT32_MAX};
+        kernel->update_pair(pair, trial->arena, first);
+        kernel->update_pair(pair, trial->arena + first, second);
+        for (enum sum_id id = SUM_CRC32; id <= SUM_CRC32C; id++)
+            expect(trial, "continuation as a pair", id, second, pair[id] ^ UINT32_MAX,
+                   reference(id, 0, trial->arena, first + second));
     }
 }
 
