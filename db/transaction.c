@@ -60,10 +60,22 @@ void transaction_forget(struct catalog *catalog)
     catalog->pending_count = catalog->pending_bytes = 0;
 }
 
+/*
+ * A query that is a transaction of its own spends three system calls on the WAL's locks. So where
+ * there are such locks, one transaction for reading lasts until there is something to write.
+ */
 int transaction_resume(struct catalog *catalog, bool for_writing)
 {
-    if (!sqlite3_get_autocommit(catalog->db) || !(for_writing || catalog->pending))
+    bool idle = sqlite3_get_autocommit(catalog->db), has_locks = catalog->wal_fd >= 0;
+    bool reading = !idle && has_locks && sqlite3_txn_state(catalog->db, "main") != SQLITE_TXN_WRITE;
+
+    if (!idle && !reading)
         return 0;
+    if (!for_writing && !catalog->pending)
+        return idle && has_locks ? query_errno(catalog, query_execute(catalog, "BEGIN", NO_VALUES))
+                                 : 0;
+    if (reading)
+        query_execute(catalog, "ROLLBACK", NO_VALUES);
 
     int result = query_execute(catalog, "BEGIN IMMEDIATE", NO_VALUES);
     for (struct pending_change *c = catalog->pending; c && result == SQLITE_DONE; c = c->next)
