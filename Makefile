@@ -1,4 +1,5 @@
-# `make` builds the programs into build/ and installs nothing. README.md lists the other targets.
+# `make` builds the programs into build/ and installs nothing.
+# docs/install.md and docs/testing.md list the other targets.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g

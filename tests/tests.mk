@@ -5,7 +5,7 @@ include tests/install/install.mk tests/clang.mk
 
 # The tests spend much of their time waiting for syncs and for the daemon.
 PYTEST_JOBS ?= 4
-PYTEST = CRCFS_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest $(PYTEST_ARGS)
+PYTEST = CRCFS_BUILD='$(abspath $(BUILD))' $(PYTHON) -B -m pytest $(PYTEST_ARGS)
 
 source_files = $(shell find common crc db fs gpu tools tests -name '$(1)')
 WITHOUT_CUDA := $(if $(NVCC),,gpu/device.c gpu/lane.c %/fake_cuda.c %/fake_grid.c \

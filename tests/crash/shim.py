@@ -30,11 +30,13 @@ class Shim(ctypes.Structure):
         shim.root, shim.hurry = os.fsencode(root), 1
         shim.env = {
             **os.environ,
-            "LD_PRELOAD": str(BUILD / "tests" / "shim.so"),
+            "LD_PRELOAD": "shim.so",  # a path here could hold no space
+            "LD_LIBRARY_PATH": os.pathsep.join(
+                filter(None, [str(BUILD / "tests"), os.environ.get("LD_LIBRARY_PATH")])),
             "SHIM_CONTROL": str(path),
             "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
         }
-        assert os.path.exists(shim.env["LD_PRELOAD"]), "`make test` builds the shim"
+        assert (BUILD / "tests/shim.so").exists(), "`make test` builds the shim"
         return shim
 
     def arm(self, action, kinds, nth=1, lasting=False):

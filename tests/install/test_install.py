@@ -61,11 +61,18 @@ def package():
 
 
 @pytest.mark.root
-def test_a_clone_builds_installs_and_does_the_main_job_once_it_is_deleted(scratch):
-    clone = scratch / "clone"
+def test_a_clone_builds_tests_installs_and_does_the_main_job_once_it_is_deleted(scratch):
+    clone = scratch / "a clone"
+
+    def make_there(*arguments):
+        succeeds(make(f"-j{os.cpu_count()}", "CFLAGS=-O0", "NVCC=", *arguments, source=clone))
+        return {path for path in (clone / "build").rglob("*") if path.is_dir()}
+
     output("git", "-c", "safe.directory=*", "clone", "-q", "--depth=1", ROOT.as_uri(), clone)
-    succeeds(make(f"-j{os.cpu_count()}", "install", f"DESTDIR={scratch}/stage", "CFLAGS=-O0",
-                  "NVCC=", source=clone))
+    built = make_there("all")
+    assert make_there("install", f"DESTDIR={scratch}/stage") == built, "sudo would own the new ones"
+    make_there("test-mount", "PYTEST_JOBS=0", "PYTEST_ARGS=-k 'only_what_was_in_flight or "
+               "odd_names_are_exact' tests/crash/test_recovery.py tests/mount/test_scrub.py")
     assert output("git", "-C", clone, "status", "--porcelain") == ""
     output("rm", "-rf", clone)
     assert_does_the_main_job(scratch, scratch / "stage/usr/local")

@@ -146,7 +146,7 @@ def test_odd_names_are_exact_in_json_and_harmless_in_text(volume):
     lines = run("crcfs-verify", ".", cwd=volume.mnt, errors="strict").stdout.splitlines()
     words = [line[11:].split("  bytes")[0] for line in lines if line.startswith("corrupt")]
     assert "\x1b" not in "".join(lines) + volume.log and len(words) == len(ODD_NAMES)
-    subprocess.run(["bash", "-c", f"{BUILD}/crcfs-ctl accept {' '.join(words)}"],
+    subprocess.run(["bash", "-c", f"'{BUILD}/crcfs-ctl' accept {' '.join(words)}"],
                    cwd=volume.mnt, check=True)
     volume.assert_clean()
     volume.unmount()

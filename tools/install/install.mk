@@ -26,11 +26,16 @@ check_prefix = @case '$(PREFIX)' in [!/]* | *[!-/._+@[:alnum:]]*) \
 
 man: $(MAN_PAGES)
 
+# Made by whoever builds, who could not clean or rewrite it if `sudo make install` had made it.
+all: | $(BUILD)/man
+$(BUILD)/man:
+	@mkdir -p $@
+
 # The date of the release, not of the build, so that the same source gives the same package.
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || stat -c %Y Makefile)
 
-$(BUILD)/man/%.1: docs/%.1.md | $(filter setup,$(MAKECMDGOALS))
-	@mkdir -p $(@D)
+$(BUILD)/man/%.1: docs/%.1.md | $(BUILD)/man $(filter setup,$(MAKECMDGOALS))
+	@$(RM) $@
 	lowdown -s -t man --out-no-smarty -M source='crcfs $(VERSION)' \
 		-M date=$$(date -u -d @$(SOURCE_DATE_EPOCH) +%F) -o $@ $<
 
