@@ -96,6 +96,8 @@ static bool take_own(struct options *options, const char *option)
             cli_usage_error("alert: %s", error.text);
     } else if ((value = value_of(option, "alert_timeout"))) {
         options->alert_timeout = cli_duration("alert_timeout", value);
+    } else if (!strcmp(option, "remount")) {
+        cli_usage_error("remount: a live mount's options cannot change; unmount, and mount again");
     } else if (!strcmp(option, "nocreate")) {
         volume->create = false;
     } else if (!strcmp(option, "list_xattrs")) {

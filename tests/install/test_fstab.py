@@ -66,6 +66,17 @@ def test_a_line_with_nocreate_fails_while_the_disk_is_away(boot, unmounted):
     assert os.listdir(unmounted.source) == []
 
 
+def test_a_remount_is_refused_with_what_to_do_and_changes_nothing(boot, unmounted):
+    def check(table):
+        assert mount("--fstab", table, unmounted.mnt).returncode == 0
+        result = mount("--fstab", table, "-o", "remount,ro", unmounted.mnt)
+        assert result.returncode != 0 and "unmount, and mount again" in result.stderr
+        unmounted.write("file", b"123456789")
+
+    boot(unmounted, "defaults", check)
+    assert unmounted.assert_clean().summary["ok"] == 1
+
+
 def test_a_line_with_noauto_and_user_waits_for_its_user(boot, unmounted):
     def use():
         result = mount(unmounted.mnt)

@@ -57,7 +57,8 @@ def test_the_service_passes_on_a_sound_volume_and_fails_on_damage(either):
 
 def test_the_service_fails_while_the_volume_is_not_mounted(unmounted):
     unmounted.verify("--init")
-    assert subprocess.run(service_command(unmounted.mnt)).returncode == 2
+    result = subprocess.run(service_command(unmounted.mnt), capture_output=True, text=True)
+    assert result.returncode == 2 and "mount that and its disk" in result.stderr
 
 
 def test_idle_priority_reaches_the_daemons_readers_and_no_other_thread(unmounted):

@@ -105,8 +105,8 @@ int location_find(const char *path, const struct volume_options *options, struct
         return fail(error, err, "%s: %s", quoted(path), strerror(-err));
     return fail(
         error, -ENOENT,
-        "%s: is in no volume: there is no catalog here or above. If its disk is mounted, make "
-        "one for a directory with crcfs-verify --init",
+        "%s: is in no volume: there is no catalog here or above. If it should be in one, mount "
+        "that and its disk; to start a new volume, give its directory to crcfs-verify --init",
         quoted(path));
 }
 
