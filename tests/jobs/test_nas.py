@@ -59,6 +59,24 @@ def test_from_nightly_scrubs_to_repaired_files(unmounted):
     nas.assert_holds(files)
 
 
+def test_a_dead_disk_that_held_the_marker_is_restored_from_a_backup(unmounted):
+    nas, db = unmounted, f"db={unmounted.directory}/nas.db"
+    files = plant(nas.source, {"dead/1.jpg": MIB, "dead/2.jpg": 5000, "alive/tax.pdf": 5000})
+    backup = shutil.copytree(nas.source, nas.directory / "backup")
+    assert nas.mount(db).verify().status == 0
+    nas.unmount()
+    for name in "dead", ".crcfs":
+        shutil.rmtree(nas.source / name)
+
+    refused = run("crcfs", "-o", f"nocreate,{db}", nas.source, nas.mnt)
+    assert refused.returncode == 2 and "make an empty one" in refused.stderr
+    (nas.source / ".crcfs").mkdir(0o700)
+    assert nas.mount("nocreate", db).verify("--max-bytes", "1").states == \
+        {"dead/1.jpg": "missing", "dead/2.jpg": "missing"}
+    assert nas.ctl("repair", "--from", backup, path=nas.mnt).status == 0
+    assert {name: (nas.mnt / name).read_bytes() for name in files} == files
+
+
 @pytest.mark.soak
 def test_reads_keep_half_their_speed_beside_a_scrub(volume):
     def read_rate():
