@@ -83,9 +83,12 @@ void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *v
         reply_result(req, attributes_change(node_of(req, ino), set_stored, &change, &inode));
 }
 
+/* The kernel removes capabilities before a write. A user's daemon may do that only by a chown. */
 static int remove_stored(int fd, void *name)
 {
-    return sys_result(removexattr(fd_path(fd).text, name));
+    int err = sys_result(removexattr(fd_path(fd).text, name));
+
+    return err == -EPERM && !strcmp(name, "security.capability") ? fd_clear_set_id(fd) : err;
 }
 
 void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)

@@ -22,6 +22,8 @@ from harness.volume import fails_with, patch, rot, xattr
 
 pytestmark = pytest.mark.root
 
+NET_RAW = bytes.fromhex("01000002" "00200000" + "00" * 12)
+
 
 @pytest.fixture(params=["mount", "store"])
 def top(request, unmounted):
@@ -189,11 +191,10 @@ def test_changing_a_file_clears_its_set_id_bits_unless_root_does_it(top):
 
 
 def test_changing_a_file_or_its_owner_drops_its_capabilities(top):
-    net_raw = bytes.fromhex("01000002" "00200000" + "00" * 12)
     for name, change in {**CHANGES, "chown": lambda path: os.chown(path, -1, STAFF)}.items():
         file = make(top / name, 0o755, ALICE.uid, ALICE.gid)
-        os.setxattr(file, "security.capability", net_raw)
-        assert os.getxattr(file, "security.capability") == net_raw
+        os.setxattr(file, "security.capability", NET_RAW)
+        assert os.getxattr(file, "security.capability") == NET_RAW
         ALICE.do(change, file)
         with fails_with(errno.ENODATA):
             os.getxattr(file, "security.capability")
@@ -267,6 +268,19 @@ def test_a_user_can_mount_scrub_and_find_rot(as_alice):
             (volume.mnt / "dir/bad").read_bytes()
         assert volume.verify(path=volume.mnt).findings == {"dir/bad": "corrupt"}
 
+    as_alice(scenario)
+
+
+def test_a_users_daemon_changes_a_file_that_has_capabilities_and_drops_them(as_alice, unmounted):
+    def scenario(volume):
+        for name, change in CHANGES.items():
+            change(volume.mnt / name)
+            assert os.listxattr(volume.source / name) == [], name
+        volume.assert_clean()
+
+    for name in CHANGES:
+        file = make(unmounted.source / name, 0o755, ALICE.uid, ALICE.gid)
+        os.setxattr(file, "security.capability", NET_RAW)
     as_alice(scenario)
 
 
