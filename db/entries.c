@@ -5,9 +5,6 @@
 #include "db/query.h"
 #include "db/rows.h"
 
-/* Deeper than this, the tree is taken to have a cycle. */
-#define MAX_DEPTH 4096
-
 struct key {
     char text[sizeof(((struct entry *)0)->name) + 1];
 };
@@ -138,18 +135,20 @@ int catalog_digest_children(struct catalog *catalog, int64_t parent, uint64_t *d
     return err == -ENOENT ? 0 : err;
 }
 
+/* A climb that is caught in a cycle comes back to a mark, which it moves ever less often. */
 int catalog_entry_path(struct catalog *catalog, const struct entry *entry, char **path)
 {
-    int64_t parent = entry->parent;
+    int64_t parent = entry->parent, mark = ROOT_RECORD;
     int err = 0;
 
     *path = xstrdup(entry->name);
     catalog_lock(catalog);
-    for (int depth = 0; parent != ROOT_RECORD && !err; depth++) {
+    for (uint64_t steps = 1; parent != ROOT_RECORD && !err; steps++) {
         struct entry above = {0};
         AUTO_FREE char *below = *path;
-        err = depth < MAX_DEPTH ? catalog_next_name(catalog, parent, &above) : -ECATALOG;
+        err = parent == mark ? -ECATALOG : catalog_next_name(catalog, parent, &above);
         *path = err ? NULL : path_join(above.name, below);
+        mark = steps & (steps - 1) ? mark : parent;
         parent = above.parent;
     }
     catalog_unlock(catalog);

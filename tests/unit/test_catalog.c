@@ -103,6 +103,22 @@ static void a_cycle_of_any_length_is_damage_in_the_catalog(void **state)
     }
 }
 
+static void a_very_deep_file_has_a_path_unless_there_is_a_cycle_above_it(void **state)
+{
+    struct fixture *f = *state;
+    const int64_t top = ROOT_RECORD + 1, file = ROOT_RECORD + 2 * DEPTH;
+    char *path;
+
+    plant_chain(f->catalog, DEPTH);
+    assert_int_equal(catalog_record_path(f->catalog, file, &path), 0);
+    assert_int_equal(strlen(path), 2 * DEPTH + 1);
+    free(path);
+
+    assert_int_equal(catalog_delete_entry(f->catalog, ROOT_RECORD, "d", true), 0);
+    assert_int_equal(catalog_put_entry(f->catalog, top + 77, "loop", true, top), 0);
+    assert_int_equal(catalog_record_path(f->catalog, file, &path), -ECATALOG);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -110,6 +126,9 @@ int main(void)
                                         open_catalog, remove_catalog),
         cmocka_unit_test_setup_teardown(a_cycle_of_any_length_is_damage_in_the_catalog,
                                         open_catalog, remove_catalog),
+        cmocka_unit_test_setup_teardown(
+            a_very_deep_file_has_a_path_unless_there_is_a_cycle_above_it, open_catalog,
+            remove_catalog),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;
