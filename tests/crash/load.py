@@ -33,9 +33,9 @@ class File:
     names: int = 0
     inode: int = None
     kept: bool = False  # its first bytes are never written, and it never loses its last name
-    linkable: bool = False  # made with no name, and not yet given one
     promised: bytes = None
     unsettled: list = field(default_factory=list)  # ranges written to since the promise
+    linkable: bool = False  # made with no name, and not yet given one
 
     def promise(self):
         self.promised, self.unsettled = bytes(self.data), []
@@ -70,7 +70,7 @@ class Load:
         self.dirs = [Path(directory) for directory in dirs]
         for inode, links in names.items():
             data = contents[inode]
-            file = File(bytearray(data), len(links), inode, inode in kept_inodes, data)
+            file = File(bytearray(data), len(links), inode, inode in kept_inodes, promised=data)
             self.known.add(file)
             self.files.update((Path(name), file) for name in links)
 
