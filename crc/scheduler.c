@@ -10,8 +10,8 @@
 #include "crc/scheduler.h"
 
 #include <errno.h>
-#include <signal.h>
 
+#include "common/thread.h"
 #include "crc/offload.h"
 #include "crc/queue.h"
 
@@ -61,18 +61,6 @@ struct scheduler {
 
 static void *worker_main(void *argument);
 
-/* Signals belong to the program's own threads. */
-static bool spawn(pthread_t *thread, void *(*body)(void *), void *argument)
-{
-    sigset_t all, old;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    int result = pthread_create(thread, NULL, body, argument);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    return result == 0;
-}
-
 static bool gpu_takes_all(const struct scheduler *s)
 {
     return s->engine == ENGINE_GPU && s->gpu == GPU_READY;
@@ -112,7 +100,7 @@ static uint64_t gpu_share(const struct scheduler *s)
 static void summon_worker(struct scheduler *s)
 {
     if (s->idle_workers <= s->summons && s->worker_count < s->seats) {
-        if (!spawn(&s->workers[s->worker_count], worker_main, s)) {
+        if (thread_start(&s->workers[s->worker_count], worker_main, s)) {
             /* With no thread to be had, the seat goes to the caller that has waited longest. */
             pthread_cond_signal(&TAILQ_FIRST(&s->queue)->wake);
             return;
@@ -216,7 +204,7 @@ static int open_gpu(struct scheduler *s, struct error *error)
         struct feeder *feeder = &s->feeders[s->feeder_count];
 
         feeder->scheduler = s;
-        if (spawn(&feeder->thread, feeder_main, feeder))
+        if (!thread_start(&feeder->thread, feeder_main, feeder))
             s->feeder_count++;
         else
             result = fail(error, -EAGAIN, "no thread could be started to feed it");
@@ -243,7 +231,7 @@ static void consider_starting_gpu(struct scheduler *s, int64_t worked_ns)
     if (s->gpu != GPU_COLD || !spillable(s).bytes)
         return;
     s->crowded_ns += worked_ns / s->seats;
-    if (s->crowded_ns >= PATIENCE_NS && spawn(&s->starter, starter_main, s)) {
+    if (s->crowded_ns >= PATIENCE_NS && !thread_start(&s->starter, starter_main, s)) {
         s->has_starter = true;
         s->gpu = GPU_STARTING;
     }
