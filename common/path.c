@@ -6,9 +6,14 @@
 
 char *path_join(const char *dir, const char *name)
 {
-    bool slash = *dir && *name && dir[strlen(dir) - 1] != '/';
+    size_t length = strlen(dir);
+    char *path = xrealloc(NULL, length + strlen(name) + 2, 1);
+    char *end = mempcpy(path, dir, length);
 
-    return xasprintf("%s%s%s", dir, slash ? "/" : "", name);
+    if (length && *name && end[-1] != '/')
+        *end++ = '/';
+    memcpy(end, name, strlen(name) + 1);
+    return path;
 }
 
 char *path_directory(const char *path)

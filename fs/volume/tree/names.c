@@ -28,11 +28,10 @@ static int outlast_finding(const struct end *end)
 
 static int drop_file_entry(struct operation *op, const struct end *end, const char *reason)
 {
+    struct entry entry = entry_make(end->parent, end->name, false, end->id);
     int err = outlast_finding(end);
 
-    if (err || !end->has_entry)
-        return err;
-    return entry_drop_at(op->volume, end->parent, end->name, false, reason);
+    return err || !end->has_entry ? err : entry_drop(op->volume, &entry, reason);
 }
 
 /* Recovery takes a ctime that it does not know for a sign of writing. */

@@ -53,8 +53,6 @@ static int look(struct end *end)
 
 int end_resolve(struct operation *op, struct end *end, enum presence presence)
 {
-    int64_t id;
-
     if (volume_hides(end->dir, end->name))
         return presence == MUST_EXIST ? -ENOENT : -EPERM;
     end->at = dir_fd_get(end->dir);
@@ -67,14 +65,14 @@ int end_resolve(struct operation *op, struct end *end, enum presence presence)
     if (err)
         return err;
 
-    err = catalog_get_entry(op->volume->catalog, end->parent, end->name, false, &id);
+    err = catalog_get_entry(op->volume->catalog, end->parent, end->name, false, &end->id);
     end->has_entry = err != -ENOENT;
-    if (end->file && end->file->id == id)
+    if (end->file && end->file->id == end->id)
         return 0;
     file_put(end->file);
     end->file = NULL;
     if (!err)
-        err = file_get(op->volume, id, &end->file);
+        err = file_get(op->volume, end->id, &end->file);
     return err == -ENOENT || err == -ECATALOG ? 0 : err;
 }
 

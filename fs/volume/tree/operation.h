@@ -18,7 +18,8 @@ struct end {
     struct node *node; /* what is there on the disk, if anything */
     struct inode inode;
     bool has_entry;    /* for a file */
-    struct file *file; /* that entry's record, unless it is damaged */
+    int64_t id;        /* that it leads to, or 0 if it is damaged */
+    struct file *file; /* that record, unless it is damaged */
     int pin;
 };
 
