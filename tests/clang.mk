@@ -4,7 +4,8 @@
 
 CLANG_BUILD := build-clang
 NEW_FUSE ?= $(CURDIR)/$(CLANG_BUILD)/libfuse
-CLANG_TESTS ?= $(addprefix tests/mount/test_,posix.py users.py mounting.py options.py damage.py)
+CLANG_TESTS ?= $(addprefix tests/mount/test_,posix.py users.py mounting.py options.py damage.py \
+	polling.py)
 
 .PHONY: test-clang
 

@@ -5,7 +5,6 @@
  */
 #include <linux/fuse.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 #include "fs/mount/mount.h"
 
@@ -19,9 +18,10 @@
 
 static ssize_t receive(int fd, void *buffer, size_t size, void *context)
 {
-    struct channel *channel = &((struct mount *)context)->channel;
+    struct mount *mount = context;
+    struct channel *channel = &mount->channel;
     struct fuse_in_header *header = buffer;
-    ssize_t length = read(fd, buffer, size);
+    ssize_t length = listener_read(&mount->listener, fd, buffer, size);
 
     if (length > 0 && header->opcode == FUSE_INIT) {
         const struct fuse_init_in *init = (const void *)(header + 1);

@@ -137,7 +137,8 @@ static int run(struct options *options, const char *source, const char *mountpoi
     struct mount mount = {.mountpoint = mountpoint,
                           .shared = options->allow_other,
                           .list_xattrs = options->list_xattrs,
-                          .max_read = options->max_read};
+                          .max_read = options->max_read,
+                          .listener = {!options->no_poll, PTHREAD_MUTEX_INITIALIZER}};
     struct owner owner;
 
     if (inside && *inside)

@@ -8,6 +8,7 @@
 #include <fuse_lowlevel.h>
 
 #include "fs/mount/channel.h"
+#include "fs/mount/listener.h"
 #include "fs/volume/tree/names.h"
 
 struct mount {
@@ -20,6 +21,7 @@ struct mount {
     bool list_xattrs;
     unsigned max_read; /* as the option gave it, or 0; libfuse wants it said twice */
     struct channel channel;
+    struct listener listener;
     dev_t device; /* of the mount */
     atomic_flag reads_far_ahead;
     bool direct_writes; /* the kernel keeps its cache right across them */

@@ -26,6 +26,7 @@ static const char help[] =
     "  -o alert=PROGRAM      run it on new findings, which it reads as JSON Lines\n"
     "  -o alert_timeout=TIME kill it after this long (default 60s)\n"
     "  -o list_xattrs        show the sums in listxattr\n"
+    "  -o nopoll             sleep between requests: slower, but less CPU time\n"
     "  -o ro,allow_other,... the usual mount and FUSE options\n"
     "      --help, --version\n"
     "\n"
@@ -102,6 +103,8 @@ static bool take_own(struct options *options, const char *option)
         volume->create = false;
     } else if (!strcmp(option, "list_xattrs")) {
         options->list_xattrs = true;
+    } else if (!strcmp(option, "nopoll")) {
+        options->no_poll = true;
     } else {
         return is_ignored(option);
     }

@@ -73,7 +73,7 @@ def survey(volume, count):
     """Makes, reads and scrubs `count` files. Returns the CPU time per file of each step."""
     costs = {}
     for step, action in ("make", make_files), ("read", read_files):
-        volume.mount()
+        volume.mount("nopoll")  # time spent polling would hide growth in the work
         started = time.monotonic()
         action(volume.mnt, range(count))
         costs[step], memory = cpu_seconds(volume.daemon) / count, peak_memory(volume.daemon)

@@ -1,0 +1,82 @@
+"""A run of quick requests sets the daemon polling, with all but one of its threads standing by."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.volume import TIMEOUT, is_mounted, wait_until
+
+RUN = "import os, sys\nfor _ in range(2000): os.statvfs(sys.argv[1])\n"
+
+
+@pytest.fixture
+def client():
+    """Starts a program that makes a run of requests, and then goes straight on to `script`."""
+    started = []
+
+    def start(path, script):
+        command = [sys.executable, "-c", f"{RUN}print(flush=True)\n{script}", path]
+        started.append(subprocess.Popen(command, stdout=subprocess.PIPE))
+        assert started[-1].stdout.readline()
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.stdout.close()
+
+
+def bytes_read(process):
+    return int(Path(f"/proc/{process.pid}/io").read_text().split()[1])
+
+
+def switches(process):
+    return [line for status in Path(f"/proc/{process.pid}").glob("task/*/status")
+            for line in status.read_text().split("\n") if "ctxt_switches" in line]
+
+
+@pytest.mark.parametrize("options", [(), ("nopoll",)])
+def test_an_endless_request_after_a_run_holds_up_no_other(unmounted, client, options):
+    volume = unmounted.mount("compare", *options)
+    volume.write("small", b"123456789")
+    volume.write("huge", b"")
+    os.truncate(volume.mnt / "huge", 8 << 40)  # XXH3 has to go through all of it
+
+    for _ in range(5):
+        before = bytes_read(volume.daemon)
+        asker = client(volume.mnt / "huge", "os.getxattr(sys.argv[1], 'user.xxh3')")
+        wait_until(lambda: bytes_read(volume.daemon) > before + (10 << 20), "the read to begin")
+        other = subprocess.Popen(["getfattr", "-n", "user.crc32", volume.mnt / "small"],
+                                 stdout=subprocess.PIPE)
+        assert b"cbf43926" in other.communicate(timeout=30)[0]
+        asker.kill()
+        asker.wait(TIMEOUT)
+
+
+def test_every_thread_goes_to_sleep_after_a_run(volume, client):
+    def is_asleep():
+        before = switches(volume.daemon)
+        time.sleep(0.3)
+        stats = Path(f"/proc/{volume.daemon.pid}").glob("task/*/stat")
+        return (switches(volume.daemon) == before
+                and {stat.read_text().rsplit(")", 1)[1].split()[0] for stat in stats} == {"S"})
+
+    assert client(volume.mnt, "").wait(TIMEOUT) == 0
+    wait_until(is_asleep, "the daemon to rest", timeout=15)
+
+
+def test_a_signal_in_the_midst_of_a_run_unmounts_cleanly(unmounted, client):
+    for _ in range(5):
+        volume = unmounted.mount()
+        overlapping = [client(volume.mnt, RUN) for _ in range(4)]  # so that there are many threads
+        assert [process.wait(TIMEOUT) for process in overlapping] == [0] * 4
+        endless = client(volume.mnt, "while True: os.statvfs(sys.argv[1])")
+        volume.daemon.send_signal(signal.SIGTERM)
+        assert volume.daemon.wait(30) == 0 and not is_mounted(volume.mnt), volume.log
+        volume.daemon = None
+        endless.kill()
