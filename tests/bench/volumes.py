@@ -1,7 +1,7 @@
 """The benchmark of the mount and the scrub. Each row runs crcfs and its peers in turn.
 
-Usage: volumes.py [PART...], from: streams trees scrubs attribute gpu. BENCH_ROUNDS sets the
-rounds, and BENCH_DISK a directory on the disk to measure (by default, the temporary directory).
+Usage: volumes.py [PART...], from: streams trees clients scrubs attribute gpu. BENCH_ROUNDS sets
+the rounds, and BENCH_DISK a directory on the disk to measure (by default, the temporary one).
 """
 
 import contextlib
@@ -130,6 +130,12 @@ def fio(path, pattern, *options):
     return json.loads(output)["jobs"][0]["write" if "write" in pattern else "read"]
 
 
+def touch_memory(size):
+    """A virtual machine's host takes back free pages. Their first use then outweighs the work."""
+    with tempfile.NamedTemporaryFile(dir=TMPFS) as file:
+        write_file(file.name, size)
+
+
 def streams():
     size = GIB // 2
     expected = crc_of_blocks(size)
@@ -139,12 +145,15 @@ def streams():
         for access in os.O_WRONLY, os.O_RDWR:
             with mounted(volume, system) as root:
                 (root / "file").unlink(missing_ok=True)
+                touch_memory(3 * size)
                 yield size / seconds(write_file, root / "file", size, access) / 1e9
                 assert system != "crcfs" or xattr(root / "file") == expected
         with mounted(volume, system) as root:
+            touch_memory(2 * size)
             yield size / seconds(read_file, root / "file") / 1e9
         for pattern in patterns:
             with mounted(volume, system) as root:
+                touch_memory(size)
                 yield fio(root / "file", pattern, "--bs=4k", "--number_ios=15000")["iops"] / 1e3
 
     compare_mounts(TMPFS, workload, [
@@ -169,10 +178,16 @@ def ext4_image():
         yield disk.path
 
 
-def trees():
+@contextlib.contextmanager
+def untar_command():
     with tempfile.NamedTemporaryFile(dir=TMPFS) as archive:
         call("tar", "-cf", archive.name, "-C", TREE.parent, TREE.name)
-        steps = {"Untar": f"tar -xf {archive.name}",
+        yield f"tar -xf {archive.name}"
+
+
+def trees():
+    with untar_command() as untar:
+        steps = {"Untar": untar,
                  "Read all": f"tar -cf - {TREE.name} | cat >/dev/null",
                  "Overwrite by cp -r": f"cp -r {TREE} .", "rm -r": f"rm -r {TREE.name}"}
 
@@ -195,6 +210,37 @@ def trees():
         else:
             print("\nTrees on ext4 in an image: not measured, as that needs root")
         compare_on(DISK, "the disk of " + DISK)
+
+
+def children_cpu_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def clients():
+    """What polling gains and costs with one program, and the case in which it has no part."""
+    def untar_in(place):
+        call("sh", "-c", untar, cwd=place)
+
+    def alone(*options):
+        with new_volume(TMPFS) as volume:
+            with mounted(volume, "crcfs", *options) as root:
+                elapsed = seconds(untar_in, root)
+                without_daemon = children_cpu_seconds()
+            return elapsed, children_cpu_seconds() - without_daemon
+
+    def together(volume, system, count=4):
+        with mounted(volume, system) as root, ThreadPoolExecutor(count) as pool:
+            places = [tempfile.mkdtemp(dir=root) for _ in range(count)]
+            yield seconds(lambda: list(pool.map(untar_in, places)))
+
+    with untar_command() as untar:
+        polled, unpolled = zip(*((alone(), alone("nopoll")) for _ in range(ROUNDS)))
+        for index, unit in enumerate(["seconds", "the daemon's CPU seconds"]):
+            show(f"Untar, {TREE}, tmpfs", unit, {
+                "crcfs": [figures[index] for figures in polled],
+                "nopoll": [figures[index] for figures in unpolled]}, min)
+        compare_mounts(TMPFS, together, [(f"Four untars at once, {TREE}, tmpfs", "seconds", min)])
 
 
 def scrub(volume, *options):
@@ -253,10 +299,9 @@ def gpu():
         return
 
     def cpu_seconds(*arguments):
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        before = children_cpu_seconds()
         scrub(*arguments)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        return children_cpu_seconds() - before
 
     size = 16 * GIB
     with new_volume(DISK) as volume:
@@ -278,6 +323,6 @@ def gpu():
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (streams, trees, scrubs, attribute, gpu)}
+    PARTS = {part.__name__: part for part in (streams, trees, clients, scrubs, attribute, gpu)}
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()
