@@ -5,7 +5,7 @@
  *
  * A request would wake a thread in read() even if another were polling, so meanwhile the others
  * stand by. One of them, the sentry, ends the polling if a tick passes with no request taken. So no
- * request waits more than two ticks behind a slow one, and an idle mount has no timer.
+ * request waits much over two ticks behind a slow one, and an idle mount has no timer.
  */
 #include "fs/mount/listener.h"
 
@@ -16,6 +16,7 @@
 #include "common/util.h"
 
 #define POLL_NS (100 * NS_PER_US)
+#define SLOW_NS (200 * NS_PER_US)
 #define TICK_MS 1
 
 /* Polling goes on while two requests in three suit it. Each time that it ends, it owes REST. */
@@ -73,33 +74,47 @@ static void stand_by(struct listener *listener)
     pthread_setcancelstate(cancelling, NULL);
 }
 
+/* The request that this thread took last. */
+struct last_request {
+    bool awaited;
+    int64_t taken_at;
+};
+
+/* One that is there already came while the last was being served, and has waited for it. */
+static void poll_for_request(struct listener *listener, int fd, const struct last_request *last)
+{
+    if (!has_request(fd))
+        score(listener, catch_request(fd));
+    else if (monotonic_ns() - last->taken_at > SLOW_NS)
+        listener->credit = -REST;
+    else if (last->awaited)
+        score(listener, false);
+}
+
 ssize_t listener_read(struct listener *listener, int fd, void *buffer, size_t size)
 {
-    static _Thread_local bool awaited; /* of this thread's last request */
+    static _Thread_local struct last_request last;
 
     if (!listener->may_poll)
         return read(fd, buffer, size);
-
-    listener->serving -= awaited;
+    listener->serving -= last.awaited;
 
     bool alone = listener->serving == 0;
     bool polling = listener->credit > 0;
     bool polls = polling && alone && listener->reading == 0;
 
-    if (awaited && !polls)
+    if (last.awaited && !polls)
         score(listener, alone);
     if (polling && !polls)
         stand_by(listener);
     listener->reading++;
-    if (polls && !has_request(fd))
-        score(listener, catch_request(fd));
-    else if (polls && awaited) /* another came while it was served */
-        score(listener, false);
+    if (polls)
+        poll_for_request(listener, fd, &last);
 
     ssize_t length = read(fd, buffer, size);
-    awaited = length > 0 && is_awaited(buffer);
+    last = (struct last_request){length > 0 && is_awaited(buffer), monotonic_ns()};
     listener->taken++;
-    listener->serving += awaited;
+    listener->serving += last.awaited;
     listener->reading--;
     return length;
 }

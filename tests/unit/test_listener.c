@@ -78,6 +78,23 @@ static void all_that_stand_by_can_be_cancelled(void **state)
     join_all(f, PTHREAD_CANCELED);
 }
 
+static void a_request_that_has_waited_behind_a_slow_release_ends_the_polling(void **state)
+{
+    struct listener listener = {true, PTHREAD_MUTEX_INITIALIZER};
+    struct fuse_in_header requests[] = {{.opcode = FUSE_RELEASE}, {.opcode = FUSE_STATFS}}, taken;
+    int device[2];
+
+    assert_int_equal(pipe(device), 0);
+    assert_int_equal(write(device[1], requests, sizeof(requests)), sizeof(requests));
+    assert_int_equal(listener_read(&listener, device[0], &taken, sizeof(taken)), sizeof(taken));
+    listener.credit = 10;
+    sleep_ms(1);
+    assert_int_equal(listener_read(&listener, device[0], &taken, sizeof(taken)), sizeof(taken));
+    assert_true(listener.credit <= 0);
+    close(device[0]);
+    close(device[1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -85,6 +102,7 @@ int main(void)
                                         stand_by_a_stuck_thread, clean_up),
         cmocka_unit_test_setup_teardown(all_that_stand_by_can_be_cancelled, stand_by_a_stuck_thread,
                                         clean_up),
+        cmocka_unit_test(a_request_that_has_waited_behind_a_slow_release_ends_the_polling),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;
