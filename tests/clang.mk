@@ -5,7 +5,7 @@
 CLANG_BUILD := build-clang
 NEW_FUSE ?= $(CURDIR)/$(CLANG_BUILD)/libfuse
 CLANG_TESTS ?= $(addprefix tests/mount/test_,posix.py users.py mounting.py options.py damage.py \
-	polling.py)
+	polling.py coherence.py)
 
 .PHONY: test-clang
 

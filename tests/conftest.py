@@ -77,6 +77,24 @@ def volume(unmounted):
     return unmounted.mount()
 
 
+@pytest.fixture
+def opened(volume):
+    """Opens files in the mount. opened.close() closes them all, as does the test's end."""
+    fds = []
+
+    def open_file(name, flags):
+        fds.append(os.open(volume.mnt / name, flags, 0o644))
+        return fds[-1]
+
+    def close():
+        while fds:
+            os.close(fds.pop())
+
+    open_file.close = close
+    yield open_file
+    close()
+
+
 @pytest.fixture(params=["mounted", "offline"])
 def either(request, unmounted):
     """A volume with a catalog, for what has to work the same mounted and unmounted."""

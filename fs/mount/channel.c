@@ -8,13 +8,17 @@
 
 #include "fs/mount/mount.h"
 
-#define OPCODE_TMPFILE 51 /* headers before Linux 6.1 lack it */
+/* Headers before Linux 6.1 and 6.6 lack these. */
+#define OPCODE_TMPFILE 51
+#define DIRECT_IO_ALLOW_MMAP (1ULL << 36)
 
 /*
  * The volume sees to it that a change clears set-id bits and capabilities. KILLPRIV_V2 says so, and
- * saves a GETXATTR before each write and a GETATTR before each chown.
+ * saves a GETXATTR before each write and a GETATTR before each chown. ALLOW_MMAP is for the
+ * readers that bypass.c keeps out of the cache.
  */
-#define WANTED (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2)
+#define WANTED \
+    (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2 | FUSE_INIT_EXT | DIRECT_IO_ALLOW_MMAP)
 
 static ssize_t receive(int fd, void *buffer, size_t size, void *context)
 {
@@ -27,6 +31,8 @@ static ssize_t receive(int fd, void *buffer, size_t size, void *context)
         const struct fuse_init_in *init = (const void *)(header + 1);
 
         channel->offered = init->flags;
+        if (init->flags & FUSE_INIT_EXT)
+            channel->offered |= (uint64_t)init->flags2 << 32;
         channel->initializing = true;
     }
     if (length > 0 && header->opcode == OPCODE_TMPFILE)
@@ -41,7 +47,8 @@ static ssize_t reply(int fd, struct iovec *parts, int count, void *context)
     if (channel->initializing && count == 2 && parts[1].iov_len >= sizeof(struct fuse_init_out)) {
         struct fuse_init_out *init = parts[1].iov_base;
 
-        init->flags |= channel->offered & WANTED;
+        init->flags |= (uint32_t)(channel->offered & WANTED);
+        init->flags2 |= (uint32_t)((channel->offered & WANTED) >> 32);
         channel->initializing = false;
     }
     return writev(fd, parts, count);

@@ -8,7 +8,7 @@
 struct mount;
 
 struct channel {
-    uint32_t offered;         /* the flags of the kernel's INIT */
+    uint64_t offered;         /* the flags of the kernel's INIT */
     atomic_bool initializing; /* between that and its reply */
 };
 

@@ -31,6 +31,7 @@ static void make_and_reply(fuse_req_t req, fuse_ino_t parent, const char *name,
 void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
                struct fuse_file_info *info)
 {
+    struct mount *mount = mount_of(req);
     struct handle *handle;
     struct node *node;
     struct inode inode;
@@ -47,9 +48,9 @@ void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
     }
 
     struct fuse_entry_param entry = entry_of(req, node, &inode);
-    describe_handle(req, handle, info);
+    describe_handle(mount, node, handle, info);
     if (fuse_reply_create(req, &entry, info)) {
-        handle_close(handle);
+        withdraw_handle(mount, node, info);
         node_put(node, 1);
     }
 }

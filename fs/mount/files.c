@@ -9,15 +9,6 @@
 
 #define KERNEL_FMODE_EXEC 040 /* in the flags of an open for execve() */
 
-/*
- * Bypassing the kernel's cache saves a copy, and a GETXATTR for each write. It rules out shared
- * mappings, which a write-only handle cannot make anyway.
- */
-static bool writes_directly(fuse_req_t req, const struct fuse_file_info *info)
-{
-    return mount_of(req)->direct_writes && (info->flags & O_ACCMODE) == O_WRONLY;
-}
-
 /* INIT can only lower the kernel's 128 KiB. Root can raise it, once INIT is over. */
 static void read_far_ahead(struct mount *mount)
 {
@@ -31,12 +22,19 @@ static void read_far_ahead(struct mount *mount)
         dprintf(fd, "%d", (int)(HANDLE_MAX_IO / KIB));
 }
 
-void describe_handle(fuse_req_t req, struct handle *handle, struct fuse_file_info *info)
+void describe_handle(struct mount *mount, struct node *node, struct handle *handle,
+                     struct fuse_file_info *info)
 {
-    read_far_ahead(mount_of(req));
+    read_far_ahead(mount);
     info->fh = (uintptr_t)handle;
     info->keep_cache = !handle_cache_is_stale(handle);
-    info->direct_io = writes_directly(req, info);
+    info->direct_io = bypass_open(mount, node, info->flags);
+}
+
+void withdraw_handle(struct mount *mount, struct node *node, const struct fuse_file_info *info)
+{
+    bypass_close(mount, node, info->flags);
+    handle_close(handle_of(info));
 }
 
 static unsigned open_flags(int flags)
@@ -53,8 +51,10 @@ void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
     AUTO_IDENTITY struct identity identity = {0};
     struct open_options options = {open_flags(info->flags), writer_of(req, ino, &identity)};
+    struct mount *mount = mount_of(req);
+    struct node *node = node_of(req, ino);
     struct handle *handle;
-    int err = handle_open(node_of(req, ino), &options, &handle);
+    int err = handle_open(node, &options, &handle);
 
     if (err) {
         reply_result(req, err);
@@ -64,10 +64,10 @@ void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
      * With an old size the kernel would cut reads short. Dropping only attributes waits on no page.
      */
     if (handle_cache_is_stale(handle) && !(info->flags & O_TRUNC))
-        fuse_lowlevel_notify_inval_inode(mount_of(req)->session, ino, -1, 0);
-    describe_handle(req, handle, info);
+        fuse_lowlevel_notify_inval_inode(mount->session, ino, -1, 0);
+    describe_handle(mount, node, handle, info);
     if (fuse_reply_open(req, info))
-        handle_close(handle);
+        withdraw_handle(mount, node, info);
 }
 
 /* A short reply would mean the end of the file, so damage anywhere fails the whole request. */
@@ -96,7 +96,7 @@ void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off
                                  writer_of(req, ino, &identity));
 
     /* The kernel follows a synchronous write with an FSYNC only if it went through the cache. */
-    bool syncs = count > 0 && info->flags & O_DSYNC && writes_directly(req, info);
+    bool syncs = count > 0 && info->flags & O_DSYNC && node_of(req, ino)->direct_writers;
     int err =
         syncs ? handle_sync(handle_of(info), (info->flags & O_SYNC) != O_SYNC) : (int)MIN(count, 0);
 
@@ -134,7 +134,6 @@ void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_in
 
 void op_release(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
-    (void)ino;
-    handle_close(handle_of(info));
+    withdraw_handle(mount_of(req), node_of(req, ino), info);
     reply_result(req, 0);
 }

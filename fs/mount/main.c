@@ -138,6 +138,8 @@ static int run(struct options *options, const char *source, const char *mountpoi
                           .shared = options->allow_other,
                           .list_xattrs = options->list_xattrs,
                           .max_read = options->max_read,
+                          .may_bypass = options->direct_writes && bypass_is_possible(),
+                          .bypass_mutex = PTHREAD_MUTEX_INITIALIZER,
                           .listener = {!options->no_poll, PTHREAD_MUTEX_INITIALIZER}};
     struct owner owner;
 

@@ -24,7 +24,8 @@ struct mount {
     struct listener listener;
     dev_t device; /* of the mount */
     atomic_flag reads_far_ahead;
-    bool direct_writes; /* the kernel keeps its cache right across them */
+    bool may_bypass;
+    pthread_mutex_t bypass_mutex; /* guards node.opens and node.direct_writers */
     _Atomic int64_t next_complaint;
 };
 
@@ -69,6 +70,15 @@ const struct caller *caller_of(fuse_req_t req, struct identity *identity);
 /* The same for a change of content, and cheaper. */
 const struct caller *writer_of(fuse_req_t req, fuse_ino_t ino, struct identity *identity);
 
+/* ---- bypass.c ---- */
+
+/* On this kernel. If not, it logs why. */
+bool bypass_is_possible(void);
+
+/* Count a handle in and out, by the flags of its open. The first says if it bypasses the cache. */
+bool bypass_open(struct mount *mount, struct node *node, int flags);
+void bypass_close(struct mount *mount, struct node *node, int flags);
+
 /* ---- Handlers, as in struct fuse_lowlevel_ops. Each replies once. First, inodes.c ---- */
 
 void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name);
@@ -102,8 +112,10 @@ void op_releasedir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
 
 /* ---- files.c ---- */
 
-/* Fills in the reply to an open or a create. */
-void describe_handle(fuse_req_t req, struct handle *handle, struct fuse_file_info *info);
+/* Fills in the reply to an open or a create. The second closes the handle, and needs no reply. */
+void describe_handle(struct mount *mount, struct node *node, struct handle *handle,
+                     struct fuse_file_info *info);
+void withdraw_handle(struct mount *mount, struct node *node, const struct fuse_file_info *info);
 
 void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
 void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,

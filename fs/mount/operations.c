@@ -1,16 +1,5 @@
 /* What is agreed with the kernel, and the table of handlers. */
-#include <string.h>
-#include <sys/utsname.h>
-
 #include "fs/mount/mount.h"
-
-/* Before Linux 6.19, a direct write could leave old pages in the cache of another handle. */
-static bool direct_writes_are_coherent(void)
-{
-    struct utsname system;
-
-    return uname(&system) == 0 && strverscmp(system.release, "6.19") >= 0;
-}
 
 /*
  * Each capability is chosen here or in channel.c, whatever libfuse's defaults. Left out on purpose:
@@ -27,7 +16,6 @@ static void op_init(void *context, struct fuse_conn_info *connection)
     connection->want = connection->capable & wanted;
     connection->max_write = HANDLE_MAX_IO;
     connection->max_read = mount->max_read;
-    mount->direct_writes = direct_writes_are_coherent();
 }
 
 const struct fuse_lowlevel_ops operations = {

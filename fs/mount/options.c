@@ -27,6 +27,7 @@ static const char help[] =
     "  -o alert_timeout=TIME kill it after this long (default 60s)\n"
     "  -o list_xattrs        show the sums in listxattr\n"
     "  -o nopoll             sleep between requests: slower, but less CPU time\n"
+    "  -o direct_writes      fill new files faster, if nothing maps them meanwhile\n"
     "  -o ro,allow_other,... the usual mount and FUSE options\n"
     "      --help, --version\n"
     "\n"
@@ -105,6 +106,8 @@ static bool take_own(struct options *options, const char *option)
         options->list_xattrs = true;
     } else if (!strcmp(option, "nopoll")) {
         options->no_poll = true;
+    } else if (!strcmp(option, "direct_writes")) {
+        options->direct_writes = true;
     } else {
         return is_ignored(option);
     }

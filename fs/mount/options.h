@@ -6,7 +6,7 @@
 struct options {
     const char *source, *mountpoint;
     bool foreground;
-    bool allow_other, list_xattrs, no_poll, has_fsname;
+    bool allow_other, list_xattrs, no_poll, direct_writes, has_fsname;
     unsigned max_read;
     struct volume_options volume;
     char *db, *alert;

@@ -102,8 +102,8 @@ def compare_mounts(parent, workload, rows):
                            for system, rounds in results.items()}, best)
 
 
-def write_file(path, size, access=os.O_WRONLY):
-    fd = os.open(path, access | os.O_CREAT | os.O_TRUNC)
+def write_file(path, size):
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     for _ in range(size // MIB):
         os.write(fd, BLOCK)
     os.close(fd)
@@ -142,11 +142,11 @@ def streams():
     patterns = ["randread", "randwrite"] if installed("fio") else []
 
     def workload(volume, system):
-        for access in os.O_WRONLY, os.O_RDWR:
-            with mounted(volume, system) as root:
+        for options in (), ("direct_writes",):
+            with mounted(volume, system, *options) as root:
                 (root / "file").unlink(missing_ok=True)
                 touch_memory(3 * size)
-                yield size / seconds(write_file, root / "file", size, access) / 1e9
+                yield size / seconds(write_file, root / "file", size) / 1e9
                 assert system != "crcfs" or xattr(root / "file") == expected
         with mounted(volume, system) as root:
             touch_memory(2 * size)
@@ -157,8 +157,8 @@ def streams():
                 yield fio(root / "file", pattern, "--bs=4k", "--number_ios=15000")["iops"] / 1e3
 
     compare_mounts(TMPFS, workload, [
-        ("Sequential 1 MiB writes, opened write-only, tmpfs", "GB/s", max),
-        ("Sequential 1 MiB writes, opened read-write, tmpfs", "GB/s", max),
+        ("Sequential 1 MiB writes, tmpfs", "GB/s", max),
+        ("Sequential 1 MiB writes, crcfs with direct_writes, tmpfs", "GB/s", max),
         ("Sequential 1 MiB reads, tmpfs", "GB/s", max),
         *((f"4 KiB {pattern}, tmpfs", "thousands a second", max) for pattern in patterns)])
 

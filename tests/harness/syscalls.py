@@ -1,6 +1,8 @@
 """System calls that Python's os module lacks."""
 
+import contextlib
 import ctypes
+import mmap
 import os
 
 KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE = 1, 2, 16
@@ -21,6 +23,19 @@ def fallocate(fd, mode, offset, length):
 
 def rename(old, new, flags):
     _check(_libc.renameat2(_AT_FDCWD, os.fsencode(old), _AT_FDCWD, os.fsencode(new), flags))
+
+
+@contextlib.contextmanager
+def mapped(fd, size):
+    """A shared mapping for reading, which may reach past the end of the file."""
+    _libc.mmap.restype = ctypes.c_ssize_t
+    address = _libc.mmap(None, ctypes.c_size_t(size), mmap.PROT_READ, mmap.MAP_SHARED, fd,
+                         ctypes.c_long(0))
+    _check(address)
+    try:
+        yield (ctypes.c_char * size).from_address(address)
+    finally:
+        _libc.munmap(ctypes.c_void_p(address), ctypes.c_size_t(size))
 
 
 def name_file(fd, path):

@@ -21,24 +21,6 @@ from harness.volume import fails_with, patch, read_at, rot, wait_until, xattr
 PAGE = mmap.PAGESIZE
 
 
-@pytest.fixture
-def opened(volume):
-    """Opens files in the mount. opened.close() closes them all, as does the test's end."""
-    fds = []
-
-    def open_file(name, flags):
-        fds.append(os.open(volume.mnt / name, flags, 0o644))
-        return fds[-1]
-
-    def close():
-        while fds:
-            os.close(fds.pop())
-
-    open_file.close = close
-    yield open_file
-    close()
-
-
 def descriptors(volume):
     return len(os.listdir(f"/proc/{volume.daemon.pid}/fd"))
 
@@ -134,9 +116,11 @@ def test_direct_io_mixes_with_cached_io(volume, opened):
     (os.O_RDWR, os.RWF_SYNC, ()),
     (os.O_WRONLY, 0, ("sync",)),
 ], ids=["O_SYNC", "O_DSYNC", "RWF_DSYNC", "RWF_SYNC", "sync-mount"])
-def test_a_synchronous_write_survives_a_power_cut(disks, volumes, flags, write_flags, options):
+@pytest.mark.parametrize("writes", [(), ("direct_writes",)], ids=["cached", "direct"])
+def test_a_synchronous_write_survives_a_power_cut(
+        disks, volumes, flags, write_flags, options, writes):
     disk = disks("ext4")
-    volume = volumes(source=disk.path / "source").mount(*options)
+    volume = volumes(source=disk.path / "source").mount(*options, *writes)
     data = noise(100_000)
     fd = os.open(volume.mnt / "file", flags | os.O_CREAT)
     os.pwritev(fd, [data], 0, write_flags)
@@ -145,51 +129,6 @@ def test_a_synchronous_write_survives_a_power_cut(disks, volumes, flags, write_f
     volume.kill()
     disk.remount()
     volume.mount().assert_holds({"file": data})
-
-
-def test_cached_readers_and_mappings_see_each_write_of_a_write_only_handle(volume, opened):
-    data = bytearray(volume.write("file", SEGMENT + 10))
-    writer, reader = opened("file", os.O_WRONLY), opened("file", os.O_RDWR)
-    rng = random.Random(1)
-    with mmap.mmap(reader, SEGMENT) as mapping:
-        for _ in range(200):
-            at = rng.randrange(SEGMENT)
-            mapping[at] = data[at] = rng.randrange(256)  # a dirty page, which must not be lost
-            offset = rng.choice([len(data), max(at - 50, 0), rng.randrange(len(data))])
-            piece = rng.randbytes(rng.choice([1, 100, 2 * PAGE]))
-            data[offset:offset + len(piece)] = piece
-            os.pwrite(writer, piece, offset)
-            assert os.pread(reader, len(data) + 1, 0) == data and mapping[:] == data[:SEGMENT]
-    opened.close()
-    volume.assert_holds({"file": data})
-
-
-def test_a_reader_that_follows_a_growing_file_gets_exactly_what_was_written(volume, opened):
-    data, seen = noise(300_000), bytearray()
-    writer = opened("log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    reader = opened("log", os.O_RDONLY)
-    with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(lambda: [os.write(writer, data[at:at + 100])
-                                       for at in range(0, len(data), 100)])
-        while not writing.done():
-            seen += os.read(reader, SEGMENT)
-    assert seen + os.read(reader, len(data)) == data
-
-
-def test_a_racing_read_leaves_no_old_page_behind_a_write(volume, opened):
-    volume.write("file", 4 * PAGE)
-    writer, reader = opened("file", os.O_WRONLY), opened("file", os.O_RDONLY)
-
-    def write():
-        for number in range(1500):
-            os.pwrite(writer, b"%8d" % number, PAGE)
-            assert os.pread(reader, 8, PAGE) == b"%8d" % number
-
-    with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(write)
-        while not writing.done():
-            os.pread(reader, 4 * PAGE, 0)
-        writing.result()
 
 
 def test_holes_stay_holes_and_can_be_found(volume, opened):

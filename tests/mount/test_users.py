@@ -170,7 +170,7 @@ def through(flags, action):
 
 CHANGES = {
     "write": through(os.O_WRONLY, lambda fd: os.write(fd, b"x")),
-    "cached write": through(os.O_RDWR, lambda fd: os.write(fd, b"x")),
+    "read-write": through(os.O_RDWR, lambda fd: os.write(fd, b"x")),
     "O_TRUNC": through(os.O_WRONLY | os.O_TRUNC, lambda fd: None),
     "ftruncate": through(os.O_WRONLY, lambda fd: os.ftruncate(fd, 1)),
     "fallocate": through(os.O_WRONLY, lambda fd: syscalls.fallocate(fd, 0, 0, 100)),
@@ -190,6 +190,19 @@ def test_changing_a_file_clears_its_set_id_bits_unless_root_does_it(top):
     assert found == expected
 
 
+def test_a_direct_write_clears_set_id_bits_too(unmounted):
+    unmounted.source.chmod(0o1777)
+    file = unmounted.mount("allow_other", "suid", "direct_writes").mnt / "file"
+
+    def fill():
+        with open(file, "wb", 0) as writer:
+            os.chmod(file, 0o6777)
+            writer.write(b"x")
+
+    ALICE.do(fill)
+    assert mode_of(file) == 0o777
+
+
 def test_changing_a_file_or_its_owner_drops_its_capabilities(top):
     for name, change in {**CHANGES, "chown": lambda path: os.chown(path, -1, STAFF)}.items():
         file = make(top / name, 0o755, ALICE.uid, ALICE.gid)
@@ -201,7 +214,7 @@ def test_changing_a_file_or_its_owner_drops_its_capabilities(top):
 
 
 def test_root_clears_set_id_bits_too_if_it_lacks_the_capability(top):
-    for name in "cached write", "ftruncate", "fallocate", "truncate":
+    for name in "write", "read-write", "ftruncate", "fallocate", "truncate":
         file = make(top / name, 0o6777, BOB.uid, STAFF)
         User(0, 0).do(CHANGES[name], file)
         assert mode_of(file) == 0o777, name
