@@ -135,6 +135,13 @@ int catalog_next_with_inode(struct catalog *catalog, uint64_t inode, int64_t aft
                       VALUES(INT(after), INT(inode)), id);
 }
 
+int catalog_next_outdated(struct catalog *catalog, uint32_t generation, int64_t after, int64_t *id)
+{
+    return query_next(catalog,
+                      "SELECT id FROM record WHERE id > ? AND generation <> ? ORDER BY id LIMIT 1",
+                      VALUES(INT(after), INT(generation)), id);
+}
+
 int catalog_add_orphan(struct catalog *catalog, int64_t id)
 {
     return query_put(catalog, "REPLACE INTO orphan VALUES (?, ?)", VALUES(INT(id)));

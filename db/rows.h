@@ -97,6 +97,9 @@ int catalog_delete_record(struct catalog *catalog, int64_t id);
 int catalog_next_record(struct catalog *catalog, int64_t after, int64_t *id);
 int catalog_next_with_inode(struct catalog *catalog, uint64_t inode, int64_t after, int64_t *id);
 
+/* Likewise, of a record whose hint is not of this generation. */
+int catalog_next_outdated(struct catalog *catalog, uint32_t generation, int64_t after, int64_t *id);
+
 /* An orphan has lost its last name, and is to be deleted unless it gains another. */
 int catalog_add_orphan(struct catalog *catalog, int64_t id);
 int catalog_next_orphan(struct catalog *catalog, int64_t after, int64_t *id);

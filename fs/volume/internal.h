@@ -41,8 +41,9 @@ struct volume {
     struct hash_table files;
     int64_t next_record;
     _Atomic int64_t provisional_from;
-    int64_t grafted_below; /* provisional directories below this id may hold durable records */
-    uint64_t era;          /* counts the changes that can outdate a directory's node.record */
+    int64_t grafted_below;   /* provisional directories below this id may hold durable records */
+    uint64_t era;            /* counts the changes that can outdate a directory's node.record */
+    bool has_outdated_links; /* or may have, until bind_outdated_links() */
 };
 
 /*

@@ -33,6 +33,7 @@ static int start(struct volume *volume, struct error *error)
         err = tree_init(&volume->tree, volume);
     if (!err)
         err = volume_recover(volume);
+    volume->has_outdated_links = volume->settings.generation; /* recovery needs them as they are */
     if (!err)
         err = checkpoints_start(volume);
     if (err)

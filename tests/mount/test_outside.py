@@ -152,6 +152,51 @@ def test_links_in_a_copy_share_sums_only_if_they_share_an_inode(volume, volumes,
     copy.assert_holds({"b": changed, **dict.fromkeys("ac", changed if follows else data)})
 
 
+@pytest.fixture
+def copy_with_unrecorded_links(volume, volumes):
+    """Of each file's two names, one was never seen. Either may be listed first."""
+    files = {f"dir/{index}": volume.write(f"dir/{index}", 3 * SEGMENT) for index in range(20)}
+    volume.unmount()
+    for name in files:
+        os.link(volume.source / name, volume.source / f"{name}-link")
+    return copy_volume(volume, volumes("copy"), "-a"), files
+
+
+def test_an_unrecorded_link_in_a_copy_hides_no_damage_from_a_scrub(copy_with_unrecorded_links):
+    copy, files = copy_with_unrecorded_links
+    for name in files:
+        rot(copy.source / name, SEGMENT)
+    assert list(copy.verify().findings.values()) == ["corrupt"] * len(files)
+    sums = dict(copy.sql("SELECT path, crc32 FROM file_sums"))
+    assert {name: sums[name] for name in files} == {name: crc32(files[name]) for name in files}
+
+
+def test_an_unrecorded_link_in_a_copy_is_checked_by_the_old_sums(copy_with_unrecorded_links):
+    copy, files = copy_with_unrecorded_links
+    rot(copy.source / "dir/0", SEGMENT)
+    shutil.move(copy.source / "dir/1", copy.source / "dir/gone")  # no reason to refuse the others
+    copy.mount()
+    with fails_with():
+        (copy.mnt / "dir/0-link").read_bytes()
+    assert xattr(copy.mnt / "dir/0-link") == crc32(files["dir/0"])
+
+
+def test_a_write_to_an_unrecorded_link_in_a_copy_is_no_finding(copy_with_unrecorded_links):
+    copy, _ = copy_with_unrecorded_links
+    data = copy.mount().write("dir/0-link", b"changed")
+    copy.assert_holds({"dir/0": data, "dir/0-link": data})
+
+
+def test_a_name_linked_outside_to_an_open_unsummed_file_keeps_its_sums(volume):
+    data = volume.write("name", 3 * SEGMENT)
+    (volume.source / "other").write_bytes(noise(len(data)))
+    (volume.source / "name").unlink()
+    os.link(volume.source / "other", volume.source / "name")
+    with open(volume.mnt / "other", "rb"):
+        volume.verify(path=volume.source / "name")
+    assert volume.verify().findings == {"name": "modified"}
+
+
 def test_adopt_follows_edits_and_removals_but_never_rot(unmounted):
     volume = unmounted.mount("outside=adopt")
     for name in "read", "asked", "grown", "scrubbed", "removed", "rotten":

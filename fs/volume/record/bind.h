@@ -22,6 +22,9 @@ enum bind_mode {
 int bind_file(struct node *node, const struct place *place, const struct inode *inode,
               enum bind_mode mode, struct file **out);
 
+/* Binds each hard link whose hint is from before the volume was copied. It can take a while. */
+int bind_outdated_links(struct volume *volume);
+
 /* As bind_file(), at `place` if the node is still there, and otherwise wherever it is now. */
 int bind_wherever(struct node *node, const struct place *place, const struct inode *inode,
                   enum bind_mode mode, struct file **out);

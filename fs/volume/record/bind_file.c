@@ -184,6 +184,9 @@ static int bind_unknown_name(struct binding *b, enum bind_mode mode, const struc
 {
     int err = mode == BIND_FRESH ? -ENOENT : find_by_inode(b, out);
 
+    if (err == -ENOENT && mode == BIND_CREATE && b->inode->st.st_nlink > 1 &&
+        b->volume->has_outdated_links && !(err = bind_outdated_links(b->volume)))
+        err = find_by_inode(b, out);
     if (!err)
         return place->dir ? join(b, *out) : 0;
     if (err != -ENOENT || mode == BIND_EXISTING || (err = file_new(b->volume, b->inode, out)))
@@ -258,13 +261,12 @@ static int merge(struct binding *b, struct file *named, struct file *owner)
     return err;
 }
 
-/* Whether `owner` has too few sums to compare with `named`, and nothing else to lose. */
+/* Whether `owner` has too few sums to compare with `named`. */
 static bool is_outranked(struct file *owner, struct file *named)
 {
     struct record weak = file_record(owner), strong = file_record(named);
 
-    return !weak.total.known && strong.total.known && weak.stamp.size == strong.stamp.size &&
-           !owner->node && !file_has_finding(owner);
+    return !weak.total.known && strong.total.known && weak.stamp.size == strong.stamp.size;
 }
 
 /* The names that `owner` has for our inode go to our name's record, whose sums will decide. */
@@ -310,12 +312,14 @@ static int bind_known_name(struct binding *b, struct file **out)
     err = b->inode->st.st_nlink > 1 || b->node->file ? find_by_inode(b, &owner) : -ENOENT;
     if (err)
         return err == -ENOENT ? separate(b, out) : err;
-    if (is_outranked(owner, *out)) {
+
+    bool outranked = is_outranked(owner, *out);
+    if (outranked && !owner->node && !file_has_finding(owner)) {
         err = absorb(b, out, owner);
         file_put(owner);
         return err;
     }
-    err = merge(b, *out, owner);
+    err = outranked ? 0 : merge(b, *out, owner); /* or our sums stay, to be compared later */
     file_put(*out);
     *out = owner;
     return err;

@@ -1,0 +1,55 @@
+/*
+ * In a copy of a volume, a record's hint is outdated until one of its names is bound. A hard link
+ * that has no entry cannot find its record by that, and would start another from unchecked bytes.
+ */
+#include "fs/volume/internal.h"
+#include "fs/volume/record/bind.h"
+
+static int bind_if_linked(struct volume *volume, const struct entry *name)
+{
+    AUTO_NODE struct node *dir = NULL;
+    AUTO_NODE struct node *node = NULL;
+    AUTO_FREE char *path = NULL;
+    struct file *file = NULL;
+    struct inode inode;
+    int err = catalog_record_path(volume->catalog, name->parent, &path);
+
+    if (!err && !(err = node_resolve(volume, path, &dir, &inode)))
+        err = node_lookup(dir, name->name, &node, &inode);
+    if (!err && node->type == S_IFREG && inode.st.st_nlink > 1)
+        err =
+            bind_file(node, &(struct place){dir, (char *)name->name}, &inode, BIND_EXISTING, &file);
+    file_put(file);
+    return err;
+}
+
+/* A name that is gone, shut away or damaged is for a scrub to report. */
+static int tolerate(int err)
+{
+    return err == -ENOENT || err == -ENOTDIR || err == -ESTALE || err == -EACCES || err == -ECATALOG
+               ? 0
+               : err;
+}
+
+static int bind_names(struct volume *volume, int64_t id)
+{
+    struct entry name = {0};
+    int err = 0;
+
+    while (!err && !(err = catalog_next_name(volume->catalog, id, &name)) && !name.is_dir)
+        err = tolerate(bind_if_linked(volume, &name));
+    return tolerate(err);
+}
+
+int bind_outdated_links(struct volume *volume)
+{
+    int64_t id = 0;
+    int err = 0;
+
+    while (!err &&
+           !(err = catalog_next_outdated(volume->catalog, volume->settings.generation, id, &id)))
+        err = bind_names(volume, id);
+    err = tolerate(err);
+    volume->has_outdated_links = err;
+    return err;
+}
