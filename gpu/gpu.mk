@@ -4,6 +4,13 @@
 #   CUDA_ARCHS=90  the chips that get machine code; the first also gets PTX, which later ones run
 #   NVCCFLAGS=...  such as -ccbin gcc-12, where nvcc refuses the default compiler
 
+GPU_SETTINGS_FILE := $(BUILD)/obj/gpu/settings.mk
+
+# Install what was built, though sudo has changed PATH and dropped the user's variables.
+ifneq ($(filter install,$(MAKECMDGOALS)),)
+$(eval $(file <$(GPU_SETTINGS_FILE)))
+endif
+
 ifeq ($(origin NVCC),undefined)
 NVCC := $(shell command -v nvcc || command -v /usr/local/cuda/bin/nvcc)
 endif
@@ -30,7 +37,7 @@ GPU_CPPFLAGS = $(addprefix -isystem ,$(CUDA_INCLUDE)) -DKERNEL_IMAGE='"$(KERNEL_
 $(GPU_OBJECTS): ALL_CPPFLAGS += $(GPU_CPPFLAGS)
 $(BUILD)/obj/gpu/device.o: $(KERNEL_IMAGE)
 
-$(KERNEL_IMAGE): gpu/kernel.cu gpu/block.h gpu/warp.h gpu/launch.h $(BUILD)/obj/gpu/settings
+$(KERNEL_IMAGE): gpu/kernel.cu gpu/block.h gpu/warp.h gpu/launch.h $(GPU_SETTINGS_FILE)
 	$(if $(CUDA_ARCHS),,$(error $(NVCC) lists no chips: set CUDA_ARCHS, or build with NVCC=))
 	$(NVCC) -I. --fatbin -Wno-deprecated-gpu-targets $(if $(WERROR),-Werror all-warnings) \
 		$(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
@@ -38,10 +45,11 @@ $(KERNEL_IMAGE): gpu/kernel.cu gpu/block.h gpu/warp.h gpu/launch.h $(BUILD)/obj/
 endif
 
 # Rewritten only when it differs, so that a change of settings rebuilds the lane.
-GPU_SETTINGS = $(NVCC) $(CUDA_RELEASE) $(CUDA_ARCHS) $(NVCCFLAGS)
-$(GPU_OBJECTS): $(BUILD)/obj/gpu/settings
-$(BUILD)/obj/gpu/settings: FORCE
+print_gpu_settings = printf '%s := %s\n' \
+	$(foreach name,NVCC CUDA_RELEASE CUDA_ARCHS NVCCFLAGS,$(name) '$($(name))')
+$(GPU_OBJECTS): $(GPU_SETTINGS_FILE)
+$(GPU_SETTINGS_FILE): FORCE
 	@mkdir -p $(@D)
-	@echo '$(GPU_SETTINGS)' | cmp -s - $@ || echo '$(GPU_SETTINGS)' >$@
+	@$(print_gpu_settings) | cmp -s - $@ || $(print_gpu_settings) >$@
 
 .PHONY: FORCE

@@ -60,6 +60,15 @@ def package():
     return BUILD / f"crcfs_{version}_{output('dpkg', '--print-architecture').strip()}.deb"
 
 
+@pytest.mark.parametrize("settings, compiled", [
+    (["NVCC="], "gpu/absent.c"),
+    (["NVCC=/bin/true", "CUDA_ARCHS=86"], "/bin/true -I. --fatbin"),
+])
+def test_install_keeps_the_gpu_settings_of_the_build(scratch, settings, compiled):
+    succeeds(make(f"BUILD={scratch}", *settings, scratch / "obj/gpu/settings.mk"))
+    assert compiled in make("-n", f"BUILD={scratch}", "install").stdout
+
+
 @pytest.mark.root
 def test_a_clone_builds_tests_installs_and_does_the_main_job_once_it_is_deleted(scratch):
     clone = scratch / "a clone"
