@@ -194,7 +194,11 @@ int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_m
                   ? query_errno(catalog, connect_with(catalog, name, false, true))
                   : connect_in_place(catalog, name, mode == CATALOG_CREATE);
     }
-    if (err)
+    if (mode == CATALOG_SCRATCH && (catalog->dir_fd < 0 || err == -ENOSPC || err == -EDQUOT))
+        fail(error, err,
+             "%s: cannot hold a copy of the catalog: %s; set TMPDIR to a directory with room",
+             quoted(temporary_directory()), strerror(-err));
+    else if (err)
         fail(error, err, "%s: %s", quoted(label), catalog_strerror(err));
     else
         err = schema_prepare(catalog, mode == CATALOG_CREATE, label, error);

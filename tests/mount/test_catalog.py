@@ -286,3 +286,12 @@ def test_rot_anywhere_in_the_catalog_blames_no_file_and_hides_no_damage(unmounte
         assert result.status & 2 or "new" not in result.states.values(), (offset, result)
         statuses.add(result.status)
     assert 3 in statuses
+
+
+@pytest.mark.root
+def test_a_temporary_directory_that_is_absent_or_full_is_named_as_the_cause(unmounted, disks):
+    unmounted.verify("--init")
+    full = disks("tmpfs", size=4096)
+    for directory in unmounted.directory / "absent", full.path:
+        result = unmounted.verify("--read-only", env={**os.environ, "TMPDIR": str(directory)})
+        assert result.status == 2 and f"{directory}: cannot hold" in result.stderr, result
