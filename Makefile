@@ -64,9 +64,12 @@ include tools/install/install.mk tests/tests.mk
 
 # Alone, it prepares for building and testing. Beside other goals, for those.
 SETUP_FOR := $(or $(filter-out setup,$(MAKECMDGOALS)),test)
+list_for = $(if $(filter $(2),$(SETUP_FOR)),$(1))
 setup:
-	@tools/setup.sh build $(if $(filter test% soak lint bench,$(SETUP_FOR)),test) \
-		$(filter bench lint soak test-arm test-clang test-fresh test-install test-slurm,$(SETUP_FOR))
+	@tools/setup.sh build $(call list_for,test,test% soak lint% bench%) \
+		$(call list_for,bench,bench%) $(call list_for,lint,lint% format tidy/%) \
+		$(call list_for,fuzz,fuzz%) $(call list_for,test-fresh,test-fresh%) \
+		$(filter soak test-arm test-clang test-install test-slurm,$(SETUP_FOR))
 
 demo: all
 	@BUILD=$(BUILD) tools/demo.sh
