@@ -4,8 +4,9 @@
  * so, and no more than N - 1 files are split.
  *
  * Nothing here may depend on the machine: not on the order of a listing, on the values of device
- * or inode numbers, or on whether the file system's client can see holes. That is why names are
- * sorted before they are bound to records, and why holes are taken from the record.
+ * or inode numbers, or on whether the file system's client can seek to holes. That is why names are
+ * sorted before they are bound to records, and why a sparse file's holes are taken from its record.
+ * Machines must agree on which files are sparse, or their plans differ and the merge refuses them.
  */
 #include "fs/jobs/scrub/shard.h"
 
