@@ -187,6 +187,44 @@ def test_a_write_to_an_unrecorded_link_in_a_copy_is_no_finding(copy_with_unrecor
     copy.assert_holds({"dir/0": data, "dir/0-link": data})
 
 
+def test_a_touch_of_an_unrecorded_link_in_a_copy_launders_nothing(copy_with_unrecorded_links):
+    copy, _ = copy_with_unrecorded_links
+    rot(copy.source / "dir/0", SEGMENT)
+    os.utime(copy.mount("outside=adopt").mnt / "dir/0-link", (5, 5))
+    assert list(copy.verify().findings.values()) == ["corrupt"]
+
+
+def test_a_renamed_unrecorded_link_in_a_copy_keeps_the_sums(copy_with_unrecorded_links):
+    copy, _ = copy_with_unrecorded_links
+    rot(copy.source / "dir/0", SEGMENT)
+    os.rename(copy.mount().mnt / "dir/0-link", copy.mnt / "renamed")
+    os.unlink(copy.remount().mnt / "dir/0")
+    assert copy.verify().findings == {"renamed": "corrupt"}
+
+
+def test_a_link_made_just_before_a_crash_shares_its_sums_in_a_copy(volume, volumes):
+    volume.write("dir/file", 3 * SEGMENT)
+    os.link(volume.remount().mnt / "dir/file", volume.mnt / "link")
+    volume.kill()
+    copy = copy_volume(volume, volumes("copy"), "-a").mount()
+    copy.assert_holds(dict.fromkeys(["link", "dir/file"], copy.write("link", b"changed")))
+
+
+def test_a_dead_mount_in_a_copy_keeps_no_other_link_from_opening(volume, volumes):
+    volume.write("dir/file", 100)
+    volume.unmount()
+    copy = copy_volume(volume, volumes("copy"), "-a")
+    (copy.source / "new").write_bytes(b"new")
+    os.link(copy.source / "new", copy.source / "link")
+    dead = volumes("dead", mnt=copy.source / "dir").mount()
+    dead.daemon.kill()
+    dead.daemon.wait()
+    try:
+        assert (copy.mount().mnt / "link").read_bytes() == b"new"
+    finally:
+        dead.kill()
+
+
 def test_a_name_linked_outside_to_an_open_unsummed_file_keeps_its_sums(volume):
     data = volume.write("name", 3 * SEGMENT)
     (volume.source / "other").write_bytes(noise(len(data)))

@@ -239,8 +239,11 @@ static int attach(struct recovery *r, struct node *dir, const char *name)
         (err = catalog_get_entry(r->catalog, parent, name, false, &id)) != -ENOENT)
         return err;
 
+    /* In a copy, a hard link may have a record that only bind_outdated_links() can find. */
+    bool may_have_record = inode.st.st_nlink > 1 && r->volume->settings.generation;
+
     err = bind_file(node, &place, &inode, BIND_EXISTING, &file);
-    if (err == -ENOENT && !intent_is_wide(r->intent) &&
+    if (err == -ENOENT && !intent_is_wide(r->intent) && !may_have_record &&
         !(err = bind_file(node, &place, &inode, BIND_CREATE, &file)))
         file_set_flag(file, RECORD_RECOVERED); /* a replacement; summed when it is first read */
     file_put(file);

@@ -14,21 +14,20 @@ static int bind_if_linked(struct volume *volume, const struct entry *name)
     struct inode inode;
     int err = catalog_record_path(volume->catalog, name->parent, &path);
 
-    if (!err && !(err = node_resolve(volume, path, &dir, &inode)))
-        err = node_lookup(dir, name->name, &node, &inode);
-    if (!err && node->type == S_IFREG && inode.st.st_nlink > 1)
+    /* A name that is out of reach is for a scrub to report, and no reason to refuse another. */
+    if (err || node_resolve(volume, path, &dir, &inode) ||
+        node_lookup(dir, name->name, &node, &inode))
+        return err;
+    if (node->type == S_IFREG && inode.st.st_nlink > 1)
         err =
             bind_file(node, &(struct place){dir, (char *)name->name}, &inode, BIND_EXISTING, &file);
     file_put(file);
     return err;
 }
 
-/* A name that is gone, shut away or damaged is for a scrub to report. */
 static int tolerate(int err)
 {
-    return err == -ENOENT || err == -ENOTDIR || err == -ESTALE || err == -EACCES || err == -ECATALOG
-               ? 0
-               : err;
+    return err == -ENOENT || err == -ECATALOG ? 0 : err;
 }
 
 static int bind_names(struct volume *volume, int64_t id)
@@ -46,6 +45,7 @@ int bind_outdated_links(struct volume *volume)
     int64_t id = 0;
     int err = 0;
 
+    volume->has_outdated_links = false;
     while (!err &&
            !(err = catalog_next_outdated(volume->catalog, volume->settings.generation, id, &id)))
         err = bind_names(volume, id);

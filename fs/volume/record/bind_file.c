@@ -184,7 +184,7 @@ static int bind_unknown_name(struct binding *b, enum bind_mode mode, const struc
 {
     int err = mode == BIND_FRESH ? -ENOENT : find_by_inode(b, out);
 
-    if (err == -ENOENT && mode == BIND_CREATE && b->inode->st.st_nlink > 1 &&
+    if (err == -ENOENT && mode != BIND_FRESH && b->inode->st.st_nlink > 1 &&
         b->volume->has_outdated_links && !(err = bind_outdated_links(b->volume)))
         err = find_by_inode(b, out);
     if (!err)
