@@ -4,8 +4,8 @@
  * But the kernel does not order such a write with cached reads. It shows the new size before it
  * drops the old last page, and a reader that follows the file gets that page's padding of zeros.
  * So a writer bypasses the cache only if it has a new or emptied file to itself, and whoever opens
- * the file while such a writer has it bypasses the cache too. A mapping cannot, which is why this
- * is not the default.
+ * the file while such a writer has it bypasses the cache too. Mappings and splicing cannot, which
+ * is why this is not the default.
  */
 #include <string.h>
 #include <sys/utsname.h>

@@ -27,7 +27,7 @@ static const char help[] =
     "  -o alert_timeout=TIME kill it after this long (default 60s)\n"
     "  -o list_xattrs        show the sums in listxattr\n"
     "  -o nopoll             sleep between requests: slower, but less CPU time\n"
-    "  -o direct_writes      fill new files faster, if nothing maps them meanwhile\n"
+    "  -o direct_writes      fill new files faster; unsafe if they are mapped or copied meanwhile\n"
     "  -o ro,allow_other,... the usual mount and FUSE options\n"
     "      --help, --version\n"
     "\n"

@@ -47,6 +47,17 @@ def test_a_reader_that_follows_a_growing_file_gets_exactly_what_was_written(volu
     assert seen + os.read(reader, len(data)) == data
 
 
+def test_a_copy_of_a_growing_file_has_no_wrong_byte_by_default(unmounted):
+    path, data = unmounted.mount().mnt / "log", noise(1_000_000)
+    with open(path, "wb", 0) as writer, open(path, "rb") as reader, \
+            open(unmounted.directory / "copy", "w+b", 0) as copy:
+        with trickle(unmounted, data, writer) as writing:
+            while writing.poll() is None:
+                os.sendfile(copy.fileno(), reader.fileno(), None, SEGMENT)
+        os.sendfile(copy.fileno(), reader.fileno(), None, len(data))
+        assert os.pread(copy.fileno(), len(data), 0) == data
+
+
 def test_a_mapping_that_follows_a_growing_file_sees_no_wrong_byte_by_default(unmounted):
     path, data = unmounted.mount().mnt / "log", noise(PAGE)  # one page, so never a SIGBUS
     for _ in range(6):
