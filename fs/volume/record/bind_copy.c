@@ -18,9 +18,10 @@ static int bind_if_linked(struct volume *volume, const struct entry *name)
     if (err || node_resolve(volume, path, &dir, &inode) ||
         node_lookup(dir, name->name, &node, &inode))
         return err;
+
+    struct place place = {dir, (char *)name->name};
     if (node->type == S_IFREG && inode.st.st_nlink > 1)
-        err =
-            bind_file(node, &(struct place){dir, (char *)name->name}, &inode, BIND_EXISTING, &file);
+        err = bind_file(node, &place, &inode, BIND_EXISTING, &file);
     file_put(file);
     return err;
 }

@@ -54,8 +54,9 @@ struct node {
             struct file *file;     /* while it is open; guarded by volume.names */
             struct file *kept;     /* with a pin, once deleted; changed under both locks */
             _Atomic uint64_t seen; /* digest of the stamp that the kernel's cache matches, or 0 */
-            _Atomic uint32_t opens,
-                direct_writers; /* the kernel's handles; the mount keeps these */
+
+            /* The kernel's handles, as the mount counts them. */
+            _Atomic uint32_t opens, direct_writers;
         };
     };
 };
