@@ -3,6 +3,10 @@
 include tests/unit/unit.mk tests/bench/bench.mk tests/fuzz/fuzz.mk tests/crash/crash.mk
 include tests/install/install.mk tests/clang.mk
 
+# libfuse cancels its threads, which leaves their frames poisoned. AddressSanitizer would then report
+# its own removal of the stack that it keeps for signals.
+export ASAN_OPTIONS := use_sigaltstack=0:$(ASAN_OPTIONS)
+
 # The tests spend much of their time waiting for syncs and for the daemon.
 PYTEST_JOBS ?= 4
 PYTEST = CRCFS_BUILD='$(abspath $(BUILD))' $(PYTHON) -B -m pytest $(PYTEST_ARGS)
