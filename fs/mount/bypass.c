@@ -36,8 +36,10 @@ static bool only_fills(int flags)
 
 bool bypass_open(struct mount *mount, struct node *node, int flags)
 {
+    if (!mount->may_bypass)
+        return false;
     pthread_mutex_lock(&mount->bypass_mutex);
-    bool direct = node->direct_writers || (mount->may_bypass && !node->opens && only_fills(flags));
+    bool direct = node->direct_writers || (!node->opens && only_fills(flags));
     node->opens++;
     node->direct_writers += direct && writes(flags);
     pthread_mutex_unlock(&mount->bypass_mutex);
@@ -47,6 +49,8 @@ bool bypass_open(struct mount *mount, struct node *node, int flags)
 /* While a file has one direct writer, all its writers are. */
 void bypass_close(struct mount *mount, struct node *node, int flags)
 {
+    if (!mount->may_bypass)
+        return;
     pthread_mutex_lock(&mount->bypass_mutex);
     node->opens--;
     node->direct_writers -= node->direct_writers && writes(flags);

@@ -55,7 +55,7 @@ struct node {
             struct file *kept;     /* with a pin, once deleted; changed under both locks */
             _Atomic uint64_t seen; /* digest of the stamp that the kernel's cache matches, or 0 */
 
-            /* The kernel's handles, as the mount counts them. */
+            /* The kernel's handles, as the mount counts them under direct_writes. */
             _Atomic uint32_t opens, direct_writers;
         };
     };
