@@ -65,9 +65,7 @@ def test_recovery_reads_only_what_was_in_flight(held, shim):
 def test_an_idle_mount_does_no_io_and_never_wakes(volumes, memory, shim):
     def activity():
         process = Path(f"/proc/{volume.daemon.pid}")
-        return shim.calls, (process / "io").read_text(), [
-            line for status in process.glob("task/*/status")
-            for line in status.read_text().split("\n") if "ctxt_switches" in line]
+        return shim.calls, (process / "io").read_text(), volume.context_switches
 
     def is_still_for(seconds):
         before = activity()

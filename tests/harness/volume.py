@@ -152,6 +152,12 @@ class Volume:
     def log(self):
         return self.log_path.read_text(errors="replace")
 
+    @property
+    def context_switches(self):
+        """Of each of the daemon's threads. These stay the same while none of them wakes."""
+        return [line for status in Path(f"/proc/{self.daemon.pid}").glob("task/*/status")
+                for line in status.read_text().split("\n") if "ctxt_switches" in line]
+
     def start(self, *options, **popen):
         """Starts the daemon, in the foreground so that its log and exit status can be seen."""
         self.options = options

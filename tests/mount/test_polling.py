@@ -35,11 +35,6 @@ def bytes_read(process):
     return int(Path(f"/proc/{process.pid}/io").read_text().split()[1])
 
 
-def switches(process):
-    return [line for status in Path(f"/proc/{process.pid}").glob("task/*/status")
-            for line in status.read_text().split("\n") if "ctxt_switches" in line]
-
-
 @pytest.mark.parametrize("options", [(), ("nopoll",)])
 def test_an_endless_request_after_a_run_holds_up_no_other(unmounted, client, options):
     volume = unmounted.mount("compare", *options)
@@ -60,10 +55,10 @@ def test_an_endless_request_after_a_run_holds_up_no_other(unmounted, client, opt
 
 def test_every_thread_goes_to_sleep_after_a_run(volume, client):
     def is_asleep():
-        before = switches(volume.daemon)
+        before = volume.context_switches
         time.sleep(0.3)
         stats = Path(f"/proc/{volume.daemon.pid}").glob("task/*/stat")
-        return (switches(volume.daemon) == before
+        return (volume.context_switches == before
                 and {stat.read_text().rsplit(")", 1)[1].split()[0] for stat in stats} == {"S"})
 
     assert client(volume.mnt, "").wait(TIMEOUT) == 0
