@@ -11,6 +11,7 @@
 #include "db/catalog.h"
 
 struct pending_change;
+struct snapshot;
 
 struct catalog {
     pthread_mutex_t sync_mutex; /* held across a commit and its sync; taken before `mutex` */
@@ -26,8 +27,7 @@ struct catalog {
     struct pending_change *pending, **pending_end;
     size_t pending_count, pending_bytes;
 
-    /* While a snapshot is read from the main file, a WAL checkpoint spoils it. */
-    bool frozen, spoilt;
+    struct snapshot *snapshot; /* that holds off WAL checkpoints, or NULL */
 
     uint64_t committed; /* transactions so far; the open one is the next */
     _Atomic uint64_t durable;
@@ -108,6 +108,9 @@ int transaction_resume(struct catalog *catalog, bool for_writing);
 /* Copies a change that has run, to run it again; and drops all such copies. */
 void transaction_remember(struct catalog *catalog, const char *sql, struct values values);
 void transaction_forget(struct catalog *catalog);
+
+/* snapshot.c: call it before a WAL checkpoint, which spoils any snapshot that is being read. */
+void snapshot_overtake(struct catalog *catalog);
 
 /* schema.c: checks the format, and makes or upgrades the tables. */
 int schema_prepare(struct catalog *catalog, bool create, const char *label, struct error *error);

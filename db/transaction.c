@@ -91,10 +91,10 @@ int transaction_resume(struct catalog *catalog, bool for_writing)
 static bool empty_wal(struct catalog *catalog)
 {
     int frames = 0, moved = 0;
+
+    snapshot_overtake(catalog);
     int result =
         sqlite3_wal_checkpoint_v2(catalog->db, NULL, SQLITE_CHECKPOINT_PASSIVE, &frames, &moved);
-
-    catalog->spoilt = true;
     return result == SQLITE_OK && moved == frames;
 }
 

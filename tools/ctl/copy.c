@@ -37,22 +37,27 @@ static int make_file(struct copy *copy)
 }
 
 /* The file is made only now: it may be in the very mount, and must not be in the snapshot. */
-static int append(void *context, void *data, size_t size)
+static int store(void *context, void *data, size_t size, uint64_t offset)
 {
     struct copy *copy = context;
     int err = copy->name ? 0 : make_file(copy);
 
+    if (!err && offset < copy->size) /* the snapshot has started again */
+        err = sys_result(ftruncate(copy->fd, (off_t)offset));
     if (!err)
-        err = pwrite_full(copy->fd, data, size, copy->size);
+        err = pwrite_full(copy->fd, data, size, offset);
     if (err)
         log_error("%s: %s", quoted(copy->dir), strerror(-err));
-    copy->size += size;
+    copy->size = offset + size;
     return err;
 }
 
 static ssize_t receive(struct session *session, const struct question *question)
 {
-    return append(session->context, question->data, question->given);
+    struct copy *copy = session->context;
+
+    return store(copy, question->data, question->given,
+                 json_flag(question->about, "start") ? 0 : copy->size);
 }
 
 static bool take_from_volume(struct copy *copy, const struct session *session, const char *from)
@@ -64,6 +69,7 @@ static bool take_from_volume(struct copy *copy, const struct session *session, c
     own.options.db = session->options.db;
     own.answer = receive;
     own.context = copy;
+    json_set_bool(own.request, "restarts", true);
     if (!location_find(from, &own.options, &location, &error))
         copy->path = xstrdup(location.path);
     location_clear(&location);
@@ -83,7 +89,7 @@ static bool take_from_file(struct copy *copy, const char *from)
         log_error("%s", error.text);
         return false;
     }
-    int err = catalog_snapshot(catalog, append, copy);
+    int err = catalog_snapshot(catalog, store, copy);
     catalog_close(catalog);
     if (err)
         log_error("%s: cannot be copied: %s", quoted(from), catalog_strerror(err));

@@ -1,38 +1,60 @@
 /*
  * Gives the tool a copy of the catalog, as the bytes of its questions. Backups, checks and
  * comparisons all work on such a copy, so that none of them holds up a mount.
+ *
+ * Request: "restarts", if the tool can drop what it has been given. It must then do so at each
+ * question that is about "start".
  */
 #include "db/snapshot.h"
 #include "fs/jobs/job.h"
 
 #define RETRY_MS 50
+#define MAX_STARTS 4
 
-static int hand_over(void *job, void *data, size_t size)
+static int hand_over(void *job, void *data, size_t size, uint64_t offset)
 {
-    return job_cancelled(job)
-               ? -ECANCELED
-               : (int)job_ask(job, (struct question){json_object_new_object(), data, size});
+    if (job_cancelled(job))
+        return -ECANCELED;
+
+    json_object *about = json_object_new_object();
+    json_set_bool(about, "start", offset == 0);
+    return (int)job_ask(job, (struct question){about, data, size});
 }
 
-void snapshot_job(struct job *job)
+static int copy_when_free(struct job *job)
 {
-    if (!job_path_exists(job, job->paths[0]))
-        return;
-
     /* Retires the intents, by which a user of the copy would take a file's word over the record. */
     int err = volume_checkpoint(job->volume);
-    if (err && err == volume_failure(job->volume)) {
-        job_errno(job, "", err);
-        return;
-    }
-    for (unsigned tries = 1;
-         (err = catalog_snapshot(job->catalog, hand_over, job)) == -EBUSY && !job_cancelled(job);
-         tries++) {
+
+    if (err && err == volume_failure(job->volume))
+        return err;
+    for (unsigned tries = 1; !job_cancelled(job); tries++) {
+        err = catalog_snapshot(job->catalog, hand_over, job);
+        if (err != -EBUSY)
+            return err;
         if (tries == 2000 / RETRY_MS)
             job_notice(job, "", "waiting for another program to finish reading its catalog");
         sleep_ms(RETRY_MS);
     }
-    if (err)
-        job_error(job, "", "cannot copy its catalog: %s",
-                  catalog_strerror(err == -EBUSY ? -ECANCELED : err));
+    return -ECANCELED;
+}
+
+void snapshot_job(struct job *job)
+{
+    unsigned starts = json_flag(job->request, "restarts") ? MAX_STARTS : 1;
+    int err = -EAGAIN;
+
+    if (!job_path_exists(job, job->paths[0]))
+        return;
+    while (err == -EAGAIN && starts--)
+        err = copy_when_free(job);
+
+    if (err && err == volume_failure(job->volume))
+        job_errno(job, "", err);
+    else if (err == -EAGAIN)
+        job_error(job, "",
+                  "its catalog changed too much while it was copied; try again when the volume is "
+                  "less busy or has more room, or copy it to a faster disk");
+    else if (err)
+        job_error(job, "", "cannot copy its catalog: %s", catalog_strerror(err));
 }
