@@ -13,6 +13,9 @@
 /* How long a job that is told to stop has to deliver its last events. */
 #define LAST_WORDS_NS (5 * NS_PER_S)
 
+/* How long a tool that has done its own job keeps the volume for another that is not listening. */
+#define STALLED_NS (10 * NS_PER_S)
+
 enum client_state {
     UNUSED,
     RUNNING,
@@ -24,6 +27,9 @@ struct client {
     pthread_t thread;
     struct wire wire;
     enum client_state state; /* guarded by server.mutex */
+
+    /* When its job began to wait for the tool, or 0 if it is not waiting. */
+    _Atomic int64_t waiting_since;
 };
 
 struct server {
@@ -44,9 +50,11 @@ static bool has_event(int fd, short events)
 
 static void send_event(void *context, json_object *event)
 {
-    const struct client *client = context;
+    struct client *client = context;
 
+    client->waiting_since = monotonic_ns();
     wire_send(&client->wire, event); /* a failure shows in has_hung_up() */
+    client->waiting_since = 0;
 }
 
 static bool has_hung_up(void *context)
@@ -60,7 +68,10 @@ static ssize_t ask_tool(void *context, const struct question *question)
 {
     struct client *client = context;
 
-    return wire_ask(&client->wire, question);
+    client->waiting_since = monotonic_ns();
+    ssize_t result = wire_ask(&client->wire, question);
+    client->waiting_since = 0;
+    return result;
 }
 
 static void *serve(void *argument)
@@ -76,8 +87,9 @@ static void *serve(void *argument)
         json_set_name(hello, "mountpoint", server->mountpoint);
     if (!wire_send(&client->wire, hello) && !wire_receive(&client->wire, &request)) {
         struct sink sink = {send_event, has_hung_up, client, ask_tool};
+        client->waiting_since = 0;
         json_set_int(last, "status", job_run(server->volume, server->mountpoint, request, &sink));
-        wire_send(&client->wire, last);
+        send_event(client, last);
     }
 
     pthread_mutex_lock(&server->mutex);
@@ -116,7 +128,7 @@ static bool admit(struct server *server, int fd)
             continue;
         if (c->state == FINISHED)
             pthread_join(c->thread, NULL);
-        *c = (struct client){server, .wire = {fd}};
+        *c = (struct client){server, .wire = {fd}, .waiting_since = monotonic_ns()};
         started = thread_start(&c->thread, serve, c) == 0;
         c->state = started ? RUNNING : UNUSED;
     }
@@ -186,6 +198,20 @@ static bool shut_down_clients(struct server *server, int how)
     return any;
 }
 
+/* Returns whether any is running. */
+static bool shut_down_stalled_clients(struct server *server)
+{
+    bool any = false;
+
+    for (struct client *c = server->clients; c < server->clients + MAX_CLIENTS; c++) {
+        int64_t since = c->waiting_since;
+        any |= c->state == RUNNING;
+        if (c->state == RUNNING && since && monotonic_ns() - since > STALLED_NS)
+            shutdown(c->wire.fd, SHUT_RDWR);
+    }
+    return any;
+}
+
 void server_stop(struct server *server)
 {
     if (!server->volume)
@@ -200,6 +226,8 @@ void server_stop(struct server *server)
             shut_down_clients(server, SHUT_RDWR);
             break;
         }
+    while (!server->mountpoint && shut_down_stalled_clients(server))
+        condition_wait_until(&server->finished, &server->mutex, monotonic_ns() + NS_PER_S);
     pthread_mutex_unlock(&server->mutex);
 
     for (struct client *c = server->clients; c < server->clients + MAX_CLIENTS; c++) {

@@ -13,7 +13,10 @@ const char *server_address(const struct server *server);
 int server_start(struct server *server, struct volume *volume, const char *mountpoint,
                  int mount_fd);
 
-/* Returns when no job runs. A mount's are cancelled; a tool's, which are short, are waited for. */
+/*
+ * Returns when no job runs. A mount's are cancelled. A tool's, which are short, are waited for
+ * unless their own tools have stopped listening.
+ */
 void server_stop(struct server *server);
 
 /* After server_stop(), if it was started. */
