@@ -10,6 +10,7 @@
 
 #define FULL_SIZE (4 * MIB)
 #define STEPS 8
+#define BLOCK (4 * KIB)
 
 bool disk_is_nearly_full(int fd)
 {
@@ -30,7 +31,9 @@ void ballast_open(struct ballast *ballast, int dir_fd, const char *catalog_name)
     if (ballast->fd < 0 || fstat(ballast->fd, &st) < 0 || fstatvfs(ballast->fd, &disk) < 0)
         return;
     ballast->full_size = MIN(FULL_SIZE, ROUND_DOWN(disk.f_blocks * disk.f_frsize / 16, 32 * KIB));
-    ballast->size = MIN((uint64_t)st.st_size, (uint64_t)st.st_blocks * 512); /* copies are sparse */
+    if (st.st_blocks * 512 >= st.st_size) /* a copy may be sparse, and then holds nothing */
+        ballast->size = MIN((uint64_t)st.st_size, ballast->full_size);
+    ballast->is_short = ballast->size < ballast->full_size;
     ballast_restore(ballast);
 }
 
@@ -41,31 +44,70 @@ void ballast_close(struct ballast *ballast)
 
 bool ballast_release(struct ballast *ballast)
 {
-    if (ballast->size == 0 || ballast->full_size == 0)
+    uint64_t step = MIN(ballast->size, ballast->full_size / STEPS);
+
+    if (step == 0)
         return false;
-    if (ballast->size >= ballast->full_size)
+    if (!ballast->is_short)
         log_error("the catalog's disk is full: files can be read and deleted, but cannot grow "
                   "until there is room");
-    ballast->size -= MIN(ballast->size, ballast->full_size / STEPS);
+    ballast->is_short = true;
+    ballast->size -= step;
+    ballast->lent += step;
     return ftruncate(ballast->fd, (off_t)ballast->size) == 0;
+}
+
+/* UINT64_MAX if the store does not say. Root may use the blocks that ext4 keeps back. */
+static uint64_t free_space(const struct ballast *ballast, bool with_roots)
+{
+    struct statvfs disk;
+
+    if (fstatvfs(ballast->fd, &disk) < 0)
+        return UINT64_MAX;
+    return (with_roots && geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
+}
+
+/* Returns 0 or a negative errno. */
+static int grow(struct ballast *ballast, uint64_t bytes)
+{
+    int err = bytes ? -posix_fallocate(ballast->fd, (off_t)ballast->size, (off_t)bytes) : 0;
+
+    if (err) /* it may have got part of the way */
+        return ftruncate(ballast->fd, (off_t)ballast->size) < 0 ? -errno : err;
+    ballast->size += bytes;
+    ballast->lent -= MIN(ballast->lent, bytes);
+    return 0;
+}
+
+void ballast_take_back(struct ballast *ballast, uint64_t freed)
+{
+    if (!ballast->is_short)
+        return;
+    ballast->lent = MIN(ballast->lent + freed, ballast->full_size - ballast->size);
+    if (ballast->lent == 0)
+        return;
+
+    /* A file system keeps some of its free space for itself, and does not say how much. */
+    for (uint64_t bytes = MIN(ballast->lent, free_space(ballast, true)); bytes >= BLOCK;) {
+        int err = grow(ballast, ROUND_DOWN(bytes, BLOCK));
+        bytes = err ? bytes / 2 : MIN(ballast->lent, free_space(ballast, true));
+    }
 }
 
 bool ballast_restore(struct ballast *ballast)
 {
-    struct statvfs disk;
-
-    if (ballast->size >= ballast->full_size)
+    if (!ballast->is_short)
         return true;
 
-    uint64_t wanted = ballast->full_size - ballast->size + ballast->full_size / STEPS;
-    if (fstatvfs(ballast->fd, &disk) == 0 && disk.f_bavail * disk.f_frsize < wanted)
+    uint64_t lacking = ballast->full_size - ballast->size;
+    if (free_space(ballast, false) < lacking + ballast->full_size / STEPS)
         return false;
 
-    int err = posix_fallocate(ballast->fd, 0, (off_t)ballast->full_size);
-    if (err == ENOSPC || err == EDQUOT)
+    int err = grow(ballast, lacking);
+    if (err == -ENOSPC || err == -EDQUOT)
         return false;
     if (err) /* this store cannot hold space */
-        ballast->full_size = 0;
-    ballast->size = ballast->full_size;
+        ballast->size = ballast->full_size = 0;
+    ballast->is_short = false;
     return true;
 }

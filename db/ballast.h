@@ -8,6 +8,8 @@
 struct ballast {
     int fd; /* -1 for none */
     uint64_t size, full_size;
+    uint64_t lent; /* given up, and not yet taken back */
+    bool is_short; /* since it was last whole with room to spare */
 };
 
 /* Whether the disk under `fd` may be refusing new files for want of blocks or inodes. */
@@ -20,5 +22,8 @@ void ballast_close(struct ballast *ballast);
 /* Gives up a part, so that others cannot take it all. False when none is left. */
 bool ballast_release(struct ballast *ballast);
 
-/* Takes the space back if the disk can spare it. Returns whether the ballast is whole. */
+/* Takes back as much as is still free of what it gave up, and of `freed` bytes more. */
+void ballast_take_back(struct ballast *ballast, uint64_t freed);
+
+/* Takes all that it lacks, if the disk can spare it. Returns whether the ballast is whole. */
 bool ballast_restore(struct ballast *ballast);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/path.h"
@@ -9,6 +10,7 @@
 #include "db/query.h"
 
 #define VFS_NAME "crcfs"
+#define WAL_INDEX_SIZE (32 * KIB)
 
 /* Everything that may stand beside a catalog. The lock belongs to fs/volume. */
 static const char *const suffixes[] = {"", "-wal", "-shm", "-journal", "-lock", BALLAST_SUFFIX};
@@ -89,11 +91,11 @@ static int connect_in_place(struct catalog *catalog, const char *name, bool crea
 {
     int result;
 
-    if (create) { /* SQLite would let everyone read the names in it */
-        AUTO_CLOSE int fd = openat(catalog->dir_fd, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-        if (fd < 0)
-            return -errno;
-    }
+    /* If SQLite made the file, it would let everyone read the names in it. */
+    catalog->main_fd =
+        openat(catalog->dir_fd, name, O_RDWR | O_CLOEXEC | (create ? O_CREAT : 0), 0600);
+    if (create && catalog->main_fd < 0)
+        return -errno;
     ballast_open(&catalog->ballast, catalog->dir_fd, name);
     do
         result = connect_with(catalog, name, create, false);
@@ -174,7 +176,7 @@ static struct catalog *catalog_new(void)
 
     catalog->sync_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     catalog->mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    catalog->dir_fd = catalog->wal_fd = catalog->ballast.fd = -1;
+    catalog->dir_fd = catalog->main_fd = catalog->wal_fd = catalog->ballast.fd = -1;
     catalog->pending_end = &catalog->pending;
     return catalog;
 }
@@ -206,6 +208,7 @@ int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_m
         (err = open_wal(catalog, name)))
         fail(error, err, "%s: %s", quoted(label), catalog_strerror(err));
 
+    ballast_take_back(&catalog->ballast, 0);
     if (err)
         catalog_close(catalog);
     else
@@ -215,10 +218,18 @@ int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_m
 
 void catalog_close(struct catalog *catalog)
 {
+    struct stat wal = {0};
+
+    if (catalog->wal_fd >= 0)
+        fstat(catalog->wal_fd, &wal);
     disconnect(catalog);
     transaction_forget(catalog);
-    ballast_close(&catalog->ballast);
+    close_if_open(&catalog->main_fd);
     close_if_open(&catalog->wal_fd);
+
+    /* SQLite has removed the WAL and its index, and the next open will need their room again. */
+    ballast_take_back(&catalog->ballast, (uint64_t)wal.st_size + WAL_INDEX_SIZE);
+    ballast_close(&catalog->ballast);
     close_if_open(&catalog->dir_fd);
     free(catalog);
 }

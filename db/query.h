@@ -20,6 +20,10 @@ struct catalog {
     sqlite3 *db;
     int dir_fd;
     int wal_fd; /* -1 in a scratch copy, which is never synced */
+
+    /* The database, or -1. Closing it drops SQLite's locks, so it outlasts the connection. */
+    int main_fd;
+    int64_t pages; /* that it had at the last commit, all with their room on the disk */
     struct ballast ballast;
     struct hash_table statements; /* by the address of their SQL */
 

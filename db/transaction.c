@@ -6,7 +6,16 @@
  *
  * When a commit fails, SQLite rolls back; but the files have changed all the same. So each change
  * is remembered until it has committed, and is run again into the next transaction.
+ *
+ * A file cannot be deleted without a commit, so a full disk must not stop commits:
+ *
+ *  - The database gets the room for its new pages before they commit. So the WAL can always be
+ *    emptied into it, and written over.
+ *  - Changes that are too many for the WAL commit in parts.
+ *  - Only then is the ballast used, and what the commit leaves of it is taken back at once.
  */
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/thread.h"
@@ -16,13 +25,17 @@
 #define PENDING_CHANGES 2048
 #define PENDING_BYTES (2 * MIB)
 
+/* On a full disk, the WAL is made to grow only if it cannot hold this many changes. */
+#define FEW_CHANGES 16
+
 /* While commits fail, this much may pile up. */
 #define BACKLOG_BYTES (24 * MIB)
 
 struct pending_change {
     struct pending_change *next;
+    bool ends_group; /* a transaction may end after it */
     const char *sql;
-    size_t count;
+    size_t count, size;
     struct value values[]; /* followed by the bytes that they point to */
 };
 
@@ -36,7 +49,7 @@ void transaction_remember(struct catalog *catalog, const char *sql, struct value
     struct pending_change *change = xrealloc(NULL, 1, size);
     char *bytes = (char *)(change->values + values.count);
 
-    *change = (struct pending_change){.sql = sql, .count = values.count};
+    *change = (struct pending_change){.sql = sql, .count = values.count, .size = size};
     for (size_t i = 0; i < values.count; i++) {
         change->values[i] = values.items[i];
         change->values[i].data = bytes;
@@ -49,15 +62,23 @@ void transaction_remember(struct catalog *catalog, const char *sql, struct value
     catalog->pending_bytes += size;
 }
 
-void transaction_forget(struct catalog *catalog)
+/* `kept` is the first change to keep, or NULL. */
+static void forget_before(struct catalog *catalog, const struct pending_change *kept)
 {
-    while (catalog->pending) {
+    while (catalog->pending != kept) {
         struct pending_change *change = catalog->pending;
         catalog->pending = change->next;
+        catalog->pending_count--;
+        catalog->pending_bytes -= change->size;
         free(change);
     }
-    catalog->pending_end = &catalog->pending;
-    catalog->pending_count = catalog->pending_bytes = 0;
+    if (!kept)
+        catalog->pending_end = &catalog->pending;
+}
+
+void transaction_forget(struct catalog *catalog)
+{
+    forget_before(catalog, NULL);
 }
 
 /*
@@ -98,29 +119,90 @@ static bool empty_wal(struct catalog *catalog)
     return result == SQLITE_OK && moved == frames;
 }
 
-/* False if there is nothing left to try. */
-static bool make_room(struct catalog *catalog, bool *wal_is_empty)
+/* Takes the room that the database needs for so many pages, if the store can hold space. */
+static int reserve_pages(struct catalog *catalog, int64_t pages)
 {
-    if (!*wal_is_empty && (*wal_is_empty = empty_wal(catalog)))
-        return true;
-    return ballast_release(&catalog->ballast);
+    int64_t page_size;
+    struct stat st;
+
+    if (catalog->main_fd < 0 || pages <= catalog->pages)
+        return 0;
+    int err = query_number(catalog, "PRAGMA page_size", NO_VALUES, &page_size);
+    if (err)
+        return err;
+
+    off_t size = pages * page_size;
+    if (fstat(catalog->main_fd, &st) == 0 && size > st.st_size)
+        err = sys_result(
+            fallocate(catalog->main_fd, FALLOC_FL_KEEP_SIZE, st.st_size, size - st.st_size));
+    return err == -ENOSPC || err == -EDQUOT ? -ENOSPC : 0;
+}
+
+/* Commits the oldest `count` changes, and the rest of the group that the last is in. */
+static int commit_part(struct catalog *catalog, size_t count)
+{
+    struct pending_change *last = catalog->pending;
+    int64_t pages = 0;
+
+    for (size_t taken = 1; last->next && (taken < count || !last->ends_group); taken++)
+        last = last->next;
+
+    struct pending_change *rest = last->next;
+    if (rest)
+        query_execute(catalog, "ROLLBACK", NO_VALUES);
+    last->next = NULL;
+    int err = transaction_resume(catalog, true);
+    if (!err)
+        err = query_number(catalog, "PRAGMA page_count", NO_VALUES, &pages);
+    if (!err)
+        err = reserve_pages(catalog, pages);
+    if (!err)
+        err = query_errno(catalog, query_execute(catalog, "COMMIT", NO_VALUES));
+    last->next = rest;
+
+    if (err) {
+        query_execute(catalog, "ROLLBACK", NO_VALUES);
+        return err;
+    }
+    catalog->pages = pages;
+    forget_before(catalog, rest);
+    return 0;
+}
+
+static int commit_in_parts(struct catalog *catalog)
+{
+    size_t count = catalog->pending_count;
+    bool wal_is_empty = false;
+
+    while (catalog->pending) {
+        int err = commit_part(catalog, count);
+        if (!err) {
+            wal_is_empty = false;
+            continue;
+        }
+        catalog->untroubled = false;
+        if (err != -ENOSPC)
+            return err;
+
+        if (!wal_is_empty && empty_wal(catalog))
+            wal_is_empty = true;
+        else if (count > FEW_CHANGES)
+            count /= 2;
+        else if (!ballast_release(&catalog->ballast))
+            return err;
+    }
+    return 0;
 }
 
 static int commit(struct catalog *catalog)
 {
-    bool wal_is_empty = false;
-    int err;
-
     if (catalog->final_error || !catalog->pending)
         return catalog->final_error;
-    do {
-        err = transaction_resume(catalog, true);
-        if (!err)
-            err = query_errno(catalog, query_execute(catalog, "COMMIT", NO_VALUES));
-        if (err)
-            catalog->untroubled = false;
-    } while (err == -ENOSPC && make_room(catalog, &wal_is_empty));
 
+    catalog->depth++; /* or the end of one of its own queries would start another commit */
+    int err = commit_in_parts(catalog);
+    catalog->depth--;
+    ballast_take_back(&catalog->ballast, 0);
     if (err && err != catalog->commit_error)
         log_error("cannot write to the catalog: %s; changes to files are refused until it can be",
                   catalog_strerror(err));
@@ -129,7 +211,6 @@ static int commit(struct catalog *catalog)
         catalog->retry_at = monotonic_ns() + NS_PER_S;
         return err;
     }
-    transaction_forget(catalog);
     catalog->committed++;
     return 0;
 }
@@ -146,11 +227,21 @@ void catalog_lock(struct catalog *catalog)
     catalog->depth++;
 }
 
+static void end_group(struct catalog *catalog)
+{
+    /* On a full disk little is left pending, so that the ballast shows how much room there is. */
+    size_t divisor = catalog->ballast.is_short ? 32 : 1;
+
+    container_of(catalog->pending_end, struct pending_change, next)->ends_group = true;
+    if (catalog->pending_count >= PENDING_CHANGES / divisor ||
+        catalog->pending_bytes >= PENDING_BYTES / divisor)
+        commit_unless_just_failed(catalog);
+}
+
 void catalog_unlock(struct catalog *catalog)
 {
-    if (--catalog->depth == 0 &&
-        (catalog->pending_count >= PENDING_CHANGES || catalog->pending_bytes >= PENDING_BYTES))
-        commit_unless_just_failed(catalog);
+    if (--catalog->depth == 0 && catalog->pending)
+        end_group(catalog);
     pthread_mutex_unlock(&catalog->mutex);
 }
 
