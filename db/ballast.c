@@ -111,3 +111,10 @@ bool ballast_restore(struct ballast *ballast)
     ballast->is_short = false;
     return true;
 }
+
+bool ballast_is_nearly_spent(const struct ballast *ballast)
+{
+    uint64_t kept = ballast->full_size / 4;
+
+    return ballast->size < kept && free_space(ballast, true) < kept - ballast->size;
+}

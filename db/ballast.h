@@ -27,3 +27,6 @@ void ballast_take_back(struct ballast *ballast, uint64_t freed);
 
 /* Takes all that it lacks, if the disk can spare it. Returns whether the ballast is whole. */
 bool ballast_restore(struct ballast *ballast);
+
+/* Whether it and the disk's free space together are down to a quarter of its full size. */
+bool ballast_is_nearly_spent(const struct ballast *ballast);

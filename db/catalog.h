@@ -54,6 +54,16 @@ int catalog_wait(struct catalog *catalog, uint64_t ticket);
 /* Makes all the changes so far durable. */
 int catalog_sync(struct catalog *catalog);
 
+/* As its disk fills, the catalog refuses these in turn, so that the last stays possible. */
+enum demand {
+    DEMAND_GROW,   /* a new name, or more data */
+    DEMAND_CHANGE, /* anything else that may add to the catalog */
+    DEMAND_FREE,   /* deleting or shrinking a file */
+};
+
+/* 0, or why nothing of that kind may begin: a lack of room, or commits that are failing. */
+int catalog_admit(struct catalog *catalog, enum demand demand);
+
 /* 0, or why commits have been failing for so long that no more should be added to them. */
 int catalog_backlog(struct catalog *catalog);
 

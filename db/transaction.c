@@ -324,3 +324,17 @@ int catalog_room(struct catalog *catalog)
     catalog_unlock(catalog);
     return err;
 }
+
+int catalog_admit(struct catalog *catalog, enum demand demand)
+{
+    if (catalog->untroubled)
+        return 0;
+    if (demand == DEMAND_GROW)
+        return catalog_room(catalog);
+    catalog_lock(catalog);
+    int err = catalog_backlog(catalog);
+    if (!err && demand == DEMAND_CHANGE && ballast_is_nearly_spent(&catalog->ballast))
+        err = -ENOSPC;
+    catalog_unlock(catalog);
+    return err;
+}
