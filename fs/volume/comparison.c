@@ -33,6 +33,7 @@ void comparison_store(struct volume *volume)
     struct comparison now = volume_comparison(volume);
 
     if (memcmp(&now, &volume->stored_comparison, sizeof(now)) != 0 &&
-        !catalog_room(volume->catalog) && !catalog_put_comparison(volume->catalog, &now))
+        !catalog_admit(volume->catalog, DEMAND_GROW) &&
+        !catalog_put_comparison(volume->catalog, &now))
         volume->stored_comparison = now;
 }

@@ -28,14 +28,14 @@ static size_t pending(struct volume *volume)
     return intents + nodes;
 }
 
-int change_begin(struct volume *volume, bool grows, struct change *change)
+int change_begin(struct volume *volume, enum demand demand, struct change *change)
 {
     struct checkpoints *c = &volume->checkpoints;
 
     if (volume->options.read_only || volume->failure)
         return -EROFS;
 
-    int err = grows ? catalog_room(volume->catalog) : catalog_backlog(volume->catalog);
+    int err = catalog_admit(volume->catalog, demand);
     if (!err && pending(volume) >= PENDING_MAX)
         err = volume_checkpoint(volume);
     if (err)

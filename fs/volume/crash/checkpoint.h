@@ -28,9 +28,9 @@ struct change {
 
 /*
  * Brackets a change to files, from its intent to its sums. Begin with no lock held. It is refused
- * on a read-only volume, and while the catalog is short of room if it `grows` the volume.
+ * on a read-only volume, and while the catalog has too little room for its `demand`.
  */
-int change_begin(struct volume *volume, bool grows, struct change *change);
+int change_begin(struct volume *volume, enum demand demand, struct change *change);
 void change_end(const struct change *change);
 
 /* The next checkpoint must make this file or directory durable. */

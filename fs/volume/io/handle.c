@@ -142,6 +142,10 @@ int handle_open(struct node *node, const struct open_options *options, struct ha
     if (options->flags & (OPEN_WRITE | OPEN_TRUNCATE) && volume->options.read_only)
         return -EROFS;
 
+    /* The catalog's last room is kept for freeing space, which a file opened to read cannot do. */
+    int refusal = options->flags & (OPEN_WRITE | OPEN_TRUNCATE | OPEN_BLINDLY)
+                      ? 0
+                      : catalog_admit(volume->catalog, DEMAND_CHANGE);
     int fd = open_backing(node, options->flags, &flags, &inode, &place);
     busy_mutex_lock(&volume->names);
     if (fd < 0)
@@ -149,8 +153,10 @@ int handle_open(struct node *node, const struct open_options *options, struct ha
     else if (node->file && !options->place)
         err = file_get(volume, node->file->id, &file);
     else
-        err = bind_wherever(node, options->place ? options->place : &place, &inode, BIND_CREATE,
-                            &file);
+        err = bind_wherever(node, options->place ? options->place : &place, &inode,
+                            refusal ? BIND_EXISTING : BIND_CREATE, &file);
+    if (fd >= 0 && err == -ENOENT && refusal)
+        err = refusal;
     if (!err)
         *out = handle_attach(node, file, fd, &inode, options);
     pthread_mutex_unlock(&volume->names);

@@ -97,7 +97,7 @@ static int learn(struct file *file, const struct batch *batch)
     for (size_t i = 0; i < batch->count && !err; i++) {
         if (batch->bad[i] || !(sums & ~batch->expected[i].known))
             continue;
-        if (!learnt && catalog_backlog(file->volume->catalog))
+        if (!learnt && catalog_admit(file->volume->catalog, DEMAND_CHANGE))
             return 0;
         if (!learnt)
             file_lock(file);

@@ -314,6 +314,21 @@ static int edit_locked(struct edit *e)
     return err;
 }
 
+static enum demand demand_of(const struct edit *e, uint64_t end)
+{
+    if (end > file_size(e->file))
+        return DEMAND_GROW;
+    if (e->truncates)
+        return DEMAND_FREE;
+
+    /* Filling a hole takes room too. The disk is asked only when that would be refused. */
+    if (end == 0 || !catalog_admit(e->handle->volume->catalog, DEMAND_GROW))
+        return DEMAND_CHANGE;
+    uint64_t start = e->data ? e->range.start : e->allocation.start;
+    off_t hole = lseek(e->handle->loan.fd, (off_t)start, SEEK_HOLE);
+    return hole >= 0 && (uint64_t)hole < end ? DEMAND_GROW : DEMAND_CHANGE;
+}
+
 static int edit(struct edit *e, uint64_t end)
 {
     struct handle *handle = e->handle;
@@ -325,7 +340,7 @@ static int edit(struct edit *e, uint64_t end)
     if (end > TO_THE_END - MAX_PADDING)
         return -EFBIG;
 
-    ssize_t err = change_begin(handle->volume, end > file_size(e->file), &change);
+    ssize_t err = change_begin(handle->volume, demand_of(e, end), &change);
     if (err)
         return (int)err;
     do {

@@ -79,7 +79,7 @@ int file_new(struct volume *volume, const struct inode *inode, struct file **out
     file->ledger.record.generation = volume->settings.generation;
     file_restamp(file, inode);
 
-    int err = catalog_backlog(volume->catalog);
+    int err = catalog_admit(volume->catalog, DEMAND_FREE);
     if (!err)
         err = ledger_forget(&file->ledger, (uint64_t)inode->st.st_size);
     if (!err)

@@ -62,7 +62,7 @@ int attributes_change(struct node *node, attribute_changer *change, void *contex
     struct volume *volume = node->tree->volume;
     struct file *file = NULL;
     struct change bracket;
-    int err = change_begin(volume, false, &bracket);
+    int err = change_begin(volume, DEMAND_CHANGE, &bracket);
 
     if (err)
         return err;

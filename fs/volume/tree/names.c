@@ -157,7 +157,7 @@ int names_make(struct node *dir, const char *name, const struct making *making, 
 {
     struct operation op = {name ? plan_make : plan_unnamed, apply_make, .to = {dir, name},
                            .making = making, .inode = inode};
-    int err = operation_run(&op, dir, true);
+    int err = operation_run(&op, dir, DEMAND_GROW);
 
     *node = err ? NULL : op.node;
     return err;
@@ -235,7 +235,7 @@ int names_link(struct node *node, struct node *dir, const char *name, struct ino
 {
     struct operation op = {plan_link, apply_link, .to = {dir, name}, .node = node, .inode = inode};
 
-    return operation_run(&op, dir, true);
+    return operation_run(&op, dir, DEMAND_GROW);
 }
 
 /* ---- Removing ---- */
@@ -269,7 +269,7 @@ int names_remove(struct node *dir, const char *name, bool is_dir)
 {
     struct operation op = {plan_remove, apply_remove, .from = {dir, name}, .is_dir = is_dir};
 
-    return operation_run(&op, dir, false);
+    return operation_run(&op, dir, DEMAND_FREE);
 }
 
 /* ---- Renaming ---- */
@@ -388,5 +388,5 @@ int names_rename(struct node *from_dir, const char *from_name, struct node *to_d
     struct operation op = {plan_rename, apply_rename, .from = {from_dir, from_name},
                            .to = {to_dir, to_name}, .flags = flags};
 
-    return operation_run(&op, from_dir, false);
+    return operation_run(&op, from_dir, DEMAND_CHANGE);
 }

@@ -120,11 +120,11 @@ static void release_ends(struct operation *op)
     release(&op->to);
 }
 
-int operation_run(struct operation *op, struct node *dir, bool grows)
+int operation_run(struct operation *op, struct node *dir, enum demand demand)
 {
     struct volume *volume = op->volume = dir->tree->volume;
     struct change change;
-    int err = change_begin(volume, grows, &change);
+    int err = change_begin(volume, demand, &change);
 
     if (err)
         return err;

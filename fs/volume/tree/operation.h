@@ -55,5 +55,5 @@ int end_resolve(struct operation *op, struct end *end, enum presence presence);
 /* For `plan`: writes the intents. `arriving`, if set, has the record that is to get this name. */
 int end_cover(struct operation *op, const struct end *end, const struct end *arriving);
 
-/* Plans, perhaps twice, waits for the intents, and applies. `grows` is as for change_begin(). */
-int operation_run(struct operation *op, struct node *dir, bool grows);
+/* Plans, perhaps twice, waits for the intents, and applies. `demand` is as for change_begin(). */
+int operation_run(struct operation *op, struct node *dir, enum demand demand);
