@@ -64,11 +64,5 @@ enum demand {
 /* 0, or why nothing of that kind may begin: a lack of room, or commits that are failing. */
 int catalog_admit(struct catalog *catalog, enum demand demand);
 
-/* 0, or why commits have been failing for so long that no more should be added to them. */
-int catalog_backlog(struct catalog *catalog);
-
-/* 0, or why the last commit failed, or -ENOSPC while the catalog lives on its ballast. */
-int catalog_room(struct catalog *catalog);
-
 /* strerror() for a negative errno, ECATALOG included. */
 const char *catalog_strerror(int code);

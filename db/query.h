@@ -35,7 +35,7 @@ struct catalog {
 
     uint64_t committed; /* transactions so far; the open one is the next */
     _Atomic uint64_t durable;
-    atomic_bool untroubled; /* catalog_room() has said yes, and no commit has failed since */
+    atomic_bool untroubled; /* growth has been admitted, and no commit has failed since */
     int commit_error;       /* of the last commit */
     int64_t retry_at;
     int final_error; /* once set, nothing commits */

@@ -3,9 +3,9 @@
  * and more are held off, that file is a snapshot: it can be read at leisure, while changes pile up
  * in the WAL. This needs no second connection, no spare disk space, and no lock that lasts.
  *
- * The reader may be slow, or stopped for good, so the volume comes first. A snapshot is *overtaken*,
- * and checkpoints go on, when the WAL has grown too large, when the disk is full, or when it has
- * stalled and another is waiting. Its reader finds that out at its next step.
+ * The reader may be slow, or stopped for good, so the volume comes first. A snapshot is
+ * *overtaken*, and checkpoints go on, when the WAL has grown too large, when the disk is full, or
+ * when it has stalled and another is waiting. Its reader finds that out at its next step.
  */
 #include "db/snapshot.h"
 

@@ -299,42 +299,34 @@ int catalog_sync(struct catalog *catalog)
     return catalog_wait(catalog, catalog_ticket(catalog));
 }
 
-int catalog_backlog(struct catalog *catalog)
+/* 0, or why the last commit failed, or -ENOSPC while the catalog lives on its ballast. */
+static int admit_growth(struct catalog *catalog)
 {
-    if (catalog->untroubled)
-        return 0;
-    catalog_lock(catalog);
-    int err = catalog->pending_bytes >= BACKLOG_BYTES ? catalog->commit_error : 0;
-    catalog_unlock(catalog);
-    return err;
-}
-
-int catalog_room(struct catalog *catalog)
-{
-    if (catalog->untroubled)
-        return 0;
-    catalog_lock(catalog);
     bool has_reserve = ballast_restore(&catalog->ballast);
+
     if (catalog->commit_error && has_reserve && catalog->depth == 1)
         commit_unless_just_failed(catalog);
+
     int err = catalog->final_error ? catalog->final_error : catalog->commit_error;
     if (!err && !has_reserve)
         err = -ENOSPC;
     catalog->untroubled = !err;
-    catalog_unlock(catalog);
     return err;
 }
 
 int catalog_admit(struct catalog *catalog, enum demand demand)
 {
+    int err = 0;
+
     if (catalog->untroubled)
         return 0;
-    if (demand == DEMAND_GROW)
-        return catalog_room(catalog);
     catalog_lock(catalog);
-    int err = catalog_backlog(catalog);
-    if (!err && demand == DEMAND_CHANGE && ballast_is_nearly_spent(&catalog->ballast))
+    if (demand == DEMAND_GROW)
+        err = admit_growth(catalog);
+    else if (demand == DEMAND_CHANGE && ballast_is_nearly_spent(&catalog->ballast))
         err = -ENOSPC;
+    else if (catalog->pending_bytes >= BACKLOG_BYTES)
+        err = catalog->commit_error;
     catalog_unlock(catalog);
     return err;
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import os
 
 import pytest
@@ -128,3 +129,98 @@ def test_a_full_catalog_refuses_changes_until_there_is_room(disks, memory, volum
     filler.unlink()
     await_room(volume)
     volume.assert_holds(files)
+
+
+def assert_can_be_emptied(volume, disk, names):
+    """Whatever is freed is taken at once, so this has only the catalog's own room to go on."""
+    for name in names:
+        disk.fill()
+        os.truncate(volume.mnt / name, 0)
+        disk.fill()
+        os.unlink(volume.mnt / name)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_retried_writes_into_holes_leave_room_to_delete(disks, memory, volumes, kind):
+    disk = disks(kind, under=memory)
+    volume = volumes(source=disk.path / "source")
+    names = list(populate(volume, 20, 20000))
+    volume.mount().write("sparse", b"")
+    os.truncate(volume.mnt / "sparse", 1 << 40)
+    volume.assert_clean()
+    disk.fill()
+    volume.remount()
+
+    # Each write ends a chunk of sums of its own, so the catalog grows with each that succeeds.
+    offsets = itertools.count((8 << 20) - 4096, 8 << 20)
+    for _ in range(30):
+        for offset in itertools.islice(offsets, 200):
+            with contextlib.suppress(OSError):
+                patch(volume.mnt / "sparse", offset, b"x" * 4096)
+        volume.ctl("check")  # runs a checkpoint
+    assert_can_be_emptied(volume, disk, names[:10])
+    volume.unmount()
+    disk.fill()
+    assert_can_be_emptied(volume.mount(), disk, [*names[10:], "sparse"])
+    volume.assert_holds({})
+
+
+def test_remounts_beside_a_program_that_fills_the_disk_leave_room_to_delete(disks, memory, volumes):
+    disk = disks("tmpfs", under=memory)
+    volume = volumes(source=disk.path / "source")
+    files = populate(volume, 20, 100)
+    assert volume.verify("--init").status == 0
+    for name in files:
+        disk.fill()
+        assert_can_be_emptied(volume.mount(), disk, [name])
+        volume.unmount()
+
+
+@pytest.mark.parametrize("reader", ["mount", "scrub"])
+def test_recording_more_files_than_fit_leaves_room_to_delete(disks, memory, volumes, reader):
+    disk = disks("tmpfs", 16 << 20, under=memory)
+    volume = volumes(source=disk.path / "source")
+    recorded = populate(volume, 10, 100)
+    assert volume.verify("--init").status == 0
+    unrecorded = [f"{number:0200}" for number in range(3000)]
+    for name in unrecorded:
+        (volume.source / name).touch()
+    disk.fill()
+    volume.mount()
+
+    if reader == "scrub":
+        result = volume.verify()
+        assert result.status == 2 and "No space left" in result.stderr
+    else:
+        for name in unrecorded:
+            with contextlib.suppress(OSError):
+                (volume.mnt / name).read_bytes()
+    assert_reads(volume, recorded)
+    assert_can_be_emptied(volume, disk, [*recorded, *unrecorded[:5], *unrecorded[-5:]])
+    (disk.path / "filler").unlink()
+    await_room(volume)
+    volume.assert_clean()
+
+
+def test_a_scrub_that_changes_more_than_the_ballast_holds_is_stored(disks, memory, volumes):
+    disk = disks("tmpfs", 4 << 20, under=memory)
+    volume = volumes(source=memory / "source")
+    files = populate(volume, 4000, 1)
+    volume.mount(f"db={disk.path}/catalog.db").assert_clean()
+    volume.unmount()
+    disk.fill()
+    assert volume.mount().assert_clean().summary["ok"] == len(files)
+    assert_can_be_emptied(volume, disk, ["f0"])
+
+
+def test_a_catalog_that_grew_just_before_the_disk_filled_leaves_room_to_delete(disks, memory,
+                                                                               volumes):
+    disk = disks("tmpfs", 8 << 20, under=memory)
+    volume = volumes(source=memory / "source")
+    names = [f"{number:0200}" for number in range(2000)]
+    for name in names:
+        (volume.source / name).write_bytes(b"x")
+    volume.mount(f"db={disk.path}/catalog.db").assert_clean()  # all of it is still in the WAL
+    for name in names[:100]:
+        assert_can_be_emptied(volume, disk, [name])
+        os.chmod(volume.mnt / names[-1], 0o600)

@@ -24,7 +24,7 @@ struct candidate {
 struct queue {
     struct job *job;
     struct budget *budget;
-    bool ordered;
+    bool ordered, out_of_room;
     int64_t run, due_before; /* microseconds */
 
     struct walker *first, *walker; /* the second is NULL between walks */
@@ -168,12 +168,26 @@ bool queue_is_finished(const struct queue *queue)
     return !queue->walker && queue->taken == queue->count && queue->ceiling == NOT_DUE;
 }
 
+/* Each file that a scrub reaches makes its record larger, or gets one. */
+static bool is_out_of_room(struct queue *queue)
+{
+    int err = queue->out_of_room ? 0 : catalog_admit(queue->job->catalog, DEMAND_CHANGE);
+
+    if (err) {
+        job_error(queue->job, "", "the scrub cannot go on, as the catalog can take no more: %s",
+                  catalog_strerror(err));
+        queue->out_of_room = true;
+    }
+    return queue->out_of_room;
+}
+
 /* The first walk is not cut short for the budget alone: it is what finds missing files. */
 static bool must_stop(struct queue *queue)
 {
     bool may_end = queue->walker != queue->first && (queue->count || queue->ceiling != NOT_DUE);
 
-    return job_cancelled(queue->job) || (may_end && budget_is_spent(queue->budget));
+    return job_cancelled(queue->job) || is_out_of_room(queue) ||
+           (may_end && budget_is_spent(queue->budget));
 }
 
 bool queue_next(struct queue *queue, struct found_file *found)
@@ -206,6 +220,8 @@ void queue_find_missing(struct queue *queue)
 {
     struct found_file found;
 
+    if (queue->out_of_room) /* files that have moved would pass for missing */
+        return;
     while (queue->walker == queue->first && !job_cancelled(queue->job) &&
            walker_next(queue->first, &found))
         queue_pass_over(queue, &found);

@@ -21,7 +21,7 @@ bool queue_resumes(const struct queue *queue);
 /* Whether this run would take the file, given the time. */
 bool queue_is_due(const struct queue *queue, const char *path);
 
-/* As walker_next(). It also ends early if the job is cancelled, or the budget spent. */
+/* As walker_next(). It also ends early on a cancelled job, a spent budget or a full catalog. */
 bool queue_next(struct queue *queue, struct found_file *found);
 
 /* Whether every file that is due has been handed out. */
