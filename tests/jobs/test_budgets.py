@@ -10,7 +10,7 @@ import pytest
 from harness import oracle
 from harness.oracle import SEGMENT
 from harness.trees import plant
-from harness.volume import BUILD, keeping_mtime, flip, rot, run, wait_until
+from harness.volume import BUILD, keeping_mtime, flip, patch, rot, run, wait_until
 
 MIB = 1 << 20
 
@@ -138,6 +138,57 @@ def test_older_than_takes_only_what_is_due_yet_notices_what_is_gone(either):
     os.rename(either.source / "renamed", either.source / "moved")
     assert night(either, "--older-than", "1d").states == \
         {"fresh": "new", "gone": "missing", "moved": "moved"}
+
+
+def replace_keeping_mtime(path, data):
+    with keeping_mtime(path):
+        path.with_name("draft").write_bytes(data)
+        os.rename(path.with_name("draft"), path)
+
+
+def test_older_than_skips_only_what_a_stat_shows_to_be_as_recorded(either):
+    names = ["same", "emptied", "grown", "edited", "replaced", "touched", "linked", "other"]
+    plant(either.source, dict.fromkeys(names, 10))
+    either.verify()
+    os.truncate(either.source / "emptied", 0)
+    with keeping_mtime(either.source / "grown"):
+        os.truncate(either.source / "grown", 11)
+    flip(either.source / "edited", 0)
+    replace_keeping_mtime(either.source / "replaced", bytes(10))
+    os.utime(either.source / "touched", (1, 1))
+    os.unlink(either.source / "linked")
+    os.link(either.source / "other", either.source / "linked")
+
+    result = night(either, "--older-than", "30d")
+    assert result.findings == {"emptied": "modified", "grown": "modified", "edited": "modified",
+                               "replaced": "corrupt", "linked": "modified"}
+    assert result.status == 1 and result.states["touched"] == "ok" and "same" not in result.states
+    assert "touched" not in night(either, "--older-than", "30d").states
+
+
+def test_older_than_is_not_misled_by_a_use_of_the_mount_after_an_outside_change(volume):
+    for name in "edited", "replaced":
+        volume.write(name, 2 * SEGMENT)
+    volume.verify()
+    verified = time.time()
+    wait_until(lambda: time.time() > int(verified) + 1.1, "the next second")
+    flip(volume.source / "edited", 0)
+    replace_keeping_mtime(volume.source / "replaced", bytes(2 * SEGMENT))
+    for name in "edited", "replaced":
+        patch(volume.mnt / name, SEGMENT, bytes(SEGMENT))
+    assert set(night(volume, "--older-than", "30d").findings) == {"edited", "replaced"}
+
+
+@pytest.mark.parametrize("fresh", [0, 4])
+def test_a_spent_budget_still_notices_a_change_of_size(either, fresh):
+    names = [f"f{i}" for i in range(6)]
+    plant(either.source, dict.fromkeys(names, 2 * SEGMENT))
+    either.verify()
+    for name in names[1:]:
+        os.truncate(either.source / name, SEGMENT)
+    plant(either.source, {f"fresh{i}": 2 * SEGMENT for i in range(fresh)})
+    result = night(either, "--max-bytes", "64K", "-j1")
+    assert (result.status, result.findings) == (1, dict.fromkeys(names[1:], "modified"))
 
 
 def test_a_budget_spent_on_new_files_still_tells_the_missing_from_the_moved(either):

@@ -72,30 +72,92 @@ bool queue_resumes(const struct queue *queue)
     return queue->ordered;
 }
 
-/* Whatever keeps a file's record from being read, the scrub will meet and report. */
-static int64_t rank_of(const struct queue *queue, const char *path)
+/* What a stat says of a file, beside its record. */
+enum likeness {
+    AS_RECORDED,
+    RESIZED,
+    CHANGED, /* or either of the two cannot be read */
+};
+
+static enum likeness compare_with_record(const struct queue *queue, const struct found_file *found,
+                                         int64_t id)
+{
+    AUTO_NODE struct node *node = NULL;
+    struct record record;
+    struct inode inode;
+    int err = catalog_get_record(queue->job->catalog, id, &record);
+
+    ranges_clear(&record.blank);
+    if (!err)
+        err = node_lookup(found->place.dir, found->place.name, &node, &inode);
+    if (err)
+        return CHANGED;
+
+    struct stamp stamp = stamp_of(&inode);
+    if (stamp.size != record.stamp.size)
+        return RESIZED;
+
+    /* Using a file through the mount can bring its record up to date, with little of it read. */
+    bool is_edited = stamp.mtime != record.stamp.mtime || record.flags & RECORD_TOUCHED;
+    bool is_replaced = !hint_equal(hint_of(&inode), record.hint) ||
+                       inode.birth / NS_PER_S > record.attempted / US_PER_S;
+    return is_edited || is_replaced ? CHANGED : AS_RECORDED;
+}
+
+/*
+ * A file that has changed is due, but keeps its place in the order: otherwise those that are
+ * touched daily could take every night's whole budget. Whatever keeps a file's record from being
+ * read, the scrub will meet and report.
+ */
+static int64_t rank_of(const struct queue *queue, const struct found_file *found, bool *resized)
 {
     struct file_status status;
     struct entry entry;
 
-    if (!queue->ordered || catalog_find_path(queue->job->catalog, path, false, &entry) ||
+    *resized = false;
+    if (!queue->ordered || catalog_find_path(queue->job->catalog, found->path, false, &entry) ||
         entry_status(queue->job->volume, &entry, &status))
         return 0;
     ranges_clear(&status.finding.ranges);
-    if (status.attempted == queue->run)
+
+    enum likeness likeness = compare_with_record(queue, found, entry.id);
+    *resized = likeness == RESIZED;
+    if (status.attempted == queue->run && likeness == AS_RECORDED)
         return NOT_DUE;
 
     /* A time to come was taken from a wrong clock. A missing file that is listed has come back. */
-    if (status.unfinished || status.state == STATE_MISSING ||
-        status.attempted > realtime_ns() / NS_PER_US)
+    if (status.attempted != queue->run && (status.unfinished || status.state == STATE_MISSING ||
+                                           status.attempted > realtime_ns() / NS_PER_US))
         return 0;
     int64_t last = state_is_finding(status.state) ? status.attempted : status.verified * US_PER_S;
-    return last <= queue->due_before ? status.attempted : NOT_DUE;
+    return last <= queue->due_before || likeness != AS_RECORDED ? status.attempted : NOT_DUE;
 }
 
-bool queue_is_due(const struct queue *queue, const char *path)
+bool queue_is_due(const struct queue *queue, const struct found_file *found)
 {
-    return rank_of(queue, path) != NOT_DUE;
+    return rank_of(queue, found, &(bool){0}) != NOT_DUE;
+}
+
+/*
+ * Opening a file is enough to make a finding of its size, so that waits for no budget. But it would
+ * cost an adopted file its sums, until a scrub had time for it.
+ */
+static void notice_size(const struct queue *queue, const struct found_file *found)
+{
+    struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME, .place = &found->place};
+    AUTO_NODE struct node *node = NULL;
+    struct handle *handle;
+    struct inode inode;
+
+    if (volume_info(queue->job->volume).adopt)
+        return;
+    int err = node_lookup(found->place.dir, found->place.name, &node, &inode);
+    if (!err)
+        err = handle_open(node, &options, &handle);
+    if (!err)
+        handle_close(handle);
+    else if (err != -ENOENT && err != -ESTALE) /* those have just been removed */
+        job_errno(queue->job, found->path, err);
 }
 
 static int compare_candidates(const void *left, const void *right)
@@ -135,9 +197,12 @@ static bool step_walk(struct queue *queue, struct found_file *found)
         return false;
     }
 
-    int64_t rank = rank_of(queue, found->path);
+    bool resized;
+    int64_t rank = rank_of(queue, found, &resized);
     if (rank == queue->floor)
         return true;
+    if (resized && queue->walker == queue->first)
+        notice_size(queue, found);
     consider(queue, found, rank);
     found_file_clear(found);
     return false;
@@ -210,9 +275,12 @@ void queue_pass_over(struct queue *queue, struct found_file *found)
 {
     struct entry entry;
     bool has_sums;
+    int err = catalog_find_path(queue->job->catalog, found->path, false, &entry);
 
-    if (catalog_find_path(queue->job->catalog, found->path, false, &entry) == -ENOENT)
+    if (err == -ENOENT)
         path_has_sums(queue->job->volume, found->path, &has_sums);
+    else if (!err && compare_with_record(queue, found, entry.id) == RESIZED)
+        notice_size(queue, found);
     found_file_clear(found);
 }
 

@@ -3,6 +3,7 @@
  *
  * With no budget it is the disk's. With one, files that no scrub has finished with come first,
  * and then the least recently attempted; "older_than", in seconds, leaves out those not yet due.
+ * A file is due at once if a stat shows that it is not as it was recorded.
  */
 #pragma once
 
@@ -19,7 +20,7 @@ void queue_close(struct queue *queue);
 bool queue_resumes(const struct queue *queue);
 
 /* Whether this run would take the file, given the time. */
-bool queue_is_due(const struct queue *queue, const char *path);
+bool queue_is_due(const struct queue *queue, const struct found_file *found);
 
 /* As walker_next(). It also ends early on a cancelled job, a spent budget or a full catalog. */
 bool queue_next(struct queue *queue, struct found_file *found);
@@ -27,7 +28,7 @@ bool queue_next(struct queue *queue, struct found_file *found);
 /* Whether every file that is due has been handed out. */
 bool queue_is_finished(const struct queue *queue);
 
-/* Clears a file that will not be read, so that its old name does not pass for missing. */
+/* Clears a file that will not be read, having noticed if it was moved or has another size. */
 void queue_pass_over(struct queue *queue, struct found_file *found);
 
 /* As walker_find_missing(), after listing whatever a spent budget has left of the tree. */

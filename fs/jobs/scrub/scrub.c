@@ -24,7 +24,7 @@ static void count_bytes(struct scrub *scrub)
     while (!scrub_should_stop(scrub) && walker_next(walker, &found)) {
         AUTO_NODE struct node *node = NULL;
         struct inode inode;
-        if (queue_is_due(scrub->queue, found.path) &&
+        if (queue_is_due(scrub->queue, &found) &&
             !node_lookup(found.place.dir, found.place.name, &node, &inode))
             tally_bytes(&scrub->tally, 0, (uint64_t)inode.st.st_size / MAX(inode.st.st_nlink, 1));
         found_file_clear(&found);
