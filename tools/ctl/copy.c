@@ -6,7 +6,7 @@
 
 #include "common/path.h"
 #include "fs/jobs/copies/copies.h"
-#include "fs/jobs/copies/install.h"
+#include "fs/jobs/copies/handover.h"
 
 bool is_working_catalog(const char *path)
 {
@@ -198,6 +198,8 @@ static bool install_copy(struct session *session, const char *what, struct insta
 
     if (!err && !restoring && !copy_make_strict(copy, true))
         return false;
+    if (!err)
+        err = hand_over_evidence(install, copy->catalog, restoring, &error);
     if (!err && (err = copy_seal(copy)))
         fail(&error, err, "%s: %s", quoted(copy->dir), strerror(-err));
     if (err || install_finish(install, copy->name, copy->settings.id, restoring, &kept, &error)) {
