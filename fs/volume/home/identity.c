@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "common/path.h"
+#include "db/evidence.h"
 #include "fs/volume/home/opening.h"
 
 static int fail_copied(struct opening *o, const struct settings *settings)
@@ -125,6 +126,8 @@ int opening_establish(struct opening *o, struct catalog *catalog, struct setting
     settings->generation += !created && !same_marker;
     if (created)
         err = save_settings(o, catalog, settings);
+    else if (!same_marker)
+        catalog_clear_scrubs(catalog); /* the original's; damage there must not stop the open */
     if (!err)
         err = update_marker(o, settings);
     if (err)

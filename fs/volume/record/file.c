@@ -1,4 +1,5 @@
 /* The table of records in use. */
+#include "db/evidence.h"
 #include "fs/volume/internal.h"
 #include "fs/volume/record/entries.h"
 
@@ -58,6 +59,9 @@ static int load(struct volume *volume, int64_t id, struct file **out)
 
     struct file *file = file_alloc(volume, id);
     int err = ledger_load(&file->ledger, &volume->ledgers, id);
+    if (file->ledger.record.generation != volume->settings.generation)
+        record_forget_scrubs(
+            &file->ledger.record); /* they read the files that these are copies of */
     if (!err)
         err = catalog_get_finding(volume->catalog, id, &file->finding);
     return publish(file, err, out);
