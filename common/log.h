@@ -1,6 +1,7 @@
 /* The process's log, and errors that travel to whoever can show them. */
 #pragma once
 
+#include "common/errors.h"
 #include "common/util.h"
 
 /* Lines go to standard error as "PROGRAM: text", until log_to_syslog(). Any thread may log. */

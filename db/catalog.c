@@ -25,11 +25,6 @@ bool catalog_owns_name(const char *catalog_name, const char *name)
     return false;
 }
 
-const char *catalog_strerror(int code)
-{
-    return code == -ECATALOG ? "the catalog is damaged" : strerror(-code);
-}
-
 /* SQLite would resolve /proc/self/fd/N/x to a path, which in an in-place mount leads into it. */
 static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
 {
@@ -201,12 +196,12 @@ int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_m
              "%s: cannot hold a copy of the catalog: %s; set TMPDIR to a directory with room",
              quoted(temporary_directory()), strerror(-err));
     else if (err)
-        fail(error, err, "%s: %s", quoted(label), catalog_strerror(err));
+        fail(error, err, "%s: %s", quoted(label), error_text(err));
     else
         err = schema_prepare(catalog, mode == CATALOG_CREATE, label, error);
     if (!err && mode != CATALOG_SCRATCH && mode != CATALOG_PRIVATE &&
         (err = open_wal(catalog, name)))
-        fail(error, err, "%s: %s", quoted(label), catalog_strerror(err));
+        fail(error, err, "%s: %s", quoted(label), error_text(err));
 
     ballast_take_back(&catalog->ballast, 0);
     if (err)

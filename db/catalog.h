@@ -11,14 +11,9 @@
  */
 #pragma once
 
-#include <errno.h>
-
 #include "common/log.h"
 
 #define CATALOG_FORMAT 1
-
-/* Damage in the catalog. No backing file system returns this errno. */
-#define ECATALOG ENOTRECOVERABLE
 
 struct catalog;
 
@@ -63,6 +58,3 @@ enum demand {
 
 /* 0, or why nothing of that kind may begin: a lack of room, or commits that are failing. */
 int catalog_admit(struct catalog *catalog, enum demand demand);
-
-/* strerror() for a negative errno, ECATALOG included. */
-const char *catalog_strerror(int code);

@@ -48,7 +48,7 @@ static void check_table(struct catalog *catalog, const char *table, struct check
     if (damaged)
         complain(c, "table %s has rows that fail their check: %lld", table, damaged);
     if (err && err != -ENOENT)
-        complain(c, "table %s cannot be read to its end: %s", table, catalog_strerror(err));
+        complain(c, "table %s cannot be read to its end: %s", table, error_text(err));
 }
 
 static int read_name(void *name, const struct value *row, bool intact)
@@ -65,7 +65,7 @@ void catalog_check(struct catalog *catalog, damage_visitor *visit, void *context
     int err = query_rows(catalog, "PRAGMA integrity_check(10)", NO_VALUES, read_verdict, &c);
 
     if (err)
-        complain(&c, "its pages cannot be gone through: %s", catalog_strerror(err));
+        complain(&c, "its pages cannot be gone through: %s", error_text(err));
     if (catalog_get_settings(catalog, &settings))
         complain(&c, "the volume's settings cannot be read");
 
@@ -81,5 +81,5 @@ void catalog_check(struct catalog *catalog, damage_visitor *visit, void *context
             check_table(catalog, next, &c);
     }
     if (err != -ENOENT)
-        complain(&c, "its tables cannot be listed: %s", catalog_strerror(err));
+        complain(&c, "its tables cannot be listed: %s", error_text(err));
 }

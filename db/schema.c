@@ -100,5 +100,5 @@ int schema_prepare(struct catalog *catalog, bool create, const char *label, stru
     }
     if (!err)
         err = upgrade(catalog, format);
-    return err ? fail(error, err, "%s: %s", quoted(label), catalog_strerror(err)) : 0;
+    return err ? fail(error, err, "%s: %s", quoted(label), error_text(err)) : 0;
 }

@@ -110,7 +110,7 @@ static int take_step(struct catalog *catalog, struct snapshot *snapshot, void *b
                      int64_t offset)
 {
     catalog_lock(catalog);
-    int count = catalog->snapshot == snapshot ? read_main_file(catalog, buffer, offset) : -EAGAIN;
+    int count = catalog->snapshot == snapshot ? read_main_file(catalog, buffer, offset) : -ECHANGED;
     snapshot->last_step = monotonic_ns();
     catalog_unlock(catalog);
     return count;

@@ -12,8 +12,8 @@ bool is_in_wal_mode(int fd);
 /*
  * Hands the catalog to `write`, in order and with no lock held, as the bytes of one file that needs
  * no WAL. It is as of the last commit. -EBUSY, before any byte, while another copy is being made or
- * another program is reading it. -EAGAIN if the catalog could not wait for `write` any longer: what
- * was handed over is then of no use, and another try may succeed.
+ * another program is reading it. -ECHANGED if the catalog could not wait for `write` any longer:
+ * what was handed over is then of no use, and another try may succeed.
  */
 typedef int snapshot_writer(void *context, void *data, size_t size, uint64_t offset);
 int catalog_snapshot(struct catalog *catalog, snapshot_writer *write, void *context);

@@ -205,7 +205,7 @@ static int commit(struct catalog *catalog)
     ballast_take_back(&catalog->ballast, 0);
     if (err && err != catalog->commit_error)
         log_error("cannot write to the catalog: %s; changes to files are refused until it can be",
-                  catalog_strerror(err));
+                  error_text(err));
     catalog->commit_error = err;
     if (err) {
         catalog->retry_at = monotonic_ns() + NS_PER_S;
@@ -274,7 +274,7 @@ static int commit_and_sync(struct catalog *catalog)
     if (!err && catalog->wal_fd >= 0 && fdatasync(catalog->wal_fd) < 0) {
         err = -errno;
         log_error("cannot sync the catalog: %s; changes to files are refused until the next mount",
-                  catalog_strerror(err));
+                  error_text(err));
         catalog_lock(catalog);
         catalog_abandon(catalog, err); /* the kernel may have dropped the pages */
         catalog_unlock(catalog);

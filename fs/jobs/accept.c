@@ -82,7 +82,7 @@ static int accept_entry(void *context, const struct entry *entry, const char *pa
         a->count++;
         err = check_file(job, path);
     }
-    if (err == -ENODEV || err == -ECANCELED)
+    if (err == -EVANISHED || err == -ECANCELED)
         return err;
     if (err && err != -ENOENT && err != -EISDIR)
         job_errno(job, path, err);

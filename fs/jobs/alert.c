@@ -133,7 +133,7 @@ static bool tell(const struct alerter *alerter, const struct batch *batch)
     int err = input < 0 ? input : spawn(alerter->program, input, &pid);
 
     if (err)
-        fail(&why, err, "cannot be run: %s", strerror(-err));
+        fail(&why, err, "cannot be run: %s", error_text(err));
     else if (!await(pid, alerter->timeout, &status))
         fail(&why, 0, "was killed after %s", format_duration(alerter->timeout).text);
     else if (WIFSIGNALED(status))

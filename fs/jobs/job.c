@@ -63,7 +63,7 @@ int job_run(struct volume *volume, const char *mountpoint, json_object *request,
                   quoted(catalog_path), quoted(db));
     else if (volume_failure(volume))
         job_error(&job, "", "has been read-only since an error (%s); mount it again to recover",
-                  catalog_strerror(volume_failure(volume)));
+                  error_text(volume_failure(volume)));
     else if (mountpoint && kind->takes_priority)
         priority_run(&job, kind->run);
     else
@@ -73,7 +73,7 @@ int job_run(struct volume *volume, const char *mountpoint, json_object *request,
                   ? volume_checkpoint(volume)
                   : 0;
     if (err)
-        job_error(&job, "", "cannot store the results in the catalog: %s", catalog_strerror(err));
+        job_error(&job, "", "cannot store the results in the catalog: %s", error_text(err));
     for (size_t i = 0; i < job.path_count; i++)
         free(job.paths[i]);
     free(job.paths);
@@ -149,14 +149,14 @@ void job_error(struct job *job, const char *path, const char *format, ...)
 
 void job_errno(struct job *job, const char *path, int err)
 {
-    if (err == -ENODEV)
-        job_error(job, "", "the volume has vanished; is its disk still mounted?");
+    if (err == -EVANISHED)
+        job_error(job, "", "%s", error_text(err));
     else if (err == -ECATALOG)
         job_error(job, path,
                   "the catalog is damaged here; put back a copy of it with crcfs-ctl restore, "
                   "or give up the sums that are lost with crcfs-ctl accept");
     else
-        job_error(job, path, "%s", strerror(-err));
+        job_error(job, path, "%s", error_text(err));
 }
 
 bool job_includes(const struct job *job, const char *path)

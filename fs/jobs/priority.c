@@ -51,7 +51,7 @@ static void run_anyway(const struct call *call, int err)
 {
     if (err)
         job_notice(call->job, NULL, "the daemon cannot lower its priority to this command's: %s",
-                   strerror(-err));
+                   error_text(err));
     call->run(call->job);
 }
 

@@ -281,7 +281,7 @@ static int repair_entry(void *context, const struct entry *entry, const char *pa
     if (err == -ECATALOG)
         job_errno(r->job, path, err);
     else if (err && err != -ENOENT)
-        job_error(r->job, path, "cannot repair it: %s", strerror(-err));
+        job_error(r->job, path, "cannot repair it: %s", error_text(err));
     return 0;
 }
 

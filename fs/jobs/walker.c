@@ -292,9 +292,9 @@ static int check_entry(void *context, const struct entry *entry, const char *pat
 
     int err = entry->damaged ? -ECATALOG : absence_check(job->volume, entry, &absent);
 
-    if (err && err != -ENODEV)
+    if (err && err != -EVANISHED)
         job_errno(job, path, err);
-    return err == -ENODEV ? err : job_cancelled(job) ? -ECANCELED : 0;
+    return err == -EVANISHED ? err : job_cancelled(job) ? -ECANCELED : 0;
 }
 
 /* A directory on the disk has had its own turn. Below one that has gone, all is checked. */
@@ -329,7 +329,7 @@ static bool carry_on(struct job *job, const char *path, int err)
 {
     if (err && err != -ENOENT && err != -ECANCELED)
         job_errno(job, path, err);
-    return err != -ENODEV && err != -ECANCELED;
+    return err != -EVANISHED && err != -ECANCELED;
 }
 
 void walker_find_missing(struct walker *walker)

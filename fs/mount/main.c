@@ -70,7 +70,7 @@ static int resolve_directory(const char *path, char **resolved, struct error *er
     AUTO_FREE char *address = err ? NULL : mount_address(*resolved);
     if (address)
         return fail(error, -EBUSY, "%s: is a crcfs mount already", quoted(path));
-    return err ? fail(error, err, "%s: %s", quoted(path), strerror(-err)) : 0;
+    return err ? fail(error, err, "%s: %s", quoted(path), error_text(err)) : 0;
 }
 
 static int take_volume(const char *source, const struct volume_options *options,
@@ -126,7 +126,7 @@ static int serve(struct mount *mount, struct owner *owner, int ready_fd, struct 
     server_stop(owner->server);
     fuse_session_unmount(session);
     return err ? fail(error, err, "%s: cannot go on serving: %s", quoted(mount->mountpoint),
-                      strerror(-err))
+                      error_text(err))
                : 0;
 }
 

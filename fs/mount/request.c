@@ -41,7 +41,7 @@ void reply_result(fuse_req_t req, int err)
         complain_of_catalog(mount_of(req));
     if (err == -ENOSYS) /* the kernel would never ask again, for any file */
         err = -EOPNOTSUPP;
-    fuse_reply_err(req, err == -ECATALOG || err == -EDAMAGE ? EIO : -err);
+    fuse_reply_err(req, -err >= FIRST_OWN_ERROR ? EIO : -err);
 }
 
 ino_t visible_inode(const struct mount *mount, dev_t device, ino_t inode)

@@ -38,7 +38,7 @@ static int start(struct volume *volume, struct error *error)
         err = checkpoints_start(volume);
     if (err)
         fail(error, err, "%s: cannot start on the catalog %s: %s", quoted(volume->source),
-             quoted(volume->home.catalog_path), catalog_strerror(err));
+             quoted(volume->home.catalog_path), error_text(err));
     return err;
 }
 
@@ -90,7 +90,7 @@ int volume_close(struct volume *volume)
     if (err)
         log_error("%s: the last changes are not in the catalog (%s); they will be recovered at "
                   "its next use",
-                  quoted(volume->source), catalog_strerror(err));
+                  quoted(volume->source), error_text(err));
     intents_free(&volume->intents);
     hash_free(&volume->files);
     tree_destroy(&volume->tree);
@@ -111,7 +111,7 @@ int volume_fail(struct volume *volume, int err, const char *what)
 
     if (atomic_compare_exchange_strong(&volume->failure, &none, err))
         log_error("%s: %s: %s; the volume is read-only until it is mounted again",
-                  quoted(volume->source), what, catalog_strerror(err));
+                  quoted(volume->source), what, error_text(err));
     return err;
 }
 

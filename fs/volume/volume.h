@@ -15,9 +15,6 @@
 #define SEGMENT_SIZE_DEFAULT (64 * KIB)
 #define SUMS_DEFAULT (SUM_BIT(SUM_CRC32) | SUM_BIT(SUM_CRC32C))
 
-/* No backing file system returns this errno. */
-#define EOWNED EUSERS
-
 struct node;
 struct volume;
 

@@ -28,7 +28,7 @@ static bool put_in_place(struct session *session, struct copy *copy, const char 
 
     if (err || (err = sys_result(renameat(copy->dir_fd, copy->name, AT_FDCWD, dest))) ||
         (err = sync_directory(copy->dir_fd))) {
-        log_error("%s: %s", quoted(dest), strerror(-err));
+        log_error("%s: %s", quoted(dest), error_text(err));
         return false;
     }
     AUTO_JSON json_object *event = copy_event(copy, "backup", dest);

@@ -31,7 +31,7 @@ static ssize_t answer(struct session *session, const struct question *question)
     int err = store(to, question);
 
     if (err)
-        log_error("%s: %s%s", quoted(to->name), strerror(-err),
+        log_error("%s: %s%s", quoted(to->name), error_text(err),
                   err == -EEXIST ? "; salvage overwrites nothing, so name a new file" : "");
     return err;
 }

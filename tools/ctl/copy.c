@@ -47,7 +47,7 @@ static int store(void *context, void *data, size_t size, uint64_t offset)
     if (!err)
         err = pwrite_full(copy->fd, data, size, offset);
     if (err)
-        log_error("%s: %s", quoted(copy->dir), strerror(-err));
+        log_error("%s: %s", quoted(copy->dir), error_text(err));
     copy->size = offset + size;
     return err;
 }
@@ -92,7 +92,7 @@ static bool take_from_file(struct copy *copy, const char *from)
     int err = catalog_snapshot(catalog, store, copy);
     catalog_close(catalog);
     if (err)
-        log_error("%s: cannot be copied: %s", quoted(from), catalog_strerror(err));
+        log_error("%s: cannot be copied: %s", quoted(from), error_text(err));
     return !err;
 }
 
@@ -107,7 +107,7 @@ bool copy_take(struct copy *copy, const struct session *session, const char *fro
 
     int err = catalog_open(copy->dir_fd, copy->name, from, CATALOG_PRIVATE, &copy->catalog, &error);
     if (!err && (err = catalog_get_settings(copy->catalog, &copy->settings)))
-        fail(&error, err, "%s: %s", quoted(from), catalog_strerror(-ECATALOG));
+        fail(&error, err, "%s: %s", quoted(from), error_text(-ECATALOG));
     if (err)
         log_error("%s", error.text);
     if (!dir)
@@ -155,7 +155,7 @@ bool copy_make_strict(struct copy *copy, bool for_tree)
         err = catalog_put_settings(copy->catalog, &copy->settings);
     }
     if (err || (err = catalog_sync(copy->catalog)))
-        log_error("%s: %s", quoted(copy->dir), catalog_strerror(err));
+        log_error("%s: %s", quoted(copy->dir), error_text(err));
     return !err;
 }
 
@@ -201,7 +201,7 @@ static bool install_copy(struct session *session, const char *what, struct insta
     if (!err)
         err = hand_over_evidence(install, copy->catalog, restoring, &error);
     if (!err && (err = copy_seal(copy)))
-        fail(&error, err, "%s: %s", quoted(copy->dir), strerror(-err));
+        fail(&error, err, "%s: %s", quoted(copy->dir), error_text(err));
     if (err || install_finish(install, copy->name, copy->settings.id, restoring, &kept, &error)) {
         log_error("%s", error.text);
         return false;

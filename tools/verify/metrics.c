@@ -92,7 +92,7 @@ static void put_metrics(struct page *page, const struct metrics *metrics)
 
 static int fail_on(const char *file, int err, struct error *error)
 {
-    return fail(error, err, "--metrics: cannot replace %s: %s", quoted(file), strerror(-err));
+    return fail(error, err, "--metrics: cannot replace %s: %s", quoted(file), error_text(err));
 }
 
 int metrics_check(const char *file, struct error *error)

@@ -80,7 +80,7 @@ static int read_file(const char *file, line_visitor *visit, void *context, struc
     int err = stream ? read_stream(stream, visit, context, reading) : -errno;
     if (stream)
         fclose(stream);
-    return err ? fail(error, err, "%s: %s", quoted(file), strerror(-err)) : 0;
+    return err ? fail(error, err, "%s: %s", quoted(file), error_text(err)) : 0;
 }
 
 static bool unseal(struct shard_output *output)

@@ -200,7 +200,7 @@ static bool find_top(struct diffing *d, enum side side, struct entry *entry)
     if (err)
         log_error("%s: %s", quoted(s->label),
                   err == -ENOENT ? "is not in the catalog; if it exists, run crcfs-verify on it"
-                                 : catalog_strerror(err));
+                                 : error_text(err));
     d->has_findings[side] = catalog_next_finding(s->catalog, 0, &id) != -ENOENT;
     return !err;
 }
@@ -242,6 +242,6 @@ int diff_copies(const struct diff_side sides[static 2], bool verbose, const stru
     if (!err)
         err = strays_match(sides[SIDE_A].catalog, report_stray, &d);
     if (err)
-        log_error("the comparison did not reach its end: %s", catalog_strerror(err));
+        log_error("the comparison did not reach its end: %s", error_text(err));
     return err ? JOB_TROUBLE : summarize(&d);
 }

@@ -351,14 +351,14 @@ int hand_over_evidence(const struct install *install, struct catalog *draft, boo
     if (!err)
         err = catalog_get_settings(draft, &h.settings);
     if (err)
-        fail(error, err, "%s: %s", quoted(install->root), catalog_strerror(err));
+        fail(error, err, "%s: %s", quoted(install->root), error_text(err));
     else
         err = open_old(&h, error);
 
     if (!err) {
         err = hand_over(&h, restoring);
         if (err)
-            fail(error, err, "%s: %s", quoted(install->catalog_path), catalog_strerror(err));
+            fail(error, err, "%s: %s", quoted(install->catalog_path), error_text(err));
     }
     if (h.old)
         catalog_close(h.old);

@@ -16,7 +16,7 @@
 
 static int fail_with(struct error *error, int err, const char *path)
 {
-    return fail(error, err, "%s: %s", quoted(path), strerror(-err));
+    return fail(error, err, "%s: %s", quoted(path), error_text(err));
 }
 
 /* What root makes in a user's volume must stay that user's to open. */
@@ -173,7 +173,7 @@ int install_check(const struct install *install, struct catalog *catalog, struct
     int err = catalog_get_settings(catalog, &settings);
 
     if (err)
-        return fail(error, err, "%s", catalog_strerror(err));
+        return fail(error, err, "%s", error_text(err));
     if (install->has_marker && strcmp(install->marker.id, settings.id) != 0)
         return fail(error, -EXDEV,
                     "%s: is another volume than the one, %s, that this catalog is of; to give it "

@@ -42,19 +42,19 @@ static int copy_when_free(struct job *job)
 void snapshot_job(struct job *job)
 {
     unsigned starts = json_flag(job->request, "restarts") ? MAX_STARTS : 1;
-    int err = -EAGAIN;
+    int err = -ECHANGED;
 
     if (!job_path_exists(job, job->paths[0]))
         return;
-    while (err == -EAGAIN && starts--)
+    while (err == -ECHANGED && starts--)
         err = copy_when_free(job);
 
     if (err && err == volume_failure(job->volume))
         job_errno(job, "", err);
-    else if (err == -EAGAIN)
+    else if (err == -ECHANGED)
         job_error(job, "",
                   "its catalog changed too much while it was copied; try again when the volume is "
                   "less busy or has more room, or copy it to a faster disk");
     else if (err)
-        job_error(job, "", "cannot copy its catalog: %s", catalog_strerror(err));
+        job_error(job, "", "cannot copy its catalog: %s", error_text(err));
 }

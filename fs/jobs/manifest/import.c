@@ -112,7 +112,7 @@ static int import_next(struct importing *i, char *text)
     int err = job_cancelled(job) ? -ECANCELED : import_file(i);
     if (err == -ENOENT || err == -ESTALE)
         report(i, state_name(STATE_MISSING), false);
-    else if (err == -EAGAIN)
+    else if (err == -ECHANGED)
         job_error(job, path, "changed while it was being read, so it was not checked");
     else if (err && err != -ECANCELED)
         job_errno(job, path, err);

@@ -214,7 +214,7 @@ static const char *explain(int err)
     case -ENOTUNIQ:
         return "matches several names that differ only in letter case; spell it exactly";
     default:
-        return strerror(-err);
+        return error_text(err);
     }
 }
 

@@ -77,7 +77,7 @@ int location_find(const char *path, const struct volume_options *options, struct
                     "%s: its daemon has died; unmount it with fusermount3 -u, and mount it again",
                     quoted(path));
     if (!full)
-        return fail(error, err, "%s: %s", quoted(path), strerror(-err));
+        return fail(error, err, "%s: %s", quoted(path), error_text(err));
 
     char *root = location->root = xstrdup(full);
     bool found;
@@ -102,7 +102,7 @@ int location_find(const char *path, const struct volume_options *options, struct
     }
     location_clear(location);
     if (err)
-        return fail(error, err, "%s: %s", quoted(path), strerror(-err));
+        return fail(error, err, "%s: %s", quoted(path), error_text(err));
     return fail(
         error, -ENOENT,
         "%s: is in no volume: there is no catalog here or above. If it should be in one, mount "

@@ -54,7 +54,7 @@ static int try_to_own(const char *source, struct volume_options options, struct 
     int err = server_open(&owner->server);
 
     if (err)
-        return fail(error, err, "cannot make a socket: %s", strerror(-err));
+        return fail(error, err, "cannot make a socket: %s", error_text(err));
     options.address = server_address(owner->server);
     if ((err = volume_open(source, &options, &owner->volume, error)))
         server_close(owner->server);

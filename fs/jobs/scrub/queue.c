@@ -240,7 +240,7 @@ static bool is_out_of_room(struct queue *queue)
 
     if (err) {
         job_error(queue->job, "", "the scrub cannot go on, as the catalog can take no more: %s",
-                  catalog_strerror(err));
+                  error_text(err));
         queue->out_of_room = true;
     }
     return queue->out_of_room;

@@ -227,7 +227,7 @@ static void note_failure(struct shard *shard, int err)
     else if (err && err != -ECANCELED)
         job_error(shard->job, "",
                   "cannot keep the list of its files: %s; set TMPDIR to a directory with room",
-                  strerror(-err));
+                  error_text(err));
 }
 
 static void tell_plan(const struct shard *shard)

@@ -17,7 +17,7 @@ int opening_fail(struct opening *o, int err, const char *name)
         advice = "; check it with crcfs-verify --read-only, or mount it with -o ro";
     else if (err == -EACCES)
         advice = "; run this as the volume's owner, or as root";
-    return fail(o->error, err, "%s: %s%s", quoted(path), catalog_strerror(err), advice);
+    return fail(o->error, err, "%s: %s%s", quoted(path), error_text(err), advice);
 }
 
 int opening_fail_no_catalog(struct opening *o)

@@ -114,7 +114,8 @@ static int mark(struct file *file, const struct inode *inode, const struct known
     return err;
 }
 
-/* Marks the file, or with no `expected` forgets its sums. -EAGAIN if it is no longer as `seen`. */
+/* Marks the file, or with no `expected` forgets its sums. -ECHANGED if it is no longer as `seen`.
+ */
 static int settle(struct handle *handle, const struct inode *seen,
                   const struct known_sums *expected)
 {
@@ -123,7 +124,7 @@ static int settle(struct handle *handle, const struct inode *seen,
     pthread_rwlock_wrlock(&handle->file->io);
     int err = handle_stat(handle, &inode);
     if (!err && stamp_digest(&inode) != stamp_digest(seen))
-        err = -EAGAIN;
+        err = -ECHANGED;
     if (!err)
         err = expected ? mark(handle->file, &inode, expected) : handle_forget(handle, "restored");
     handle->node->seen = 0;
@@ -145,7 +146,7 @@ int handle_expect(struct handle *handle, const struct known_sums *expected,
     /* Sums that were never compared must not pass for a record at the next import. */
     if (!file_has_finding(handle->file))
         settle(handle, &handle->opened, NULL);
-    return err < 0 ? err : -EAGAIN;
+    return err < 0 ? err : -ECHANGED;
 }
 
 int expected_recheck(struct handle *handle)
@@ -166,5 +167,5 @@ int expected_recheck(struct handle *handle)
         result = settle(handle, &handle->opened, &record.total);
     else if (result > 0 && !(result = settle(handle, &handle->opened, NULL)))
         result = handle_expect(handle, &record.total, NULL);
-    return result == -EAGAIN ? 0 : result;
+    return result == -ECHANGED ? 0 : result;
 }

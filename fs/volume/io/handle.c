@@ -265,7 +265,7 @@ static int adopt(struct handle *handle)
 
 bool adopt_and_retry(struct handle *handle, ssize_t *result, int *tries)
 {
-    if (*result != -EADOPT)
+    if (*result != -EEDITED)
         return false;
     *result = ++*tries > MAX_ADOPTIONS ? -EBUSY : adopt(handle);
     return *result == 0;

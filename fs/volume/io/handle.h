@@ -10,9 +10,6 @@
 #include "fs/volume/tree/node.h"
 #include "fs/volume/volume.h"
 
-/* No backing file system returns this errno. */
-#define EDAMAGE EBADE
-
 /* The most that one call reads, writes or verifies. */
 #define HANDLE_MAX_IO (1 * MIB)
 

@@ -52,7 +52,7 @@ uint64_t next_data_on_disk(struct handle *handle, uint64_t offset, uint64_t disk
 
 /* ---- With file.io not held ---- */
 
-/* If `result` is -EADOPT, adopts the file and says to try again, or puts an error in its place. */
+/* If `result` is -EEDITED, adopts the file and says to try again, or puts an error in its place. */
 bool adopt_and_retry(struct handle *handle, ssize_t *result, int *tries);
 
 /* Reads whatever lacks the sum `id` in [start, end). */

@@ -45,7 +45,7 @@ int absence_check(struct volume *volume, const struct entry *entry, bool *absent
     int err = entry_recheck(volume, entry);
     *absent = !err && (err = entry_stat(volume, entry, &inode)) == -ENOENT;
     if (*absent && !home_is_present(&volume->home, &volume->store))
-        err = -ENODEV;
+        err = -EVANISHED;
     else if (*absent)
         err = entry->is_dir ? drop_if_empty(volume, entry) : report_missing(volume, entry);
     pthread_mutex_unlock(&volume->names);
@@ -84,7 +84,7 @@ static int drop_accepted(struct volume *volume, const struct entry *entry)
     int err = entry->damaged ? 0 : entry_recheck(volume, entry);
     if (!err)
         err = home_is_present(&volume->home, &volume->store) ? entry_drop(volume, entry, "accepted")
-                                                             : -ENODEV;
+                                                             : -EVANISHED;
     intent_barrier(volume);
     pthread_mutex_unlock(&volume->names);
     return err == -ENOENT ? 0 : err;

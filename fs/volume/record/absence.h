@@ -6,7 +6,7 @@
 /*
  * Looks again, under the lock, whether a catalog entry is on the disk. If it is not, a file gets a
  * `missing` finding (or is dropped, under outside=adopt), and a directory is dropped once it is
- * empty. -ENODEV if the whole volume has vanished.
+ * empty. -EVANISHED if the whole volume has vanished.
  */
 int absence_check(struct volume *volume, const struct entry *entry, bool *absent);
 

@@ -115,7 +115,7 @@ int finding_mismatch(struct file *file, const struct inode *inode, uint64_t star
     if (file->volume->failure)
         return -EIO;
     if (finding_is_adoptable(file, inode))
-        return -EADOPT;
+        return -EEDITED;
 
     int err = ledger_audit(&file->ledger);
     if (!err && stamp.size != record->stamp.size)

@@ -6,13 +6,10 @@
 
 #include "fs/volume/record/file.h"
 
-/* Not an error of the store's: the file was changed outside, and is to be adopted. */
-#define EADOPT EREMCHG
-
-/* Compares the inode with the record. -EDAMAGE or -EADOPT if the size differs. */
+/* Compares the inode with the record. -EDAMAGE or -EEDITED if the size differs. */
 int finding_observe(struct file *file, const struct inode *inode);
 
-/* These bytes differ from the record. -EDAMAGE, -EADOPT, or -ECATALOG if the sums are to blame. */
+/* These bytes differ from the record. -EDAMAGE, -EEDITED, or -ECATALOG if the sums are to blame. */
 int finding_mismatch(struct file *file, const struct inode *inode, uint64_t start, uint64_t end);
 
 /* Whether a mismatch would be taken as an edit to follow, not as a finding. */

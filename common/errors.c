@@ -1,0 +1,25 @@
+#include "common/errors.h"
+
+#include <string.h>
+
+const char *error_text(int err)
+{
+    switch (-err) {
+    case ECATALOG:
+        return "the catalog is damaged";
+    case EDAMAGE:
+        return "the file differs from its record";
+    case EEDITED:
+        return "the file was edited outside the mount";
+    case ECHANGED:
+        return "it changed while it was being read";
+    case EUNMATCHED:
+        return "the hard links of this copy are not matched yet";
+    case EOWNED:
+        return "another process has the volume";
+    case EVANISHED:
+        return "the volume has vanished; is its disk still mounted?";
+    default:
+        return strerror(-err);
+    }
+}
