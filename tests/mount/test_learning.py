@@ -1,0 +1,109 @@
+"""A partly recorded file gets the rest of its sums only from the content that was recorded."""
+
+import contextlib
+import errno
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from harness import syscalls
+from harness.oracle import SEGMENT
+from harness.trees import plant
+from harness.volume import flip, patch, read_at, rot, xattr
+
+MIB = 1 << 20
+SIZE = 8 * MIB
+
+
+def partly_record(volume, offset):
+    """Only one MiB of "file" gets sums. A read would take the kernel's read-ahead with it."""
+    data = plant(volume.source, {"file": SIZE})["file"]
+    shutil.copy2(volume.source / "file", volume.directory / "original")
+    xattr(volume.mnt / "file", f"user.crc32.range.{offset}-{offset + MIB - 1}")
+    return data
+
+
+def put_back(volume):
+    subprocess.run(["cp", "-p", volume.directory / "original", volume.source / "file"], check=True)
+
+
+def punch(path, offset):
+    with open(path, "r+b") as file:
+        syscalls.fallocate(file.fileno(), syscalls.PUNCH_HOLE | syscalls.KEEP_SIZE, offset, MIB)
+
+
+@contextlib.contextmanager
+def perhaps_refused():
+    """The edit may be noticed at any point."""
+    try:
+        yield
+    except OSError as error:
+        assert error.errno == errno.EIO
+
+
+@pytest.fixture(params=[(0, 4 * MIB), (7 * MIB, 0)], ids=["hole-after", "hole-before"])
+def restored(request, volume):
+    """The content of a file that was edited and punched outside, scrubbed, and put back."""
+    recorded_at, hole_at = request.param
+    data = partly_record(volume, recorded_at)
+    flip(volume.source / "file", recorded_at + 100)
+    punch(volume.source / "file", hole_at)
+    assert volume.verify("-j", "1").findings == {"file": "modified"}
+    put_back(volume)
+    return data
+
+
+def test_a_file_that_was_punched_outside_is_clean_once_it_is_put_back(volume, restored):
+    volume.assert_clean()
+    volume.assert_holds({"file": restored})
+
+
+def test_repair_changes_no_byte_of_a_file_that_was_punched_outside_and_put_back(volume, restored):
+    volume.verify()
+    result = volume.ctl("repair")
+    assert (volume.source / "file").read_bytes() == restored
+    assert result.status == 0
+
+
+FIRST_USES = {
+    "read": lambda volume, _: read_at(volume.mnt / "file", 0, SEGMENT),
+    "read-while-open": lambda _, fd: os.pread(fd, SEGMENT, 0),
+    "sum": lambda volume, _: xattr(volume.mnt / "file", "user.crc32.segment.0"),
+    "scrub": lambda volume, _: volume.verify("-j", "1"),
+    "part-of-a-scrub": lambda volume, _: volume.verify("--max-bytes", "1M"),
+}
+
+
+@pytest.mark.parametrize("use", FIRST_USES)
+@pytest.mark.parametrize("added", [b"", b"more"], ids=["same-size", "grown"])
+def test_an_edited_file_whose_unread_part_is_used_first_is_clean_once_it_is_put_back(
+        volume, opened, use, added):
+    data = partly_record(volume, SIZE - MIB)
+    fd = opened("file", os.O_RDONLY)
+    if use != "read-while-open":
+        opened.close()
+    flip(volume.source / "file", 100)
+    flip(volume.source / "file", SIZE - 100)
+    patch(volume.source / "file", SIZE, added)
+    with perhaps_refused():
+        FIRST_USES[use](volume, fd)
+    opened.close()
+    assert volume.verify().findings == {"file": "modified"}
+
+    put_back(volume)
+    volume.assert_clean()
+    volume.assert_holds({"file": data})
+
+
+@pytest.mark.parametrize("read_first", [False, True])
+def test_a_partly_recorded_file_that_was_only_touched_gets_all_its_sums(volume, read_first):
+    data = partly_record(volume, SIZE - MIB)
+    os.utime(volume.source / "file", (5, 5))
+    if read_first:
+        assert (volume.mnt / "file").read_bytes() == data
+    volume.assert_clean()
+    rot(volume.source / "file", 0)
+    report = volume.verify()
+    assert (report.findings, report.ranges("file")) == ({"file": "corrupt"}, [(0, SEGMENT)])
