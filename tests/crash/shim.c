@@ -1,6 +1,6 @@
 /*
  * Preloaded into a program, this counts its calls on the files below one directory, and makes a
- * chosen one fail, fall short, or stop the process. shim.py steers it through a shared file.
+ * chosen one fail, fall short, wait, or stop the process. shim.py steers it through a shared file.
  */
 #include <dirent.h>
 #include <dlfcn.h>
@@ -24,6 +24,7 @@
 
 #define NS_PER_S 1000000000LL
 #define FD_PREFIX "/proc/self/fd/"
+#define GATES 4
 
 enum kind {
     LOOK = 1,
@@ -40,6 +41,7 @@ enum action {
     PROCEED = 0,
     SHORT = -1,
     STOP = -2,
+    HOLD = -3, /* only the calling thread waits */
 };
 
 struct control {
@@ -52,6 +54,8 @@ struct control {
     _Atomic int64_t calls, file_bytes_read;
     char last_struck[256];
     char root[PATH_MAX];
+    _Atomic int64_t gate;           /* where the next call to be held waits */
+    _Atomic int64_t waiting[GATES]; /* set by such a call, and cleared to let it go on */
 };
 
 static struct control *control;
@@ -87,6 +91,15 @@ static unsigned locate(int fd, const char *name, char path[static 2 * PATH_MAX])
     return strstr(path, "/.crcfs") || strstr(path, "/catalog") ? CATALOG : FILES;
 }
 
+static void hold(void)
+{
+    _Atomic int64_t *waiting = &control->waiting[control->gate];
+
+    *waiting = 1;
+    while (*waiting)
+        usleep(1000);
+}
+
 /* Returns the action, and sets errno if that is to fail. */
 static int decide(const char *call, unsigned kind, int fd, const char *name, size_t size)
 {
@@ -115,6 +128,8 @@ static int decide(const char *call, unsigned kind, int fd, const char *name, siz
     int action = (int)control->action;
     if (action == STOP)
         raise(SIGSTOP);
+    if (action == HOLD)
+        hold();
     if (action > 0)
         errno = action;
     return action;

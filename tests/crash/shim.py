@@ -8,7 +8,7 @@ from harness.volume import BUILD
 
 LOOK, READ, WRITE, CHANGE, SYNC, FILES, CATALOG = (1 << bit for bit in range(7))
 ANY_CALL, ANYWHERE = LOOK | READ | WRITE | CHANGE | SYNC, FILES | CATALOG
-WATCH, SHORT, STOP = 0, -1, -2
+WATCH, SHORT, STOP, HOLD = 0, -1, -2, -3
 
 
 class Shim(ctypes.Structure):
@@ -18,6 +18,8 @@ class Shim(ctypes.Structure):
             "file_bytes_read")),
         ("last_struck", ctypes.c_char * 256),
         ("root", ctypes.c_char * 4096),
+        ("gate", ctypes.c_int64),
+        ("waiting", ctypes.c_int64 * 4),
     ]
 
     @classmethod
@@ -40,7 +42,7 @@ class Shim(ctypes.Structure):
         return shim
 
     def arm(self, action, kinds, nth=1, lasting=False):
-        """`action` is an errno, WATCH, SHORT or STOP, for the nth call of these kinds from now."""
+        """`action` is an errno, WATCH, SHORT, STOP or HOLD, for the nth such call from now."""
         self.disarm()
         self.action, self.countdown, self.lasting, self.struck = action, nth, lasting, 0
         self.last_struck = b""
