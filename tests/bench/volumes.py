@@ -1,7 +1,8 @@
 """The benchmark of the mount and the scrub. Each row runs crcfs and its peers in turn.
 
-Usage: volumes.py [PART...], from: streams trees clients scrubs attribute gpu. BENCH_ROUNDS sets
-the rounds, and BENCH_DISK a directory on the disk to measure (by default, the temporary one).
+Usage: volumes.py [PART...], from: streams trees clients scrubs attribute growth starved gpu.
+BENCH_ROUNDS sets the rounds, and BENCH_DISK a directory on the disk to measure (by default, the
+temporary one).
 """
 
 import contextlib
@@ -11,21 +12,18 @@ import os
 import resource
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from growth import growth, starved
 from harness import oracle
 from harness.disks import Disk
-from harness.volume import BUILD, Volume, run, unmount, xattr
+from harness.volume import BUILD, run, unmount, xattr
+from measure import DISK, ROUNDS, TMPFS, call, compare, new_volume, seconds, show
 
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
-DISK = os.environ.get("BENCH_DISK", tempfile.gettempdir())
-TMPFS = "/dev/shm"
 MIB, GIB = 1 << 20, 1 << 30
 BLOCK = oracle.noise(MIB)
 TREE = Path("/usr/include")
@@ -36,41 +34,6 @@ def installed(program, package=None):
     if not shutil.which(program):
         print(f"{program} is absent: apt-get install {package or program}")
     return shutil.which(program)
-
-
-def call(*command, **options):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, **options).stdout
-
-
-def seconds(action, *arguments, **options):
-    start = time.perf_counter()
-    action(*arguments, **options)
-    return time.perf_counter() - start
-
-
-def show(title, unit, samples, best=max):
-    """`samples` has a list of rounds for each contender, ours first."""
-    (ours, our_rounds), *peers = samples.items()
-    print(f"\n{title}, {unit}")
-    for name, rounds in samples.items():
-        print(f"  {name:24} {statistics.median(rounds):9.3f}"
-              f"   ({min(rounds):.3f} to {max(rounds):.3f})")
-    if peers:
-        peer, peer_rounds = best(peers, key=lambda item: statistics.median(item[1]))
-        ratios = [a / b if best is max else b / a for a, b in zip(our_rounds, peer_rounds)]
-        print(f"  {ours} is {statistics.median(ratios):.2f}x as good as {peer}"
-              f" ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
-
-
-def compare(title, unit, contenders, best=max):
-    rounds = [[measure() for measure in contenders.values()] for _ in range(ROUNDS)]
-    show(title, unit, dict(zip(contenders, zip(*rounds))), best)
-
-
-@contextlib.contextmanager
-def new_volume(parent):
-    with tempfile.TemporaryDirectory(dir=parent, prefix="crcfs-bench-") as directory:
-        yield Volume(directory)
 
 
 @contextlib.contextmanager
@@ -323,6 +286,7 @@ def gpu():
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (streams, trees, clients, scrubs, attribute, gpu)}
+    PARTS = {part.__name__: part
+             for part in (streams, trees, clients, scrubs, attribute, growth, starved, gpu)}
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()

@@ -1,0 +1,49 @@
+"""Timing, rounds and rows, for the benchmarks of volumes."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+
+from harness.volume import Volume
+
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
+DISK = os.environ.get("BENCH_DISK", tempfile.gettempdir())
+TMPFS = "/dev/shm"
+
+
+def call(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, **options).stdout
+
+
+def seconds(action, *arguments, **options):
+    start = time.perf_counter()
+    action(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def show(title, unit, samples, best=max):
+    """`samples` has a list of rounds for each contender, ours first."""
+    (ours, our_rounds), *peers = samples.items()
+    print(f"\n{title}, {unit}")
+    for name, rounds in samples.items():
+        print(f"  {name:24} {statistics.median(rounds):9.3f}"
+              f"   ({min(rounds):.3f} to {max(rounds):.3f})")
+    if peers:
+        peer, peer_rounds = best(peers, key=lambda item: statistics.median(item[1]))
+        ratios = [a / b if best is max else b / a for a, b in zip(our_rounds, peer_rounds)]
+        print(f"  {ours} is {statistics.median(ratios):.2f}x as good as {peer}"
+              f" ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
+
+
+def compare(title, unit, contenders, best=max):
+    rounds = [[measure() for measure in contenders.values()] for _ in range(ROUNDS)]
+    show(title, unit, dict(zip(contenders, zip(*rounds))), best)
+
+
+@contextlib.contextmanager
+def new_volume(parent):
+    with tempfile.TemporaryDirectory(dir=parent, prefix="crcfs-bench-") as directory:
+        yield Volume(directory)
