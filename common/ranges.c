@@ -55,10 +55,6 @@ bool ranges_add(struct ranges *set, uint64_t start, uint64_t end)
         return false;
     while (to < set->count && set->items[to].start <= end)
         to++;
-    if (from == to && set->count == RANGES_MAX) {
-        from -= from > 0; /* no room: a neighbour grows instead */
-        to = from + 1;
-    }
     struct range merged = {start, end};
     if (from < to) {
         if (set->items[from].start <= start && set->items[from].end >= end)
@@ -85,8 +81,6 @@ bool ranges_remove(struct ranges *set, uint64_t start, uint64_t end)
         kept[count++] = (struct range){set->items[from].start, start};
     if (set->items[to - 1].end > end)
         kept[count++] = (struct range){end, set->items[to - 1].end};
-    if (set->count - (to - from) + count > RANGES_MAX)
-        return false;
     splice(set, from, to, kept, count);
     return true;
 }

@@ -3,9 +3,6 @@
 
 #include "common/util.h"
 
-/* The set never holds more ranges than this. At the limit it errs toward holding too much. */
-#define RANGES_MAX 4096
-
 struct range {
     uint64_t start, end; /* `end` is excluded */
 };

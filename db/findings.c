@@ -60,6 +60,9 @@ int catalog_close_finding(struct catalog *catalog, int64_t id, const char *path,
         err = 0;
     }
     if (!err && finding.state != STATE_OK) {
+        AUTO_FREE char *own = NULL;
+        if (!path)
+            path = catalog_record_path(catalog, id, &own) ? "" : own;
         err = add_to_history(catalog, &finding, path, reason);
         if (!err)
             err = query_change(catalog, "DELETE FROM finding WHERE record = ?", VALUES(INT(id)));

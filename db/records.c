@@ -1,4 +1,6 @@
 /* Records and their chunks. */
+#include <sys/stat.h>
+
 #include "db/query.h"
 #include "db/rows.h"
 
@@ -105,6 +107,11 @@ int catalog_update_record(struct catalog *catalog, const struct record *record)
                         record);
 }
 
+static int forget_orphan(struct catalog *catalog, int64_t id)
+{
+    return query_change(catalog, "DELETE FROM orphan WHERE record = ?", VALUES(INT(id)));
+}
+
 int catalog_delete_record(struct catalog *catalog, int64_t id)
 {
     catalog_lock(catalog);
@@ -112,7 +119,7 @@ int catalog_delete_record(struct catalog *catalog, int64_t id)
     if (!err)
         err = query_change(catalog, "DELETE FROM chunk WHERE record = ?", VALUES(INT(id)));
     if (!err)
-        err = catalog_forget_orphan(catalog, id);
+        err = forget_orphan(catalog, id);
     catalog_unlock(catalog);
     return err;
 }
@@ -135,11 +142,13 @@ int catalog_next_with_inode(struct catalog *catalog, uint64_t inode, int64_t aft
                       VALUES(INT(after), INT(inode)), id);
 }
 
-int catalog_next_outdated(struct catalog *catalog, uint32_t generation, int64_t after, int64_t *id)
+int catalog_next_outdated(struct catalog *catalog, uint32_t generation, int64_t after, int64_t last,
+                          int64_t *id)
 {
     return query_next(catalog,
-                      "SELECT id FROM record WHERE id > ? AND generation <> ? ORDER BY id LIMIT 1",
-                      VALUES(INT(after), INT(generation)), id);
+                      "SELECT id FROM record WHERE id > ? AND id <= ? AND generation <> ? AND "
+                      "mode & ? ORDER BY id LIMIT 1",
+                      VALUES(INT(after), INT(last), INT(generation), INT(S_IFREG)), id);
 }
 
 int catalog_add_orphan(struct catalog *catalog, int64_t id)
@@ -153,9 +162,20 @@ int catalog_next_orphan(struct catalog *catalog, int64_t after, int64_t *id)
                       VALUES(INT(after)), id);
 }
 
-int catalog_forget_orphan(struct catalog *catalog, int64_t id)
+int catalog_settle_orphan(struct catalog *catalog, int64_t id, bool *deleted)
 {
-    return query_change(catalog, "DELETE FROM orphan WHERE record = ?", VALUES(INT(id)));
+    int64_t named;
+    int err = query_number(catalog, "SELECT EXISTS (SELECT 1 FROM entry WHERE record = ?)",
+                           VALUES(INT(id)), &named);
+
+    *deleted = false;
+    if (err || named)
+        return err ? err : forget_orphan(catalog, id);
+    err = catalog_close_finding(catalog, id, "", "deleted");
+    if (!err)
+        err = catalog_delete_record(catalog, id);
+    *deleted = !err;
+    return err;
 }
 
 struct chunk_search {

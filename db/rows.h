@@ -4,18 +4,13 @@
 #include <limits.h>
 
 #include "common/ranges.h"
+#include "common/stamp.h"
 #include "crc/known.h"
 #include "db/catalog.h"
 
 #define ROOT_RECORD 1
 #define CHUNK_SEGMENTS 128
 #define VOLUME_ID_LENGTH 32
-
-/* Tells an inode from all others, past and future, if `birth` is not 0. */
-struct hint {
-    uint64_t inode;
-    int64_t birth;
-};
 
 /* ---- The volume ---- */
 
@@ -46,11 +41,6 @@ int catalog_get_comparison(struct catalog *catalog, struct comparison *compariso
 int catalog_put_comparison(struct catalog *catalog, const struct comparison *comparison);
 
 /* ---- Records: one per directory, and one per regular file however many names it has ---- */
-
-struct stamp {
-    uint64_t size;
-    int64_t mtime, ctime; /* nanoseconds */
-};
 
 enum record_flag {
     RECORD_TOUCHED = 1,    /* its mtime changed outside the mount since it last verified */
@@ -97,13 +87,16 @@ int catalog_delete_record(struct catalog *catalog, int64_t id);
 int catalog_next_record(struct catalog *catalog, int64_t after, int64_t *id);
 int catalog_next_with_inode(struct catalog *catalog, uint64_t inode, int64_t after, int64_t *id);
 
-/* Likewise, of a record whose hint is not of this generation. */
-int catalog_next_outdated(struct catalog *catalog, uint32_t generation, int64_t after, int64_t *id);
+/* Likewise, up to `last`, of a regular file whose hint is not of this generation. */
+int catalog_next_outdated(struct catalog *catalog, uint32_t generation, int64_t after, int64_t last,
+                          int64_t *id);
 
 /* An orphan has lost its last name, and is to be deleted unless it gains another. */
 int catalog_add_orphan(struct catalog *catalog, int64_t id);
 int catalog_next_orphan(struct catalog *catalog, int64_t after, int64_t *id);
-int catalog_forget_orphan(struct catalog *catalog, int64_t id);
+
+/* Deletes it, and closes its finding; or if it has a name after all, takes it off the list. */
+int catalog_settle_orphan(struct catalog *catalog, int64_t id, bool *deleted);
 
 /* ---- Chunks: the sums of up to CHUNK_SEGMENTS whole segments ---- */
 
@@ -198,7 +191,7 @@ struct closed_finding {
 int catalog_get_finding(struct catalog *catalog, int64_t id, struct finding *finding);
 int catalog_put_finding(struct catalog *catalog, int64_t id, const struct finding *finding);
 
-/* Moves the record's finding, if it has one, to the history. */
+/* Moves the record's finding, if it has one, to the history. A NULL path means any of its own. */
 int catalog_close_finding(struct catalog *catalog, int64_t id, const char *path,
                           const char *reason);
 
@@ -216,10 +209,10 @@ int catalog_walk_history(struct catalog *catalog, history_visitor *visit, void *
 
 /*
  * Catalogs store these numbers. The last three keep the volume's generation in `range.end`.
- * fs/volume/crash/intent.h says when each is written.
+ * fs/volume/journal/journal.h says when each is written.
  */
 enum intent_kind {
-    INTENT_BYTES,     /* `range` of the file `record`, and its timestamps */
+    INTENT_BYTES,     /* `range` of the file `record`, and its timestamps; `path` is any outcome */
     INTENT_NAME,      /* `name` in the directory `record`, whose path was `path` */
     INTENT_DIRECTORY, /* every name in that directory */
     INTENT_SUBTREE,   /* and below it */
@@ -227,7 +220,7 @@ enum intent_kind {
 };
 
 enum intent_flag {
-    INTENT_REPLACES = 1,  /* BYTES: even those known to be bad */
+    INTENT_RESERVED = 1,  /* catalogs may have it set, and it is ignored */
     INTENT_CONTENT = 2,   /* DIRECTORY, SUBTREE: the content of small files too */
     INTENT_EXCHANGE = 4,  /* MOVE: the two paths swap */
     INTENT_WIDE_BORN = 8, /* BYTES, NAME: a wide intent stood in for it */

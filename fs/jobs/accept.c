@@ -8,8 +8,7 @@
  */
 #include "fs/jobs/check.h"
 #include "fs/jobs/findings.h"
-#include "fs/volume/record/absence.h"
-#include "fs/volume/record/status.h"
+#include "fs/volume/binding/absence.h"
 
 struct accepting {
     struct job *job;
@@ -22,7 +21,7 @@ static int check_absence(void *context, const struct entry *entry, const char *p
 {
     struct job *job = context;
     bool absent;
-    int err = entry->damaged ? 0 : absence_check(job->volume, entry, &absent);
+    int err = entry->damaged ? 0 : absence_check(volume_binder(job->volume), entry, &absent);
 
     (void)path;
     return err == -ECATALOG ? 0 : err;
@@ -75,7 +74,7 @@ static int accept_entry(void *context, const struct entry *entry, const char *pa
     if (state == STATE_MISSING && has_come_back(a, entry, path))
         return 0;
 
-    if (!(err = entry_accept(job->volume, entry, path))) {
+    if (!(err = volume_accept(job->volume, entry, path))) {
         json_object *event = event_new("accepted", path);
         json_set_text(event, "state", state_name(state));
         job_emit(job, event);
@@ -97,17 +96,17 @@ static int accept_path(struct accepting *a, const char *path)
 
     a->unverifiable = err == -ECATALOG;
     if (err == -ENOENT)
-        err = catalog_walk(job->catalog, path, check_absence, job);
+        err = volume_walk(job->volume, path, check_absence, job);
     if (err && err != -EISDIR && err != -ECATALOG)
         return err;
 
     /* A walk cannot start from an entry that is itself damaged. */
     for (int is_dir = 0; is_dir < 2; is_dir++)
-        if (catalog_find_path(job->catalog, path, is_dir, &entry) == -ECATALOG) {
+        if (volume_find(job->volume, path, is_dir, &entry) == -ECATALOG) {
             entry.damaged = true;
             return accept_entry(a, &entry, path);
         }
-    return catalog_walk(job->catalog, path, accept_entry, a);
+    return volume_walk(job->volume, path, accept_entry, a);
 }
 
 void accept_job(struct job *job)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/jobs/job.h"
-#include "fs/volume/io/verify.h"
+#include "fs/volume/content/verify.h"
 
 /*
  * Opens it past the cache, however damaged, and adopts no edit: the job is to decide about that.

@@ -5,17 +5,13 @@
  */
 #include "fs/jobs/findings.h"
 
-#include "fs/volume/record/status.h"
-
 int job_included_name(struct job *job, int64_t id, struct entry *name, char **path)
 {
     int err;
 
-    while (!(err = catalog_next_name(job->catalog, id, name)) &&
-           !(err = catalog_entry_path(job->catalog, name, path)) && !job_includes(job, *path)) {
-        free(*path);
-        *path = NULL;
-    }
+    do
+        err = volume_next_name(job->volume, id, name, path);
+    while (!err && !job_includes(job, *path));
     return err;
 }
 
@@ -24,7 +20,7 @@ void job_each_finding(struct job *job, finding_visitor *visit, void *context)
     int64_t id = 0;
     int err;
 
-    while (!(err = catalog_next_finding(job->catalog, id, &id))) {
+    while (!(err = volume_next_finding(job->volume, id, &id))) {
         AUTO_FREE char *path = NULL;
         struct file_status status;
         struct entry name = {0};
@@ -88,7 +84,7 @@ static int list_closed(void *job, const struct closed_finding *closed)
 void findings_job(struct job *job)
 {
     bool history = json_flag(job->request, "history");
-    int err = history ? catalog_walk_history(job->catalog, list_closed, job) : 0;
+    int err = history ? volume_walk_history(job->volume, list_closed, job) : 0;
 
     if (err)
         job_errno(job, "", err);

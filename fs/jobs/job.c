@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "common/path.h"
-#include "fs/jobs/priority.h"
 
 static const struct job_kind kinds[] = {
     {"scrub", scrub_job, ACCESS_WRITE, .is_long = true, .takes_priority = true},
@@ -45,10 +44,10 @@ int job_run(struct volume *volume, const char *mountpoint, json_object *request,
     const struct job_kind *kind = job_find(json_text(request, "job"));
     struct job job = {
         .volume = volume,
-        .catalog = volume_catalog(volume),
         .request = request,
         .mountpoint = mountpoint,
         .sink = sink,
+        .cancel = {sink->cancelled, sink->context},
         .emitting = PTHREAD_MUTEX_INITIALIZER,
     };
     const char *catalog_path = volume_info(volume).catalog_path;
@@ -64,8 +63,6 @@ int job_run(struct volume *volume, const char *mountpoint, json_object *request,
     else if (volume_failure(volume))
         job_error(&job, "", "has been read-only since an error (%s); mount it again to recover",
                   error_text(volume_failure(volume)));
-    else if (mountpoint && kind->takes_priority)
-        priority_run(&job, kind->run);
     else
         kind->run(&job);
 
@@ -172,12 +169,12 @@ bool job_path_exists(struct job *job, const char *path)
     AUTO_NODE struct node *node = NULL;
     struct entry entry;
     struct inode inode;
-    int err = node_resolve(job->volume, path, &node, &inode);
+    int err = volume_resolve(job->volume, path, &node, &inode);
 
-    if (!err && node->type != S_IFDIR && node->type != S_IFREG)
+    if (!err && node_type(node) != S_IFDIR && node_type(node) != S_IFREG)
         err = -ENOENT;
     for (int is_dir = 0; is_dir < 2 && err == -ENOENT; is_dir++)
-        err = catalog_find_path(job->catalog, path, is_dir, &entry);
+        err = volume_find(job->volume, path, is_dir, &entry);
     if (err == -ENOENT)
         job_error(job, path,
                   "no such regular file or directory, on the disk or in the catalog, so nothing "
@@ -187,14 +184,14 @@ bool job_path_exists(struct job *job, const char *path)
     return !err || err == -ECATALOG;
 }
 
-static json_object *other_names(struct catalog *catalog, int64_t id, const char *path)
+static json_object *other_names(struct volume *volume, int64_t id, const char *path)
 {
     json_object *links = NULL;
+    AUTO_FREE char *other = NULL;
     struct entry name = {0};
 
-    while (!catalog_next_name(catalog, id, &name)) {
-        AUTO_FREE char *other = NULL;
-        if (catalog_entry_path(catalog, &name, &other) || !strcmp(other, path))
+    while (!volume_next_name(volume, id, &name, &other)) {
+        if (!strcmp(other, path))
             continue;
         json_object *link = json_object_new_object();
         json_set_name(link, "path", other);
@@ -222,7 +219,7 @@ json_object *file_event(struct job *job, const char *path, int64_t id, enum stat
     }
     json_object_object_add(event, "ranges", list);
 
-    json_object *links = id ? other_names(job->catalog, id, path) : NULL;
+    json_object *links = id ? other_names(job->volume, id, path) : NULL;
     if (links)
         json_object_object_add(event, "links", links);
     return event;

@@ -8,8 +8,11 @@
  */
 #pragma once
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include "common/json.h"
-#include "fs/volume/io/handle.h"
+#include "fs/volume/inquiry.h"
 
 /* Bits of a job's result, which is the tool's exit status. */
 enum {
@@ -42,12 +45,12 @@ struct sink {
 
 struct job {
     struct volume *volume;
-    struct catalog *catalog;
     json_object *request;
     char **paths;
     size_t path_count;
     const char *mountpoint; /* or NULL */
     const struct sink *sink;
+    struct cancel cancel; /* as job_cancelled() */
     pthread_mutex_t emitting;
     atomic_int result;
 };

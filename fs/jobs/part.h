@@ -1,7 +1,7 @@
 /* The bytes of a file that one shard checks, when the file is split between several. */
 #pragma once
 
-#include "fs/volume/io/handle.h"
+#include "fs/volume/content/handle.h"
 
 /* [start, end) of a file that was taken to have `size` bytes. All zeros is a whole file. */
 struct part {

@@ -2,7 +2,7 @@
 #include "fs/jobs/priority.h"
 
 #include <sched.h>
-#include <string.h>
+#include <semaphore.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,9 +14,12 @@
 #define IO_PRIORITY(class, level) ((class) << 13 | (level))
 #define IO_NORMAL IO_PRIORITY(2, 4)
 
-struct call {
-    struct job *job;
-    void (*run)(struct job *job);
+struct deputy_thread {
+    struct deputy deputy;
+    pthread_t thread;
+    sem_t asked, done;            /* unlike a mutex, neither is ever held */
+    void (*work)(void *argument); /* NULL to end */
+    void *argument;
 };
 
 static int64_t io_priority(void)
@@ -31,50 +34,95 @@ void priority_describe(json_object *request)
     json_set_int(request, "io_priority", io_priority());
 }
 
-/* In both scales a greater number is a lower priority. Returns 0 or a negative errno. */
-static int lower_priority(json_object *request)
-{
-    int niceness = (int)MIN(json_int(request, "nice"), PRIO_MAX);
-    int64_t io = json_int(request, "io_priority");
+/* Those parts of a request's priority that are lower than this thread's. */
+struct lowering {
+    int niceness;
+    int64_t io;
+    bool cpu, cpu_idle, disk;
+    int err;
+};
 
-    if (niceness > getpriority(PRIO_PROCESS, 0) && setpriority(PRIO_PROCESS, 0, niceness) < 0)
-        return -errno;
-    if (json_flag(request, "cpu_idle") &&
-        sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) < 0)
-        return -errno;
-    if (io > MAX(io_priority(), IO_NORMAL) && syscall(SYS_ioprio_set, IO_OF_THREAD, 0, io) < 0)
-        return -errno;
-    return 0;
+/* In both scales a greater number is a lower priority. */
+static struct lowering lowering_for(json_object *request)
+{
+    struct lowering to = {(int)MIN(json_int(request, "nice"), PRIO_MAX),
+                          json_int(request, "io_priority")};
+
+    to.cpu = to.niceness > getpriority(PRIO_PROCESS, 0);
+    to.cpu_idle = json_flag(request, "cpu_idle") && sched_getscheduler(0) != SCHED_IDLE;
+    to.disk = to.io > MAX(io_priority(), IO_NORMAL);
+    return to;
 }
 
-static void run_anyway(const struct call *call, int err)
+static void lower_priority(void *lowering)
 {
-    if (err)
-        job_notice(call->job, NULL, "the daemon cannot lower its priority to this command's: %s",
-                   error_text(err));
-    call->run(call->job);
+    struct lowering *to = lowering;
+
+    if ((to->cpu && setpriority(PRIO_PROCESS, 0, to->niceness) < 0) ||
+        (to->cpu_idle && sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) < 0) ||
+        (to->disk && syscall(SYS_ioprio_set, IO_OF_THREAD, 0, to->io) < 0))
+        to->err = -errno;
 }
 
-static void *run_lowered(void *argument)
+static void await(sem_t *semaphore)
 {
-    const struct call *call = argument;
+    while (sem_wait(semaphore) < 0)
+        continue;
+}
 
-    run_anyway(call, lower_priority(call->job->request));
+static void *serve(void *argument)
+{
+    struct deputy_thread *self = argument;
+
+    for (await(&self->asked); self->work; await(&self->asked)) {
+        self->work(self->argument);
+        sem_post(&self->done);
+    }
     return NULL;
 }
 
-/*
- * A thread cannot take its priority back, and the caller has a checkpoint to make, for which the
- * mount's writers may be waiting. So the job gets a thread of its own.
- */
-void priority_run(struct job *job, void (*run)(struct job *job))
+static void delegate(void *context, void (*work)(void *argument), void *argument)
 {
-    struct call call = {job, run};
-    pthread_t thread;
-    int err = thread_start(&thread, run_lowered, &call);
+    struct deputy_thread *self = context;
 
-    if (err)
-        run_anyway(&call, err);
-    else
-        pthread_join(thread, NULL);
+    self->work = work;
+    self->argument = argument;
+    sem_post(&self->asked);
+    if (work)
+        await(&self->done);
+}
+
+struct deputy *deputy_open(struct job *job, bool tells)
+{
+    struct lowering to = lowering_for(job->request);
+
+    if (!job->mountpoint || !(to.cpu || to.cpu_idle || to.disk))
+        return NULL;
+
+    struct deputy_thread *self = xcalloc(1, sizeof(*self));
+    self->deputy = (struct deputy){delegate, self};
+    sem_init(&self->asked, 0, 0);
+    sem_init(&self->done, 0, 0);
+
+    int err = thread_start(&self->thread, serve, self);
+    if (!err)
+        delegate(self, lower_priority, &to);
+    if (tells && (err || to.err))
+        job_notice(job, NULL, "the daemon cannot lower its priority to this command's: %s",
+                   error_text(err ? err : to.err));
+    if (!err)
+        return &self->deputy;
+    free(self);
+    return NULL;
+}
+
+void deputy_close(struct deputy *deputy)
+{
+    if (!deputy)
+        return;
+
+    struct deputy_thread *self = deputy->context;
+    delegate(self, NULL, NULL);
+    pthread_join(self->thread, NULL);
+    free(self);
 }

@@ -17,9 +17,8 @@
 #include "crc/correct.h"
 #include "fs/jobs/check.h"
 #include "fs/jobs/findings.h"
-#include "fs/volume/io/mend.h"
-#include "fs/volume/record/absence.h"
-#include "fs/volume/record/status.h"
+#include "fs/volume/binding/absence.h"
+#include "fs/volume/upkeep/upkeep.h"
 
 struct repair {
     struct job *job;
@@ -32,12 +31,16 @@ struct repair {
     uint8_t *buffer;
 };
 
-struct patient {
+/* A file that is being repaired. */
+struct target {
     const char *path;
     enum state state;
+    bool edited;
     struct handle *handle; /* NULL if it is missing */
+    struct draft *draft;   /* NULL if it is mended in place */
     struct mending *mending;
-    uint64_t segments, bytes, corrected_bits, hopeless;
+    uint64_t segments, bytes, corrected_bits;
+    uint64_t unmended; /* segments that no source has */
 };
 
 static ssize_t ask_copy(struct repair *r, int64_t copy, const char *path, json_object *about,
@@ -49,66 +52,67 @@ static ssize_t ask_copy(struct repair *r, int64_t copy, const char *path, json_o
 }
 
 /* Source 0 is the file itself, and the rest are the copies. */
-static ssize_t fetch(struct repair *r, const struct patient *p, int64_t source,
-                     const struct wound *wound)
+static ssize_t fetch(struct repair *r, const struct target *t, int64_t source,
+                     const struct bad_segment *bad)
 {
     if (source == 0)
-        return p->handle ? handle_read_unchecked(p->handle, wound->offset, wound->length, r->buffer)
+        return t->handle ? handle_read_unchecked(t->handle, bad->offset, bad->length, r->buffer)
                          : 0;
 
     json_object *about = json_object_new_object();
-    json_set_int(about, "offset", (int64_t)wound->offset);
-    return ask_copy(r, source - 1, p->path, about, r->buffer, wound->length);
+    json_set_int(about, "offset", (int64_t)bad->offset);
+    return ask_copy(r, source - 1, t->path, about, r->buffer, bad->length);
 }
 
 /* CRC-32 finds the bit, so it cannot also vouch for the result: that takes a second sum. */
-static bool correct_bit(const struct wound *wound, uint8_t *data)
+static bool correct_bit(const struct bad_segment *bad, uint8_t *data)
 {
-    return wound->sums.known & SUM_BIT(SUM_CRC32) && wound->sums.known & ~SUM_BIT(SUM_CRC32) &&
-           crc_correct_bit(SUM_CRC32, data, wound->length, wound->sums.sums.value[SUM_CRC32]) &&
-           wound_is_healed_by(wound, data);
+    return bad->sums.known & SUM_BIT(SUM_CRC32) && bad->sums.known & ~SUM_BIT(SUM_CRC32) &&
+           crc_correct_bit(SUM_CRC32, data, bad->length, bad->sums.sums.value[SUM_CRC32]) &&
+           segment_matches(bad, data);
 }
 
-/* Leaves the segment's true bytes in r->buffer, or returns -ENODATA. Intact sources go first. */
-static int find_cure(struct repair *r, struct patient *p, const struct wound *wound)
+/* Leaves the segment's true bytes in r->buffer, or returns -EDAMAGE. Intact sources go first. */
+static int find_true_bytes(struct repair *r, struct target *t, const struct bad_segment *bad)
 {
-    memset(r->buffer, 0, wound->length);
-    if (wound_is_healed_by(wound, r->buffer))
+    memset(r->buffer, 0, bad->length);
+    if (segment_matches(bad, r->buffer))
         return 0;
-    for (int corrects = 0; corrects < 2 && wound->sums.known; corrects++) {
+    for (int corrects = 0; corrects < 2 && bad->sums.known; corrects++) {
         for (int64_t source = 0; source <= r->copies; source++) {
-            ssize_t count = fetch(r, p, source, wound);
+            ssize_t count = fetch(r, t, source, bad);
             if (count == -ECANCELED)
                 return -ECANCELED;
-            if (count == wound->length &&
-                (corrects ? correct_bit(wound, r->buffer) : wound_is_healed_by(wound, r->buffer))) {
-                p->corrected_bits += (unsigned)corrects;
+            if (count == bad->length &&
+                (corrects ? correct_bit(bad, r->buffer) : segment_matches(bad, r->buffer))) {
+                t->corrected_bits += (unsigned)corrects;
                 return 0;
             }
         }
     }
-    return -ENODATA;
+    return -EDAMAGE;
 }
 
-static int treat_wounds(struct repair *r, struct patient *p, bool writes)
+static int mend_segments(struct repair *r, struct target *t, bool writes)
 {
-    struct wound wound = {0};
-    int err;
+    struct bad_segment bad = {0};
 
-    p->segments = p->bytes = p->corrected_bits = p->hopeless = 0;
-    while (!(err = mending_next(p->mending, &wound))) {
-        err = job_cancelled(r->job) ? -ECANCELED : find_cure(r, p, &wound);
+    t->segments = t->bytes = t->corrected_bits = t->unmended = 0;
+    for (;;) {
+        int err = mending_next(t->mending, &bad);
+        if (err)
+            return err == -ENOENT ? 0 : err;
+        err = job_cancelled(r->job) ? -ECANCELED : find_true_bytes(r, t, &bad);
         if (!err && writes)
-            err = mending_put(p->mending, &wound, r->buffer);
-        if (err && err != -ENODATA && err != -EDAMAGE)
+            err = mending_put(t->mending, &bad, r->buffer);
+        if (err && err != -EDAMAGE)
             return err;
-        p->hopeless += err != 0;
-        p->segments += !err;
-        p->bytes += err ? 0 : wound.length;
-        if (err && !p->handle)
-            return 0; /* a missing file comes back whole, or not at all */
+        t->unmended += err != 0;
+        t->segments += !err;
+        t->bytes += err ? 0 : bad.length;
+        if (err && t->draft)
+            return 0; /* it is rebuilt whole, or not at all */
     }
-    return err == -ENOENT ? 0 : err;
 }
 
 /* The catalog keeps no modes of directories. With no copy to go by, none is opened to others. */
@@ -139,104 +143,147 @@ static int make_directory(struct repair *r, struct node *parent, const char *pat
     return sync_directory(parent_fd);
 }
 
-/* The directory that is to hold `path`, made anew if it has gone too. */
+/* The directory that is to hold `path`, made anew where it has gone too. */
 static int reach_parent(struct repair *r, const char *path, struct node **dir)
 {
     AUTO_FREE char *above = xstrdup(path);
-    AUTO_NODE struct node *parent = NULL;
     struct inode inode;
+    int err = 0;
 
-    path_trim(above);
-    int err = node_resolve(r->job->volume, above, dir, &inode);
-    if (err == -ENOENT && *above && !(err = reach_parent(r, above, &parent)) &&
-        !(err = make_directory(r, parent, above)))
+    *dir = node_get(volume_root(r->job->volume));
+    for (char *slash = strchr(above, '/'); slash && !err; slash = strchr(slash + 1, '/')) {
+        AUTO_NODE struct node *parent = *dir;
+        *dir = NULL;
+        *slash = '\0';
         err = node_lookup(parent, basename(above), dir, &inode);
-    return !err && (*dir)->type != S_IFDIR ? -ENOTDIR : err;
+        if (err == -ENOENT)
+            err = make_directory(r, parent, above);
+        if (!err && !*dir)
+            err = node_lookup(parent, basename(above), dir, &inode);
+        if (!err && node_type(*dir) != S_IFDIR)
+            err = -ENOTDIR;
+        *slash = '/';
+    }
+    return err;
 }
 
-static int restore(struct repair *r, const struct patient *p)
+static int rebuild(struct repair *r, struct target *t)
 {
     AUTO_NODE struct node *dir = NULL;
-    int err = volume_info(r->job->volume).read_only ? -EROFS : reach_parent(r, p->path, &dir);
+    int err = draft_begin(t->draft);
 
-    return err ? err : mending_restore(p->mending, &(struct place){dir, basename(p->path)});
+    if (!err)
+        err = mend_segments(r, t, true);
+    if (err || t->unmended)
+        return err;
+    err = reach_parent(r, t->path, &dir);
+    return err ? err : draft_install(t->draft, &(struct place){dir, basename(t->path)});
 }
 
-static void tell_outcome(struct repair *r, const struct patient *p)
+static int mend_in_place(struct repair *r, struct target *t)
 {
-    json_object *event = event_new("repaired", p->path);
+    int err = mend_segments(r, t, true);
+    int uncommitted = mending_commit(t->mending, !err && !t->unmended);
 
-    json_set_text(event, "state", state_name(p->state));
-    json_set_int(event, "segments", (int64_t)p->segments);
-    json_set_int(event, "bytes", (int64_t)p->bytes);
-    json_set_int(event, "corrected_bits", (int64_t)p->corrected_bits);
-    json_set_bool(event, "complete", !p->hopeless);
+    return err ? err : uncommitted;
+}
+
+static void tell_outcome(struct repair *r, const struct target *t)
+{
+    json_object *event = event_new("repaired", t->path);
+
+    json_set_text(event, "state", state_name(t->state));
+    json_set_int(event, "segments", (int64_t)t->segments);
+    json_set_int(event, "bytes", (int64_t)t->bytes);
+    json_set_int(event, "corrected_bits", (int64_t)t->corrected_bits);
+    json_set_bool(event, "complete", !t->unmended);
     json_set_bool(event, "dry_run", r->dry_run);
     job_emit(r->job, event);
 }
 
 /* An edit is undone altogether or not at all: a mixture of two versions is of use to nobody. */
-static int treat(struct repair *r, struct patient *p, bool edited)
+static int mend(struct repair *r, struct target *t)
 {
-    int err = edited || r->dry_run ? treat_wounds(r, p, false) : 0;
+    bool in_part = !t->draft && !t->edited;
+    int err = t->edited || r->dry_run ? mend_segments(r, t, false) : 0;
 
-    if (!err && !r->dry_run && !p->hopeless) {
-        err = treat_wounds(r, p, true);
-        int unfinished = err || p->hopeless ? mending_commit(p->mending)
-                         : p->handle        ? mending_complete(p->mending)
-                                            : restore(r, p);
-        err = err ? err : unfinished;
-    }
+    if (!err && !r->dry_run && !t->unmended)
+        err = t->draft ? rebuild(r, t) : mend_in_place(r, t);
     if (err)
         return err;
-    if (!p->hopeless || (p->segments && p->handle && !edited))
-        tell_outcome(r, p);
-    if (p->hopeless || r->dry_run)
+    if (!t->unmended || (t->segments && in_part))
+        tell_outcome(r, t);
+    if (t->unmended || r->dry_run)
         r->job->result |= JOB_FINDINGS;
-    if (p->hopeless)
-        job_notice(r->job, p->path, "%s; give %s copy with --from%s",
-                   p->handle && !edited ? "some segments have no source that matches their sums"
-                                        : "left as it is, for not all of it can be had",
+    if (t->unmended)
+        job_notice(r->job, t->path, "%s; give %s copy with --from%s",
+                   in_part ? "some segments have no source that matches their sums"
+                           : "left as it is, for not all of it can be had",
                    r->copies ? "another" : "a",
-                   p->handle ? ", or save the rest with crcfs-ctl salvage" : "");
+                   t->handle ? ", or save the rest with crcfs-ctl salvage" : "");
     return 0;
 }
 
-static bool has_no_segment_sums(struct repair *r, const struct entry *entry)
+static int open_and_mend(struct repair *r, struct target *t, int64_t id)
 {
-    struct file_status status = {0};
+    const struct upkeep *upkeep = volume_upkeep(r->job->volume);
+    bool as_draft = true;
+    int err = t->handle ? needs_draft(upkeep, t->handle, &as_draft) : 0;
 
-    entry_status(r->job->volume, entry, &status);
-    ranges_clear(&status.finding.ranges);
-    return status.expected;
-}
-
-static int examine(struct repair *r, struct patient *p, const struct entry *entry)
-{
-    if (p->state == STATE_OK || (r->only && p->state != r->only))
-        return 0;
-
-    if (has_no_segment_sums(r, entry)) {
-        r->any = true;
-        job_notice(r->job, p->path,
-                   "has only a whole-file sum, from a manifest; copy a good one over it in the "
-                   "backing directory, and it will be checked against that");
-        return 0;
-    }
-
-    int err = mending_open(r->job->volume, entry, p->handle, &p->mending);
+    if (!err)
+        err = as_draft
+                  ? draft_open(upkeep, id, t->handle, &t->draft)
+                  : mending_open(upkeep->content, handle_file(t->handle), t->handle, &t->mending);
     if (err)
         return err;
-
-    bool edited = p->state == STATE_MODIFIED || mending_would_undo_edits(p->mending);
-    r->any = true;
-    if (edited && r->only != STATE_MODIFIED && strcmp(p->path, r->named) != 0)
-        job_notice(r->job, p->path,
-                   "left alone, for it was changed outside the mount; to undo that, name it");
+    if (as_draft)
+        t->mending = draft_mending(t->draft);
+    err = mend(r, t);
+    if (as_draft)
+        draft_close(t->draft);
     else
-        err = treat(r, p, edited);
-    mending_close(p->mending);
+        mending_close(t->mending);
     return err;
+}
+
+/* Why the file is to be left as it is, or NULL. */
+static const char *objection(const struct repair *r, const struct target *t,
+                             const struct file_status *status)
+{
+    if (status->expected)
+        return "has only a whole-file sum, from a manifest; copy a good one over it in the "
+               "backing directory, and it will be checked against that";
+    if (t->edited && r->only != STATE_MODIFIED && strcmp(t->path, r->named) != 0)
+        return "left alone, for it was changed outside the mount; to undo that, name it";
+    if (t->state == STATE_MODIFIED && !status->summed)
+        return "was edited before all of it had sums, so the edit cannot be undone; copy the "
+               "right one over it in the backing directory, or accept it";
+    return NULL;
+}
+
+/* `entry` has the record of the file, which is at t->handle unless it is missing. */
+static int consider(struct repair *r, struct target *t, const struct entry *entry)
+{
+    struct file_status status;
+    int err = entry_status(r->job->volume, entry, &status);
+
+    if (err)
+        return err;
+    ranges_clear(&status.finding.ranges);
+    t->state = t->handle ? status.finding.state : STATE_MISSING;
+    if (t->state == STATE_OK || (r->only && t->state != r->only))
+        return 0;
+
+    err = t->handle ? handle_was_edited(t->handle, &t->edited) : 0;
+    if (err)
+        return err;
+    t->edited |= t->state == STATE_MODIFIED;
+    r->any = true;
+
+    const char *why_not = objection(r, t, &status);
+    if (why_not)
+        job_notice(r->job, t->path, "%s", why_not);
+    return why_not ? 0 : open_and_mend(r, t, entry->id);
 }
 
 static enum state finding_in(struct file_status status)
@@ -246,22 +293,20 @@ static enum state finding_in(struct file_status status)
 }
 
 /* A finding made by a read holds only the segments that were read, so all are checked first. */
-static int repair_file(struct repair *r, const struct entry *entry, const char *path)
+static int repair_file(struct repair *r, struct entry entry, const char *path)
 {
-    struct patient p = {path, STATE_MISSING};
-    int err = check_open(r->job, path, &p.handle);
+    struct target t = {path};
+    int err = check_open(r->job, path, &t.handle);
 
-    if (err == -ENOENT || err == -EISDIR) {
-        p.handle = NULL;
-        return examine(r, &p, entry);
-    }
+    if (err == -ENOENT || err == -EISDIR)
+        return consider(r, &t, &entry);
     if (err)
         return err;
-    if (!(err = check_whole(r->job, p.handle, NULL, NULL))) {
-        p.state = finding_in(handle_status(p.handle));
-        err = examine(r, &p, entry);
-    }
-    handle_close(p.handle);
+    entry.id = file_id(handle_file(t.handle));
+    err = check_whole(r->job, t.handle, NULL, NULL);
+    if (!err)
+        err = consider(r, &t, &entry);
+    handle_close(t.handle);
     return err;
 }
 
@@ -275,7 +320,7 @@ static int repair_entry(void *context, const struct entry *entry, const char *pa
 
     int err = entry_status(r->job->volume, entry, &status);
     if (!err && (finding_in(status) || r->named_is_gone || !strcmp(path, r->named)))
-        err = repair_file(r, entry, path);
+        err = repair_file(r, *entry, path);
     if (err == -ECANCELED || job_cancelled(r->job))
         return -ECANCELED;
     if (err == -ECATALOG)
@@ -291,7 +336,8 @@ static int note_absence(void *job, const struct entry *entry, const char *path)
     bool absent;
 
     (void)path;
-    return entry->is_dir || entry->damaged ? 0 : absence_check(volume, entry, &absent);
+    return entry->is_dir || entry->damaged ? 0
+                                           : absence_check(volume_binder(volume), entry, &absent);
 }
 
 static int repair_path(struct repair *r, const char *path)
@@ -301,12 +347,13 @@ static int repair_path(struct repair *r, const char *path)
     int err = 0;
 
     r->named = path;
-    r->named_is_gone = node_resolve(r->job->volume, path, &node, &inode) == -ENOENT;
+    r->named_is_gone = volume_resolve(r->job->volume, path, &node, &inode) == -ENOENT;
+    volume_notice(r->job->volume, path, &(bool){0}); /* it may have been moved there */
 
     /* Under outside=adopt this would accept an absence, just when it is to be undone. */
     if (r->named_is_gone && !volume_info(r->job->volume).adopt)
-        err = catalog_walk(r->job->catalog, path, note_absence, r->job);
-    return err ? err : catalog_walk(r->job->catalog, path, repair_entry, r);
+        err = volume_walk(r->job->volume, path, note_absence, r->job);
+    return err ? err : volume_walk(r->job->volume, path, repair_entry, r);
 }
 
 void repair_job(struct job *job)

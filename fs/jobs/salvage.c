@@ -58,7 +58,7 @@ static int salvage_file(struct job *job, const char *path, struct handle *handle
         (err = check_whole(job, handle, give_slice, &salvage)))
         return err;
 
-    struct file_status status = handle_status(handle);
+    struct file_status status = file_status(handle_file(handle));
     if (!(err = give_excess(&salvage, handle, status.size)) &&
         !(err = give(job, "size", salvage.size, NULL, 0))) {
         json_object *event = file_event(job, path, 0, status.state, &status.finding.ranges);

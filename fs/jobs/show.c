@@ -1,6 +1,5 @@
 /* What the catalog holds of a file, without reading it. Event: one "show" per path. */
 #include "fs/jobs/job.h"
-#include "fs/volume/record/status.h"
 
 static json_object *show_event(struct job *job, const char *path, int64_t id,
                                const struct file_status *status, const struct map *map)
@@ -33,7 +32,7 @@ static int show_file(struct job *job, const char *path)
     struct file_status status;
     struct entry entry;
     struct map map;
-    int err = catalog_find_path(job->catalog, path, false, &entry);
+    int err = volume_find(job->volume, path, false, &entry);
 
     if (err || (err = entry_map(job->volume, &entry, &map)) ||
         (err = entry_status(job->volume, &entry, &status)))

@@ -3,9 +3,6 @@
  *
  * Request: "max_age" in seconds, if it is to be enforced. Event: one "status" per path.
  */
-
-#include "fs/volume/record/status.h"
-#include "common/path.h"
 #include "fs/jobs/job.h"
 
 struct census {
@@ -43,7 +40,7 @@ void add_volume_stats(json_object *object, struct volume *volume)
     json_set_int(object, "gpu_bytes", (int64_t)stats.gpu_bytes);
     json_set_int(object, "gpu_batches", (int64_t)stats.gpu_batches);
     json_set_int(object, "gpu_errors", (int64_t)stats.gpu_errors);
-    if (!catalog_count_findings(volume_catalog(volume), &findings))
+    if (!volume_count_findings(volume, &findings))
         json_set_int(object, "findings", findings);
     if (info.sums & SUM_BIT(SUM_XXH3))
         json_object_object_add(object, "compare", comparison_figures(volume));
@@ -85,15 +82,9 @@ static int count_entry(void *context, const struct entry *entry, const char *pat
 /* The latest scrub of `path` or of a directory above it, or NULL. */
 static json_object *last_scrub(struct job *job, const char *path)
 {
-    AUTO_FREE char *above = xstrdup(path);
-    struct scrub_row latest = {0}, row;
+    struct scrub_row latest;
 
-    for (bool more = true; more; path_trim(above)) {
-        more = *above;
-        if (!catalog_get_scrub(job->catalog, above, &row) && row.started > latest.started)
-            latest = row;
-    }
-    if (!latest.started)
+    if (volume_last_scrub(job->volume, path, &latest))
         return NULL;
 
     json_object *scrub = json_object_new_object();
@@ -142,7 +133,7 @@ static json_object *status_event(struct job *job, const char *path, const struct
 static void report_path(struct job *job, const char *path)
 {
     struct census census = {job};
-    int err = catalog_walk(job->catalog, path, count_entry, &census);
+    int err = volume_walk(job->volume, path, count_entry, &census);
 
     if (err && err != -ENOENT) {
         job_errno(job, path, err);

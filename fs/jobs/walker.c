@@ -4,28 +4,32 @@
  */
 #include "fs/jobs/walker.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "common/hash.h"
 #include "common/path.h"
 #include "fs/jobs/findings.h"
+#include "fs/volume/binding/absence.h"
 #include "fs/volume/home/marker.h"
-#include "fs/volume/record/absence.h"
+#include "fs/volume/node/listing.h"
 
 /* With more directories to go back to than this, it goes back to all. */
 #define MAX_SUSPECTS 65536
 
 struct level {
     struct level *up;
-    struct node *dir;
-    DIR *stream;
-    char *path;
+    struct listing *listing;
+    size_t path_length; /* of its path, with which walker.path begins */
     bool moved;
     int64_t record;
-    uint64_t difference; /* the catalog's digest, less that of the names seen so far */
+    uint64_t digest; /* of the names seen so far */
+};
+
+/* A directory whose names on the disk were not those in the catalog. */
+struct suspect {
+    int64_t record;
+    uint64_t digest;
 };
 
 struct walker {
@@ -36,7 +40,8 @@ struct walker {
     size_t next_path;
     int64_t last_finding;
     struct level *level;
-    int64_t *suspects;
+    char *path; /* of the deepest level */
+    struct suspect *suspects;
     size_t suspect_count;
 };
 
@@ -84,20 +89,30 @@ static void complain(struct walker *walker, const char *path, int err)
         job_errno(walker->job, path, err);
 }
 
-static void ascend(struct walker *walker)
+/* If the catalog cannot say, the second look will tell what is wrong. */
+static bool differs(struct walker *walker, struct suspect dir)
+{
+    uint64_t recorded;
+
+    return volume_digest_children(walker->job->volume, dir.record, &recorded) ||
+           recorded != dir.digest;
+}
+
+/* Unless the directory has been `listed` to its end, it is not compared. */
+static void ascend(struct walker *walker, bool listed)
 {
     struct level *level = walker->level;
+    struct suspect dir = {level->record, level->digest};
 
-    if (level->difference && level->record) {
+    if (listed && dir.record && walker->suspect_count < MAX_SUSPECTS && differs(walker, dir)) {
         if (!walker->suspects)
-            walker->suspects = xcalloc(MAX_SUSPECTS, sizeof(int64_t));
-        if (walker->suspect_count < MAX_SUSPECTS)
-            walker->suspects[walker->suspect_count++] = level->record;
+            walker->suspects = xcalloc(MAX_SUSPECTS, sizeof(dir));
+        walker->suspects[walker->suspect_count++] = dir;
     }
     walker->level = level->up;
-    closedir(level->stream);
-    node_put(level->dir, 1);
-    free(level->path);
+    if (level->up)
+        walker->path[level->up->path_length] = '\0';
+    listing_close(level->listing);
     free(level);
 }
 
@@ -108,51 +123,40 @@ static bool is_nested_volume(struct walker *walker, int fd, const char *path)
     struct entry entry;
 
     return *path && volume_is_at(fd, "") &&
-           (volume_was_opened_at(fd) ||
-            catalog_find_path(walker->job->catalog, home, true, &entry));
-}
-
-static void compare_with_catalog(struct walker *walker, struct level *level)
-{
-    int err = directory_visit(level->dir, &level->record, &level->moved);
-
-    level->moved |= level->up && level->up->moved;
-    if (err)
-        complain(walker, level->path, err);
-    else if (catalog_digest_children(walker->job->catalog, level->record, &level->difference))
-        level->difference = 1; /* the second look will say what is wrong */
+           (volume_was_opened_at(fd) || volume_find(walker->job->volume, home, true, &entry));
 }
 
 static void descend(struct walker *walker, struct node *dir, const char *path)
 {
-    int fd = node_open(dir, O_RDONLY | O_NOATIME, NULL, NULL);
+    struct level *up = walker->level, level = {up, .path_length = strlen(path)};
+    int err = listing_open(dir, up ? up->listing : NULL, &level.listing);
 
-    if (fd == -EPERM)
-        fd = node_open(dir, O_RDONLY, NULL, NULL);
-
-    bool nested = fd >= 0 && is_nested_volume(walker, fd, path);
-    DIR *stream = fd < 0 || nested ? NULL : fdopendir(fd);
-    if (nested && !walker->counting)
-        job_notice(walker->job, path, "skipped: it is a volume of its own");
-    else if (!stream)
-        complain(walker, path, fd < 0 ? fd : -errno);
-    if (!stream) {
-        close_if_open(&fd);
+    if (!err && is_nested_volume(walker, listing_fd(level.listing), path)) {
+        if (!walker->counting)
+            job_notice(walker->job, path, "skipped: it is a volume of its own");
+        listing_close(level.listing);
         return;
     }
+    if (!err && !walker->counting)
+        err = bind_visit_directory(volume_binder(walker->job->volume), dir, &level.record,
+                                   &level.moved);
+    if (err)
+        complain(walker, path, err);
+    if (!level.listing)
+        return;
 
-    struct level *level = xcalloc(1, sizeof(*level));
-    *level = (struct level){walker->level, node_get(dir), stream, xstrdup(path)};
-    walker->level = level;
-    if (!walker->counting)
-        compare_with_catalog(walker, level);
+    level.moved |= up && up->moved;
+    walker->level = xcalloc(1, sizeof(level));
+    *walker->level = level;
+    free(walker->path);
+    walker->path = xstrdup(path);
 }
 
 /* An error must not pass for nothing being there, or the scrub would end clean. */
 static bool reach_path(struct job *job, const char *path, struct node **node)
 {
     struct inode inode;
-    int err = node_resolve(job->volume, path, node, &inode);
+    int err = volume_resolve(job->volume, path, node, &inode);
 
     if (err && err != -ENOENT && err != -ESTALE)
         job_errno(job, path, err);
@@ -166,7 +170,7 @@ bool found_file_at(struct job *job, const char *path, struct found_file *found)
 
     *found = (struct found_file){0};
     path_trim(above);
-    if (!reach_path(job, path, &node) || node->type != S_IFREG ||
+    if (!reach_path(job, path, &node) || node_type(node) != S_IFREG ||
         !reach_path(job, above, &found->place.dir))
         return false;
     found->place.name = xstrdup(basename(path));
@@ -182,47 +186,43 @@ static bool start_path(struct walker *walker, const char *path, struct found_fil
     if ((!walker->counting && !job_path_exists(job, path)) || walker->findings_only ||
         is_skipped(walker, path) || !reach_path(job, path, &node))
         return false;
-    if (node->type != S_IFDIR)
+    if (node_type(node) != S_IFDIR)
         return found_file_at(job, path, found);
     descend(walker, node, path);
     return false;
 }
 
-static bool visit(struct walker *walker, const struct dirent *child, struct found_file *found)
+static bool visit(struct walker *walker, struct child *child, struct found_file *found)
 {
     struct level *level = walker->level;
-    const char *name = child->d_name;
+    struct node *dir = listing_dir(level->listing);
+    AUTO_FREE char *path = path_join(walker->path, child->name);
     AUTO_NODE struct node *node = NULL;
-    mode_t type = DTTOIF(child->d_type);
     struct inode inode;
 
-    if (!strcmp(name, ".") || !strcmp(name, "..") || volume_hides(level->dir, name))
-        return false;
-
-    AUTO_FREE char *path = path_join(level->path, name);
-    if (type == S_IFDIR || child->d_type == DT_UNKNOWN) {
-        int err = node_lookup(level->dir, name, &node, &inode);
+    if (child->type == S_IFDIR || !child->type) {
+        int err = node_lookup(dir, child->name, &node, &inode);
         if (err)
             complain(walker, path, err);
-        type = err ? 0 : node->type;
+        child->type = err ? 0 : node_type(node);
     }
-    if (type == S_IFDIR || type == S_IFREG)
-        level->difference -= hash_key(type == S_IFDIR, name, strlen(name));
+    if (child->type == S_IFDIR || child->type == S_IFREG)
+        level->digest += hash_key(child->type == S_IFDIR, child->name, strlen(child->name));
     if (is_skipped(walker, path))
         return false;
-    if (type == S_IFDIR)
+    if (child->type == S_IFDIR)
         descend(walker, node, path);
-    if (type == S_IFREG)
+    if (child->type == S_IFREG)
         *found =
-            (struct found_file){{node_get(level->dir), xstrdup(name)}, xstrdup(path), level->moved};
-    return type == S_IFREG;
+            (struct found_file){{node_get(dir), xstrdup(child->name)}, xstrdup(path), level->moved};
+    return child->type == S_IFREG;
 }
 
 static bool next_finding(struct walker *walker, struct found_file *found)
 {
     struct job *job = walker->job;
 
-    while (!catalog_next_finding(job->catalog, walker->last_finding, &walker->last_finding)) {
+    while (!volume_next_finding(job->volume, walker->last_finding, &walker->last_finding)) {
         AUTO_FREE char *path = NULL;
         struct entry name = {0};
         bool absent;
@@ -231,7 +231,7 @@ static bool next_finding(struct walker *walker, struct found_file *found)
         if (found_file_at(job, path, found))
             return true;
 
-        int err = walker->counting ? 0 : absence_check(job->volume, &name, &absent);
+        int err = walker->counting ? 0 : absence_check(volume_binder(job->volume), &name, &absent);
         if (err)
             complain(walker, path, err);
     }
@@ -249,14 +249,15 @@ bool walker_next(struct walker *walker, struct found_file *found)
                 return true;
             continue;
         }
-        errno = 0;
-        const struct dirent *child = readdir(walker->level->stream);
-        if (child && visit(walker, child, found))
+
+        struct child child;
+        int result = listing_next(walker->level->listing, &child);
+        if (result > 0 && visit(walker, &child, found))
             return true;
-        if (!child && errno)
-            complain(walker, walker->level->path, -errno);
-        if (!child)
-            ascend(walker);
+        if (result < 0)
+            complain(walker, walker->path, result);
+        if (result <= 0)
+            ascend(walker, true);
     }
     return walker->findings_only && next_finding(walker, found);
 }
@@ -271,10 +272,11 @@ void found_file_clear(struct found_file *found)
 void walker_close(struct walker *walker)
 {
     while (walker->level)
-        ascend(walker);
+        ascend(walker, false);
     for (char **glob = walker->globs; *glob; glob++)
         free(*glob);
     free(walker->globs);
+    free(walker->path);
     free(walker->suspects);
     free(walker);
 }
@@ -290,7 +292,8 @@ static int check_entry(void *context, const struct entry *entry, const char *pat
     if (is_skipped(walker, path))
         return 0;
 
-    int err = entry->damaged ? -ECATALOG : absence_check(job->volume, entry, &absent);
+    int err =
+        entry->damaged ? -ECATALOG : absence_check(volume_binder(job->volume), entry, &absent);
 
     if (err && err != -EVANISHED)
         job_errno(job, path, err);
@@ -303,26 +306,26 @@ static int check_subtree(struct walker *walker, const struct entry *entry, const
 {
     struct job *job = walker->job;
     bool absent = all;
-    int err =
-        entry->is_dir && !entry->damaged && !all ? absence_check(job->volume, entry, &absent) : 0;
+    int err = entry->is_dir && !entry->damaged && !all
+                  ? absence_check(volume_binder(job->volume), entry, &absent)
+                  : 0;
 
     if (!err && entry->is_dir && !entry->damaged && absent)
-        err = catalog_walk_below(job->catalog, entry->id, path, check_entry, walker);
+        err = volume_walk_below(job->volume, entry->id, path, check_entry, walker);
     return err ? err : check_entry(walker, entry, path);
 }
 
-static int check_children(struct walker *walker, int64_t dir)
+static int check_child(void *walker, const struct entry *entry, const char *path)
 {
-    struct job *job = walker->job;
-    AUTO_FREE char *dir_path = NULL;
-    struct entry entry = {0};
-    int err = catalog_record_path(job->catalog, dir, &dir_path);
+    return check_subtree(walker, entry, path, false);
+}
 
-    while (!err && !(err = catalog_next_child(job->catalog, dir, &entry))) {
-        AUTO_FREE char *path = path_join(dir_path, entry.name);
-        err = check_subtree(walker, &entry, path, false);
-    }
-    return err;
+/* Most differed only by files that were still being recorded. */
+static int check_suspect(struct walker *walker, struct suspect dir)
+{
+    return differs(walker, dir)
+               ? volume_walk_children(walker->job->volume, dir.record, check_child, walker)
+               : 0;
 }
 
 static bool carry_on(struct job *job, const char *path, int err)
@@ -340,9 +343,9 @@ void walker_find_missing(struct walker *walker)
     for (size_t i = 0; i < 2 * job->path_count && going; i++) {
         const char *path = job->paths[i / 2];
         struct entry entry;
-        int err = catalog_find_path(job->catalog, path, i % 2, &entry);
+        int err = volume_find(job->volume, path, i % 2, &entry);
         going = carry_on(job, path, err ? err : check_subtree(walker, &entry, path, all));
     }
     for (size_t i = 0; i < walker->suspect_count && !all && going; i++)
-        going = carry_on(job, "", check_children(walker, walker->suspects[i]));
+        going = carry_on(job, "", check_suspect(walker, walker->suspects[i]));
 }

@@ -34,14 +34,47 @@ static bool only_fills(int flags)
     return (flags & (O_ACCMODE | O_APPEND)) == O_WRONLY && flags & (O_CREAT | O_TRUNC);
 }
 
+/* The kernel's handles of one file. */
+struct open_file {
+    struct hash_link link;
+    struct node *node;
+    unsigned opens, direct_writers;
+};
+
+static uint64_t node_hash(const struct node *node)
+{
+    return hash_key((uintptr_t)node, NULL, 0);
+}
+
+static struct open_file *find(struct mount *mount, const struct node *node)
+{
+    for (struct hash_link *link = hash_find(&mount->open_files, node_hash(node)); link;
+         link = hash_find_next(link))
+        if (container_of(link, struct open_file, link)->node == node)
+            return container_of(link, struct open_file, link);
+    return NULL;
+}
+
+static void forget(struct mount *mount, struct open_file *file)
+{
+    hash_remove(&mount->open_files, &file->link);
+    free(file);
+}
+
 bool bypass_open(struct mount *mount, struct node *node, int flags)
 {
     if (!mount->may_bypass)
         return false;
     pthread_mutex_lock(&mount->bypass_mutex);
-    bool direct = node->direct_writers || (!node->opens && only_fills(flags));
-    node->opens++;
-    node->direct_writers += direct && writes(flags);
+    struct open_file *file = find(mount, node);
+    bool direct = file ? file->direct_writers : only_fills(flags);
+    if (!file) {
+        file = xcalloc(1, sizeof(*file));
+        file->node = node;
+        hash_insert(&mount->open_files, &file->link, node_hash(node));
+    }
+    file->opens++;
+    file->direct_writers += direct && writes(flags);
     pthread_mutex_unlock(&mount->bypass_mutex);
     return direct;
 }
@@ -52,7 +85,25 @@ void bypass_close(struct mount *mount, struct node *node, int flags)
     if (!mount->may_bypass)
         return;
     pthread_mutex_lock(&mount->bypass_mutex);
-    node->opens--;
-    node->direct_writers -= node->direct_writers && writes(flags);
+    struct open_file *file = find(mount, node);
+    file->direct_writers -= file->direct_writers && writes(flags);
+    if (--file->opens == 0)
+        forget(mount, file);
     pthread_mutex_unlock(&mount->bypass_mutex);
+}
+
+bool bypass_has_writer(struct mount *mount, struct node *node)
+{
+    pthread_mutex_lock(&mount->bypass_mutex);
+    const struct open_file *file = find(mount, node);
+    bool has = file && file->direct_writers;
+    pthread_mutex_unlock(&mount->bypass_mutex);
+    return has;
+}
+
+void bypass_end(struct mount *mount)
+{
+    for (struct hash_link *link; (link = hash_walk(&mount->open_files, NULL));)
+        forget(mount, container_of(link, struct open_file, link));
+    hash_free(&mount->open_files);
 }

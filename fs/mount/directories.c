@@ -15,7 +15,7 @@ static int make(fuse_req_t req, fuse_ino_t parent, const char *name, struct maki
     /* A daemon that is not root owns what it makes, so another user's program would run as it. */
     if (!making.caller && fuse_req_ctx(req)->uid != geteuid())
         making.mode &= ~(mode_t)(S_ISUID | S_ISGID);
-    return names_make(node_of(req, parent), name, &making, node, inode);
+    return names_make(mount_of(req)->namespace, node_of(req, parent), name, &making, node, inode);
 }
 
 static void make_and_reply(fuse_req_t req, fuse_ino_t parent, const char *name,
@@ -74,26 +74,26 @@ void op_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const char *name
 {
     struct node *node = node_of(req, ino);
     struct inode inode;
-    int err = names_link(node, node_of(req, parent), name, &inode);
+    int err = names_link(mount_of(req)->namespace, node, node_of(req, parent), name, &inode);
 
     reply_entry(req, err, err ? NULL : node_get(node), &inode);
 }
 
 void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-    reply_result(req, names_remove(node_of(req, parent), name, false));
+    reply_result(req, names_remove(mount_of(req)->namespace, node_of(req, parent), name, false));
 }
 
 void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-    reply_result(req, names_remove(node_of(req, parent), name, true));
+    reply_result(req, names_remove(mount_of(req)->namespace, node_of(req, parent), name, true));
 }
 
 void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
                const char *new_name, unsigned flags)
 {
-    reply_result(
-        req, names_rename(node_of(req, parent), name, node_of(req, new_parent), new_name, flags));
+    reply_result(req, names_rename(mount_of(req)->namespace, node_of(req, parent), name,
+                                   node_of(req, new_parent), new_name, flags));
 }
 
 void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
@@ -119,7 +119,7 @@ struct listing {
 static bool list(struct listing *l, const struct dirent64 *child)
 {
     struct fuse_entry_param entry = {
-        .attr.st_ino = visible_inode(mount_of(l->req), l->dir->device, child->d_ino),
+        .attr.st_ino = visible_inode(mount_of(l->req), node_device(l->dir), child->d_ino),
         .attr.st_mode = DTTOIF(child->d_type),
     };
     const char *name = child->d_name;
@@ -131,7 +131,7 @@ static bool list(struct listing *l, const struct dirent64 *child)
                             : fuse_add_direntry(l->req, NULL, 0, name, NULL, 0);
     if (needed > room)
         return false;
-    if (l->plus && !node_lookup(l->dir, name, &node, &inode))
+    if (l->plus && !volume_lookup(mount_of(l->req)->volume, l->dir, name, &node, &inode))
         entry = entry_of(l->req, node, &inode);
     if (l->plus)
         fuse_add_direntry_plus(l->req, l->reply + l->used, room, name, &entry, child->d_off);
@@ -155,7 +155,7 @@ static void read_directory(fuse_req_t req, fuse_ino_t ino, size_t size, off_t of
         const struct dirent64 *child;
         for (ssize_t at = 0; at < count; at += child->d_reclen) {
             child = (const struct dirent64 *)(batch + at);
-            if (!volume_hides(listing.dir, child->d_name) && !list(&listing, child))
+            if (!node_hides(listing.dir, child->d_name) && !list(&listing, child))
                 break;
         }
     }

@@ -50,11 +50,12 @@ static unsigned open_flags(int flags)
 void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
     AUTO_IDENTITY struct identity identity = {0};
-    struct open_options options = {open_flags(info->flags), writer_of(req, ino, &identity)};
+    struct open_options options = {open_flags(info->flags), writer_of(req, &identity),
+                                   .cancel = cancel_of(req)};
     struct mount *mount = mount_of(req);
     struct node *node = node_of(req, ino);
     struct handle *handle;
-    int err = handle_open(node, &options, &handle);
+    int err = volume_open_file(mount->volume, node, &options, &handle);
 
     if (err) {
         reply_result(req, err);
@@ -93,10 +94,11 @@ void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off
     /* The pieces of an O_DIRECT write can arrive in any order. */
     bool appends = (info->flags & (O_APPEND | O_DIRECT)) == O_APPEND && !info->writepage;
     ssize_t count = handle_write(handle_of(info), (uint64_t)offset, size, data, appends,
-                                 writer_of(req, ino, &identity));
+                                 writer_of(req, &identity));
 
     /* The kernel follows a synchronous write with an FSYNC only if it went through the cache. */
-    bool syncs = count > 0 && info->flags & O_DSYNC && node_of(req, ino)->direct_writers;
+    bool syncs =
+        count > 0 && info->flags & O_DSYNC && bypass_has_writer(mount_of(req), node_of(req, ino));
     int err =
         syncs ? handle_sync(handle_of(info), (info->flags & O_SYNC) != O_SYNC) : (int)MIN(count, 0);
 
@@ -111,8 +113,9 @@ void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t 
 {
     AUTO_IDENTITY struct identity identity = {0};
 
+    (void)ino;
     reply_result(req, handle_allocate(handle_of(info), mode, (uint64_t)offset, (uint64_t)length,
-                                      writer_of(req, ino, &identity)));
+                                      writer_of(req, &identity)));
 }
 
 void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct fuse_file_info *info)

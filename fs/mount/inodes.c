@@ -3,12 +3,13 @@
 #include <unistd.h>
 
 #include "fs/mount/mount.h"
+#include "fs/volume/store/set_id.h"
 
 void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     struct node *node = NULL;
     struct inode inode;
-    int err = node_lookup(node_of(req, parent), name, &node, &inode);
+    int err = volume_lookup(mount_of(req)->volume, node_of(req, parent), name, &node, &inode);
 
     reply_entry(req, err, node, &inode);
 }
@@ -71,15 +72,15 @@ static int set_attributes(int fd, void *context)
 static int set_size(fuse_req_t req, fuse_ino_t ino, uint64_t size, struct fuse_file_info *info)
 {
     AUTO_IDENTITY struct identity identity = {0};
-    const struct caller *caller = writer_of(req, ino, &identity);
+    struct open_options options = {OPEN_WRITE | OPEN_ANY_MODE | OPEN_DAMAGED,
+                                   .cancel = cancel_of(req)};
+    struct caller *caller = writer_of(req, &identity);
     struct handle *handle;
 
     if (info)
         return handle_truncate(handle_of(info), size, caller);
 
-    int err =
-        handle_open(node_of(req, ino),
-                    &(struct open_options){OPEN_WRITE | OPEN_ANY_MODE | OPEN_DAMAGED}, &handle);
+    int err = volume_open_file(mount_of(req)->volume, node_of(req, ino), &options, &handle);
     if (!err) {
         err = handle_truncate(handle, size, caller);
         handle_close(handle);
@@ -90,20 +91,13 @@ static int set_size(fuse_req_t req, fuse_ino_t ino, uint64_t size, struct fuse_f
 static int clear_set_id(int fd, void *unused)
 {
     (void)unused;
-    return fd_clear_set_id(fd);
+    return set_id_clear(fd);
 }
 
-/*
- * The kernel asks for that with a flag, or by setting nothing at all. The volume sees to it in any
- * write but root's, and so this serves chown(-1, -1), and a root that lacks CAP_FSETID.
- */
-static bool must_clear_set_id(fuse_req_t req, int which, const struct stat *st)
+/* The kernel asks for that with a flag, or by setting nothing at all. */
+static bool asks_to_clear_set_id(int which)
 {
-    uid_t uid = fuse_req_ctx(req)->uid;
-    bool asked = !which || (which & FUSE_SET_ATTR_KILL_SUID && !(which & OWNER));
-
-    return asked && S_ISREG(st->st_mode) && st->st_mode & (S_ISUID | S_ISGID) &&
-           (uid == 0 || uid == st->st_uid);
+    return !which || (which & FUSE_SET_ATTR_KILL_SUID && !(which & OWNER));
 }
 
 void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
@@ -114,12 +108,13 @@ void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
     int err = which & FUSE_SET_ATTR_SIZE ? set_size(req, ino, (uint64_t)attr->st_size, info) : 0;
 
     if (!err && which & (OWNER | TIMES | FUSE_SET_ATTR_MODE))
-        err =
-            attributes_change(node, set_attributes, &(struct new_attributes){attr, which}, &inode);
+        err = attributes_change(mount_of(req)->namespace, node, set_attributes,
+                                &(struct new_attributes){attr, which}, &inode);
     else if (!err)
         err = node_stat(node, &inode);
-    if (!err && must_clear_set_id(req, which, &inode.st))
-        err = attributes_change(node, clear_set_id, NULL, &inode);
+    if (!err && asks_to_clear_set_id(which) &&
+        set_id_must_go(&inode, SET_ID_REQUEST, fuse_req_ctx(req)->uid))
+        err = attributes_change(mount_of(req)->namespace, node, clear_set_id, NULL, &inode);
     reply_attributes(req, err, node, &inode);
 }
 

@@ -102,6 +102,7 @@ static int serve(struct mount *mount, struct owner *owner, int ready_fd, struct 
     struct fuse_session *session = mount->session;
 
     mount->volume = owner->volume;
+    mount->namespace = volume_namespace(owner->volume);
     mount->root = volume_root(owner->volume);
     mount->address = server_address(owner->server);
     if (fuse_set_signal_handlers(session) || fuse_session_mount(session, mount->mountpoint))
@@ -128,6 +129,11 @@ static int serve(struct mount *mount, struct owner *owner, int ready_fd, struct 
     return err ? fail(error, err, "%s: cannot go on serving: %s", quoted(mount->mountpoint),
                       error_text(err))
                : 0;
+}
+
+static bool has_exited(void *session)
+{
+    return fuse_session_exited(session);
 }
 
 static int run(struct options *options, const char *source, const char *mountpoint,
@@ -159,6 +165,7 @@ static int run(struct options *options, const char *source, const char *mountpoi
         watch.alerter = alerter_open(options->alert, options->alert_timeout);
     options->volume.on_finding = tell_finding;
     options->volume.context = &watch;
+    options->volume.stopping = (struct cancel){has_exited, mount.session};
     int err = take_volume(source, &options->volume, &owner, error);
     if (!err) {
         err = serve(&mount, &owner, ready_fd, error);
@@ -168,6 +175,7 @@ static int run(struct options *options, const char *source, const char *mountpoi
         fuse_remove_signal_handlers(mount.session);
     }
     fuse_session_destroy(mount.session);
+    bypass_end(&mount);
     if (watch.alerter)
         alerter_close(watch.alerter);
     return err;

@@ -7,12 +7,15 @@
 #define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
 
+#include "common/hash.h"
 #include "fs/mount/channel.h"
 #include "fs/mount/listener.h"
-#include "fs/volume/tree/names.h"
+#include "fs/volume/namespace/names.h"
+#include "fs/volume/volume.h"
 
 struct mount {
     struct volume *volume;
+    struct namespace *namespace;
     struct node *root;
     struct fuse_session *session;
     const char *mountpoint;
@@ -25,7 +28,8 @@ struct mount {
     dev_t device; /* of the mount */
     atomic_flag reads_far_ahead;
     bool may_bypass;
-    pthread_mutex_t bypass_mutex; /* guards node.opens and node.direct_writers */
+    pthread_mutex_t bypass_mutex;
+    struct hash_table open_files; /* under direct_writes; guarded by that */
     _Atomic int64_t next_complaint;
 };
 
@@ -51,11 +55,12 @@ struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct
 void reply_entry(fuse_req_t req, int err, struct node *node, const struct inode *inode);
 void reply_attributes(fuse_req_t req, int err, struct node *node, const struct inode *inode);
 
-/* Whether the caller of a fuse_req_t is being killed, or the daemon is stopping. */
-bool is_abandoned(void *req);
+/* Due once the caller is being killed, or the daemon is stopping. */
+struct cancel cancel_of(fuse_req_t req);
 
 struct identity {
     struct caller caller;
+    fuse_req_t req;
     gid_t few_groups[32];
     gid_t *many_groups;
 };
@@ -65,10 +70,10 @@ struct identity {
 void identity_at_exit(struct identity *identity);
 
 /* NULL if the daemon acts as itself. `identity` starts as zeros. */
-const struct caller *caller_of(fuse_req_t req, struct identity *identity);
+struct caller *caller_of(fuse_req_t req, struct identity *identity);
 
-/* The same for a change of content, and cheaper. */
-const struct caller *writer_of(fuse_req_t req, fuse_ino_t ino, struct identity *identity);
+/* The same for a change of content, which loads the groups only if it needs them. */
+struct caller *writer_of(fuse_req_t req, struct identity *identity);
 
 /* ---- bypass.c ---- */
 
@@ -78,6 +83,12 @@ bool bypass_is_possible(void);
 /* Count a handle in and out, by the flags of its open. The first says if it bypasses the cache. */
 bool bypass_open(struct mount *mount, struct node *node, int flags);
 void bypass_close(struct mount *mount, struct node *node, int flags);
+
+/* Whether the file's writers bypass the cache. */
+bool bypass_has_writer(struct mount *mount, struct node *node);
+
+/* Frees the counts of files that were never closed. */
+void bypass_end(struct mount *mount);
 
 /* ---- Handlers, as in struct fuse_lowlevel_ops. Each replies once. First, inodes.c ---- */
 

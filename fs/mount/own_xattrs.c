@@ -23,7 +23,8 @@ bool is_own_xattr(const char *name)
     return after_prefix(name, FACTS) || after_sum(name, &id);
 }
 
-static int get_sum(struct handle *handle, enum sum_id id, const char *form, char **value)
+static int get_sum(struct handle *handle, enum sum_id id, const char *form,
+                   const struct cancel *cancel, char **value)
 {
     const char *segment = after_prefix(form, ".segment."), *range = after_prefix(form, ".range.");
     bool base64 = !strcmp(form, ".base64");
@@ -31,11 +32,11 @@ static int get_sum(struct handle *handle, enum sum_id id, const char *form, char
     int err = -ENODATA;
 
     if (!*form || base64)
-        err = handle_sum(handle, id, (struct range){0, TO_THE_END}, &sum);
+        err = handle_sum(handle, id, (struct range){0, TO_THE_END}, cancel, &sum);
     else if (segment && parse_number(segment, &first))
-        err = handle_segment_sum(handle, id, first, &sum);
+        err = handle_segment_sum(handle, id, first, cancel, &sum);
     else if (range && parse_range(range, &first, &last) && last < TO_THE_END - 1)
-        err = handle_sum(handle, id, (struct range){first, last + 1}, &sum);
+        err = handle_sum(handle, id, (struct range){first, last + 1}, cancel, &sum);
     if (!err)
         *value = xstrdup((base64 ? sum_base64(id, sum) : sum_hex(id, sum)).text);
     return err;
@@ -43,7 +44,7 @@ static int get_sum(struct handle *handle, enum sum_id id, const char *form, char
 
 static int get_fact(struct handle *handle, const char *name, char **value)
 {
-    struct file_status status = handle_status(handle);
+    struct file_status status = file_status(handle_file(handle));
 
     ranges_clear(&status.finding.ranges);
     if (!strcmp(name, FACTS "state"))
@@ -58,9 +59,8 @@ static int get_of_file(fuse_req_t req, struct node *node, const char *name, char
     struct handle *handle;
     enum sum_id id;
     const char *form = after_sum(name, &id);
-    struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME, .abandoned = is_abandoned,
-                                   .context = req};
-    int err = handle_open(node, &options, &handle);
+    struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME, .cancel = cancel_of(req)};
+    int err = volume_open_file(mount_of(req)->volume, node, &options, &handle);
 
     if (err == -ECATALOG && !strcmp(name, FACTS "state")) {
         *value = xstrdup(state_name(STATE_UNVERIFIABLE));
@@ -68,7 +68,7 @@ static int get_of_file(fuse_req_t req, struct node *node, const char *name, char
     }
     if (err)
         return err;
-    err = form ? get_sum(handle, id, form, value) : get_fact(handle, name, value);
+    err = form ? get_sum(handle, id, form, &options.cancel, value) : get_fact(handle, name, value);
     handle_close(handle);
     return err;
 }
@@ -87,7 +87,7 @@ int get_own_xattr(fuse_req_t req, struct node *node, const char *name, char **va
         add_volume_stats(stats, mount->volume);
         *value = xstrdup(json_line(stats));
     } else {
-        return node->type == S_IFREG ? get_of_file(req, node, name, value) : -ENODATA;
+        return node_type(node) == S_IFREG ? get_of_file(req, node, name, value) : -ENODATA;
     }
     return 0;
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "fs/mount/mount.h"
+#include "fs/volume/store/set_id.h"
 
 /* How long the kernel may trust a name or attributes; so how long an outside change can hide. */
 #define CACHE_SECONDS 1.0
@@ -41,18 +42,21 @@ void reply_result(fuse_req_t req, int err)
         complain_of_catalog(mount_of(req));
     if (err == -ENOSYS) /* the kernel would never ask again, for any file */
         err = -EOPNOTSUPP;
+    if (err == -ECANCELED)
+        err = -EINTR;
     fuse_reply_err(req, -err >= FIRST_OWN_ERROR ? EIO : -err);
 }
 
 ino_t visible_inode(const struct mount *mount, dev_t device, ino_t inode)
 {
-    return device == mount->root->device ? inode : inode ^ (hash_key(device, NULL, 0) | 1) << 40;
+    return device == node_device(mount->root) ? inode
+                                              : inode ^ (hash_key(device, NULL, 0) | 1) << 40;
 }
 
 struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct inode *inode)
 {
     /* A write can clear set-id bits behind the kernel's back, and exec must never see old ones. */
-    bool set_id = S_ISREG(inode->st.st_mode) && inode->st.st_mode & (S_ISUID | S_ISGID);
+    bool set_id = has_set_id(inode);
     struct fuse_entry_param entry = {
         .ino = (uintptr_t)node,
         .attr = inode->st,
@@ -60,7 +64,6 @@ struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct
         .entry_timeout = CACHE_SECONDS,
     };
 
-    node->set_gid = inode->st.st_mode & S_ISGID;
     entry.attr.st_ino = visible_inode(mount_of(req), inode->st.st_dev, inode->st.st_ino);
     return entry;
 }
@@ -92,10 +95,12 @@ void reply_attributes(fuse_req_t req, int err, struct node *node, const struct i
  * The kernel tells of any signal, but programs do not expect EINTR from a file. One that is fatal
  * shows as a pending SIGKILL, and the caller cannot die until it has its reply.
  */
-bool is_abandoned(void *req)
+static bool is_abandoned(void *req)
 {
+    if (fuse_session_exited(mount_of(req)->session))
+        return true;
     if (!fuse_req_interrupted(req))
-        return fuse_session_exited(mount_of(req)->session);
+        return false;
 
     AUTO_FREE char *path = xasprintf("/proc/%d/status", fuse_req_ctx(req)->pid);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -106,42 +111,50 @@ bool is_abandoned(void *req)
     return pending && strtoull(strchr(pending, ':') + 1, NULL, 16) & 1U << (SIGKILL - 1);
 }
 
+struct cancel cancel_of(fuse_req_t req)
+{
+    return (struct cancel){is_abandoned, req};
+}
+
 void identity_at_exit(struct identity *identity)
 {
     free(identity->many_groups);
 }
 
-static struct caller *identify(fuse_req_t req, bool with_groups, struct identity *identity)
+static void load_groups(struct caller *caller)
 {
-    const struct fuse_ctx *context = fuse_req_ctx(req);
-    struct caller *caller = &identity->caller;
+    struct identity *identity = container_of(caller, struct identity, caller);
     int room = ARRAY_SIZE(identity->few_groups);
+    int count = fuse_req_getgroups(identity->req, room, identity->few_groups);
 
-    if (!mount_of(req)->shared || (context->uid == 0 && context->gid == 0) || geteuid() != 0)
-        return NULL;
-
-    int count = with_groups ? fuse_req_getgroups(req, room, identity->few_groups) : 0;
-    *caller = (struct caller){context->uid, context->gid, identity->few_groups};
+    caller->groups = identity->few_groups;
     if (count > room) {
         room = count;
         caller->groups = identity->many_groups = xcalloc((size_t)room, sizeof(gid_t));
-        count = fuse_req_getgroups(req, room, identity->many_groups);
+        count = fuse_req_getgroups(identity->req, room, identity->many_groups);
     }
     caller->group_count = (size_t)MAX(MIN(count, room), 0);
-    return caller;
+    caller->load_groups = NULL;
 }
 
-const struct caller *caller_of(fuse_req_t req, struct identity *identity)
+struct caller *writer_of(fuse_req_t req, struct identity *identity)
 {
-    struct caller *caller = identify(req, true, identity);
+    const struct fuse_ctx *context = fuse_req_ctx(req);
 
-    if (caller)
+    if (!mount_of(req)->shared || (context->uid == 0 && context->gid == 0) || geteuid() != 0)
+        return NULL;
+    identity->req = req;
+    identity->caller = (struct caller){context->uid, context->gid, .load_groups = load_groups};
+    return &identity->caller;
+}
+
+struct caller *caller_of(fuse_req_t req, struct identity *identity)
+{
+    struct caller *caller = writer_of(req, identity);
+
+    if (caller) {
+        load_groups(caller);
         caller->permitted = true;
+    }
     return caller;
-}
-
-/* Groups cost a read of /proc, and decide only whether a set-gid bit stays. */
-const struct caller *writer_of(fuse_req_t req, fuse_ino_t ino, struct identity *identity)
-{
-    return identify(req, node_of(req, ino)->set_gid, identity);
 }

@@ -6,6 +6,7 @@
 
 #include "fs/jobs/owner/wire.h"
 #include "fs/mount/mount.h"
+#include "fs/volume/store/set_id.h"
 
 static bool is_acl(const char *name)
 {
@@ -80,7 +81,8 @@ void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *v
     if (!strcmp(name, WIRE_ADDRESS_XATTR))
         reply_result(req, -EPERM);
     else
-        reply_result(req, attributes_change(node_of(req, ino), set_stored, &change, &inode));
+        reply_result(req, attributes_change(mount_of(req)->namespace, node_of(req, ino), set_stored,
+                                            &change, &inode));
 }
 
 /* The kernel removes capabilities before a write. A user's daemon may do that only by a chown. */
@@ -88,13 +90,14 @@ static int remove_stored(int fd, void *name)
 {
     int err = sys_result(removexattr(fd_path(fd).text, name));
 
-    return err == -EPERM && !strcmp(name, "security.capability") ? fd_clear_set_id(fd) : err;
+    return err == -EPERM && !strcmp(name, "security.capability") ? set_id_clear(fd) : err;
 }
 
 void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
 {
     struct inode inode;
-    int err = attributes_change(node_of(req, ino), remove_stored, (char *)name, &inode);
+    int err = attributes_change(mount_of(req)->namespace, node_of(req, ino), remove_stored,
+                                (char *)name, &inode);
 
     /* Programs that make one list match another remove what list_xattrs shows. */
     reply_result(req, (err == -ENODATA || err == -EOPNOTSUPP) && is_own_xattr(name) ? 0 : err);
@@ -119,7 +122,7 @@ void op_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size)
 {
     struct mount *mount = mount_of(req);
     struct node *node = node_of(req, ino);
-    sum_set listed = mount->list_xattrs && node->type == S_IFREG
+    sum_set listed = mount->list_xattrs && node_type(node) == S_IFREG
                          ? volume_info(mount->volume).sums & SUMS_CRC
                          : 0;
     AUTO_FREE char *names = xrealloc(NULL, XATTR_LIST_MAX + SUM_COUNT * (XATTR_NAME_MAX + 1), 1);

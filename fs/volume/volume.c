@@ -1,64 +1,112 @@
+#include "fs/volume/volume.h"
+
 #include <string.h>
 
-#include "fs/volume/home/marker.h"
-#include "fs/volume/internal.h"
-#include "fs/volume/io/io.h"
+#include "fs/volume/binding/absence.h"
+#include "fs/volume/namespace/names.h"
+#include "fs/volume/upkeep/upkeep.h"
 
-static struct volume *volume_new(const struct volume_options *options)
+struct volume {
+    struct home *home;
+    struct tree *tree;
+    struct journal *journal;
+    struct files *files;
+    struct binder *binder;
+    struct content *content;
+    struct namespace *namespace;
+    struct upkeep upkeep;
+
+    /* The figures of comparison mode: as this owner found them, and as it last stored them. */
+    struct pipeline_config engine;
+    struct hash_times hash_times;
+    struct comparison inherited, stored;
+};
+
+struct comparison volume_comparison(struct volume *volume)
 {
-    struct volume *volume = xcalloc(1, sizeof(*volume));
+    struct comparison now = volume->inherited;
 
-    volume->options = *options;
-    volume->options.pipeline.times = &volume->hash_times;
-    volume->store.root_fd = -1;
-    volume->home =
-        (struct home){.fd = -1, .lock_fd = -1, .catalog_lock_fd = -1, .catalog_dir_fd = -1};
-    volume->names = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    volume->intents.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    volume->checkpoints.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    volume->checkpoints.running = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    condition_init(&volume->checkpoints.changed);
-    return volume;
+    now.disagreements += content_disagreements(volume->content);
+    for_each_sum(id, SUMS_ALL) {
+        now.bytes[id] += volume->hash_times.bytes[id];
+        now.ns[id] += volume->hash_times.ns[id];
+    }
+    return now;
 }
 
-static int start(struct volume *volume, struct error *error)
+static int flush(void *context)
 {
-    int err =
-        catalog_unused_id(volume->catalog, volume->settings.durable_below, &volume->next_record);
+    struct volume *volume = context;
+    struct catalog *catalog = volume_catalog(volume);
+    struct comparison now = volume_comparison(volume);
 
-    volume->provisional_from = volume->next_record;
-    comparison_load(volume);
-    ledgers_init(&volume->ledgers, volume->catalog, &volume->settings);
+    /* Nothing depends on these figures, so they give way on a full disk. */
+    if (memcmp(&now, &volume->stored, sizeof(now)) != 0 && !catalog_admit(catalog, DEMAND_GROW) &&
+        !catalog_put_comparison(catalog, &now))
+        volume->stored = now;
+    return files_flush(volume->files);
+}
+
+static void tell_finding(void *context, int64_t id, const struct finding *finding)
+{
+    struct volume *volume = context;
+    const struct volume_options *options = home_options(volume->home);
+    AUTO_FREE char *path = NULL;
+
+    if (options->on_finding && !catalog_record_path(volume_catalog(volume), id, &path))
+        options->on_finding(options->context, path, finding);
+}
+
+static void release_record(void *file)
+{
+    file_put(file);
+}
+
+static int fail_to_start(struct volume *volume, int err, struct error *error)
+{
+    return fail(error, err, "%s: cannot start on the catalog %s: %s",
+                quoted(home_source(volume->home)), quoted(home_catalog_path(volume->home)),
+                error_text(err));
+}
+
+static int start(struct volume *v, struct error *error)
+{
+    int err = tree_open(v->home, release_record, &v->tree);
+
     if (!err)
-        err = tree_init(&volume->tree, volume);
-    if (!err)
-        err = volume_recover(volume);
-    volume->has_outdated_links = volume->settings.generation; /* recovery needs them as they are */
-    if (!err)
-        err = checkpoints_start(volume);
+        err = journal_open(v->home, flush, v, &v->journal);
     if (err)
-        fail(error, err, "%s: cannot start on the catalog %s: %s", quoted(volume->source),
-             quoted(volume->home.catalog_path), error_text(err));
-    return err;
+        return fail_to_start(v, err, error);
+    v->files = files_open(v->home, v->journal, tell_finding, v);
+    v->binder = binder_open(v->home, v->tree, v->journal, v->files);
+    err = content_open(v->home, v->journal, v->binder, &v->engine, &v->content, error);
+    if (err)
+        return err;
+    v->namespace = namespace_open(v->home, v->tree, v->journal, v->files, v->binder, v->content);
+    v->upkeep = (struct upkeep){v->home, v->journal, v->files, v->binder, v->content};
+
+    if (catalog_get_comparison(volume_catalog(v), &v->inherited))
+        v->inherited = (struct comparison){0};
+    v->stored = v->inherited;
+
+    err = upkeep_recover(&v->upkeep);
+    bind_expect_copied_links(v->binder); /* recovery needs the hints as they are */
+    if (!err)
+        err = journal_start(v->journal);
+    return err ? fail_to_start(v, err, error) : 0;
 }
 
 int volume_open(const char *source, const struct volume_options *options, struct volume **out,
                 struct error *error)
 {
-    struct volume *volume = volume_new(options);
+    struct volume *volume = xcalloc(1, sizeof(*volume));
 
-    volume->source = realpath(source, NULL);
-    int err = volume->source ? store_open(&volume->store, volume->source) : -errno;
-    if (err)
-        fail(error, err, "%s: %s", quoted(source), strerror(-err));
-    if (!err)
-        err = pipeline_open(&volume->options.pipeline, &volume->pipeline, error);
-    if (!err)
-        err = home_open(&volume->home, &volume->store, volume->source, options, &volume->catalog,
-                        &volume->settings, error);
+    volume->engine = options->pipeline;
+    volume->engine.times = &volume->hash_times;
+
+    int err = home_open(source, options, &volume->home, error);
     if (!err)
         err = start(volume, error);
-
     if (err == -ECATALOG) {
         struct error cause = *error;
         fail(error, err, "%s; put back a copy of it with crcfs-ctl restore", cause.text);
@@ -70,97 +118,136 @@ int volume_open(const char *source, const struct volume_options *options, struct
     return err;
 }
 
-/* A daemon that is told to stop gets no RELEASE for the files that are still open. */
-static void close_handles(struct volume *volume)
-{
-    for (struct hash_link *link; (link = hash_walk(&volume->files, NULL));) {
-        struct file *file = container_of(link, struct file, link);
-        handle_close(container_of(file->node->loans, struct handle, loan));
-    }
-}
-
 int volume_close(struct volume *volume)
 {
-    pthread_mutex_lock(&volume->checkpoints.running); /* a checkpoint frees nodes and files */
-    tree_drop_kept(&volume->tree);
-    close_handles(volume);
-    pthread_mutex_unlock(&volume->checkpoints.running);
+    int err = 0;
 
-    int err = checkpoints_stop(volume);
+    if (volume->journal) {
+        journal_stop(volume->journal);
+        tree_release_kept(volume->tree);
+        if (volume->content)
+            content_close_handles(volume->content);
+        err = journal_close(volume->journal);
+    }
     if (err)
         log_error("%s: the last changes are not in the catalog (%s); they will be recovered at "
                   "its next use",
-                  quoted(volume->source), error_text(err));
-    intents_free(&volume->intents);
-    hash_free(&volume->files);
-    tree_destroy(&volume->tree);
-    if (volume->catalog)
-        catalog_close(volume->catalog);
-    if (volume->pipeline)
-        pipeline_close(volume->pipeline);
-    home_close(&volume->home);
-    store_close(&volume->store);
-    free(volume->source);
+                  quoted(home_source(volume->home)), error_text(err));
+
+    namespace_close(volume->namespace);
+    if (volume->content) {
+        content_close(volume->content);
+        binder_close(volume->binder);
+        files_close(volume->files);
+    }
+    if (volume->tree)
+        tree_close(volume->tree);
+    home_close(volume->home);
     free(volume);
     return err;
 }
 
-int volume_fail(struct volume *volume, int err, const char *what)
+int volume_checkpoint(struct volume *volume)
 {
-    int none = 0;
-
-    if (atomic_compare_exchange_strong(&volume->failure, &none, err))
-        log_error("%s: %s: %s; the volume is read-only until it is mounted again",
-                  quoted(volume->source), what, error_text(err));
-    return err;
+    return journal_checkpoint(volume->journal);
 }
 
 int volume_failure(struct volume *volume)
 {
-    return volume->failure;
+    return home_failure(volume->home);
 }
 
-bool volume_hides(const struct node *dir, const char *name)
+int volume_lookup(struct volume *volume, struct node *dir, const char *name, struct node **node,
+                  struct inode *inode)
 {
-    const struct home *home = &dir->tree->volume->home;
+    return bind_lookup(volume->binder, dir, name, node, inode);
+}
 
-    if (dir == dir->tree->root && !strcmp(name, HOME_NAME))
-        return true;
-    return dir->hint.inode == home->catalog_dir.st.st_ino &&
-           dir->device == home->catalog_dir.st.st_dev &&
-           catalog_owns_name(basename(home->catalog_path), name);
+int volume_resolve(struct volume *volume, const char *path, struct node **node, struct inode *inode)
+{
+    return bind_resolve(volume->binder, path, node, inode);
+}
+
+int volume_open_file(struct volume *volume, struct node *node, const struct open_options *options,
+                     struct handle **out)
+{
+    return handle_open(volume->content, node, options, out);
+}
+
+int volume_accept(struct volume *volume, const struct entry *entry, const char *path)
+{
+    AUTO_NODE struct node *node = NULL;
+    struct handle *handle;
+    struct inode inode;
+    int err = entry->damaged ? -ECATALOG : volume_resolve(volume, path, &node, &inode);
+
+    if (!err && node_type(node) != S_IFREG)
+        err = -ENOENT;
+    if (!err)
+        err = volume_open_file(volume, node, &(struct open_options){OPEN_BLINDLY}, &handle);
+    if (err)
+        return err == -ENOENT || err == -ECATALOG ? absence_accept(volume->binder, entry) : err;
+
+    /* Any other record is that of a hard link, or a copy made just now. */
+    err = file_id(handle_file(handle)) == entry->id ? handle_accept(handle)
+                                                    : absence_accept(volume->binder, entry);
+    handle_close(handle);
+    return err;
 }
 
 struct volume_info volume_info(struct volume *volume)
 {
+    const struct settings *settings = home_settings(volume->home);
+
     return (struct volume_info){
-        .source = volume->source,
-        .catalog_path = volume->home.catalog_path,
-        .segment_size = volume->settings.segment_size,
-        .sums = volume->settings.sums,
-        .adopt = volume->settings.adopt,
-        .read_only = volume->options.read_only,
-        .scratch = volume->home.scratch,
-        .engine = volume->options.pipeline,
+        .id = settings->id,
+        .source = home_source(volume->home),
+        .catalog_path = home_catalog_path(volume->home),
+        .segment_size = settings->segment_size,
+        .sums = settings->sums,
+        .adopt = settings->adopt,
+        .read_only = home_options(volume->home)->read_only,
+        .scratch = home_is_scratch(volume->home),
+        .engine = volume->engine,
     };
 }
 
 unsigned volume_readers(struct volume *volume)
 {
-    return store_readers(&volume->store);
+    return store_readers(home_store(volume->home));
 }
 
 struct node *volume_root(struct volume *volume)
 {
-    return volume->tree.root;
-}
-
-struct catalog *volume_catalog(struct volume *volume)
-{
-    return volume->catalog;
+    return tree_root(volume->tree);
 }
 
 struct pipeline *volume_pipeline(struct volume *volume)
 {
-    return volume->pipeline;
+    return content_pipeline(volume->content);
+}
+
+struct catalog *volume_catalog(struct volume *volume)
+{
+    return home_catalog(volume->home);
+}
+
+struct files *volume_files(struct volume *volume)
+{
+    return volume->files;
+}
+
+struct binder *volume_binder(struct volume *volume)
+{
+    return volume->binder;
+}
+
+struct namespace *volume_namespace(struct volume *volume)
+{
+    return volume->namespace;
+}
+
+const struct upkeep *volume_upkeep(struct volume *volume)
+{
+    return &volume->upkeep;
 }

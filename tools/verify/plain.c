@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/path.h"
-#include "fs/volume/io/expected.h"
+#include "fs/volume/content/expected.h"
 #include "tools/listed.h"
 
 /* Returns the state of the file in hand, or a negative errno. */

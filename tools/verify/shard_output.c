@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/hash.h"
+
 bool shard_output_is_valid(const struct shard_output *output)
 {
     return output->number >= 1 && output->number <= output->count && output->count <= MAX_SHARDS;

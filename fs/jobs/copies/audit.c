@@ -1,10 +1,10 @@
 #include "db/check.h"
 #include "fs/jobs/copies/copies.h"
-#include "fs/volume/record/ledger.h"
+#include "fs/volume/record/file.h"
 
 struct checking {
     const struct sink *sink;
-    struct ledgers ledgers;
+    struct catalog *catalog;
     uint64_t files, unverifiable;
     bool damaged;
 };
@@ -22,20 +22,9 @@ static void report_damage(void *context, const char *description)
 /* Rows that are lost leave no check value to fail, so each name is followed to all of its rows. */
 static int audit(struct checking *c, const struct entry *entry)
 {
-    struct finding finding = {0};
-    struct ledger ledger;
-
-    if (entry->damaged || entry->id == ROOT_RECORD)
-        return entry->damaged ? -ECATALOG : 0;
-
-    int err = ledger_load(&ledger, &c->ledgers, entry->id);
-    if (!err)
-        err = ledger_audit(&ledger);
-    if (!err)
-        err = catalog_get_finding(c->ledgers.catalog, entry->id, &finding);
-    ranges_clear(&finding.ranges);
-    ledger_free(&ledger);
-    return err;
+    if (entry->damaged)
+        return -ECATALOG;
+    return entry->id == ROOT_RECORD ? 0 : stored_record_audit(c->catalog, entry->id);
 }
 
 static int check_entry(void *context, const struct entry *entry, const char *path)
@@ -57,15 +46,13 @@ static int check_entry(void *context, const struct entry *entry, const char *pat
 
 int check_copy(struct catalog *catalog, const struct sink *sink)
 {
-    struct checking c = {sink};
+    struct checking c = {sink, catalog};
     struct settings settings;
     int err = 0;
 
     catalog_check(catalog, report_damage, &c);
-    if (!catalog_get_settings(catalog, &settings)) {
-        ledgers_init(&c.ledgers, catalog, &settings);
+    if (!catalog_get_settings(catalog, &settings))
         err = catalog_walk(catalog, "", check_entry, &c);
-    }
     if (err == -ECANCELED)
         return JOB_TROUBLE;
     if (err)

@@ -29,7 +29,7 @@ static int copy_when_free(struct job *job)
     if (err && err == volume_failure(job->volume))
         return err;
     for (unsigned tries = 1; !job_cancelled(job); tries++) {
-        err = catalog_snapshot(job->catalog, hand_over, job);
+        err = catalog_snapshot(volume_catalog(job->volume), hand_over, job);
         if (err != -EBUSY)
             return err;
         if (tries == 2000 / RETRY_MS)

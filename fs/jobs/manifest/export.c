@@ -11,7 +11,6 @@
 #include "common/path.h"
 #include "fs/jobs/manifest/manifest.h"
 #include "fs/jobs/walker.h"
-#include "fs/volume/record/status.h"
 
 /* S3 builds no composite of CRC-64/NVME. */
 #define COMPOSITE_SUMS (SUM_BIT(SUM_CRC32) | SUM_BIT(SUM_CRC32C))
@@ -52,7 +51,7 @@ static int emit_parts(struct exporting *e, struct handle *handle, const char *pa
         struct known_sums part = {status->total.known & e->sums};
         int err = job_cancelled(e->job) ? -ECANCELED : 0;
         for_each_sum(id, part.known)
-            err = err ? err : handle_sum(handle, id, range, &part.sums.value[id]);
+            err = err ? err : handle_sum(handle, id, range, &e->job->cancel, &part.sums.value[id]);
         if (err)
             return err;
 
@@ -82,10 +81,11 @@ static int export_parts(struct exporting *e, const char *path, const struct file
     AUTO_NODE struct node *node = NULL;
     struct handle *handle;
     struct inode inode;
-    int err = node_resolve(e->job->volume, path, &node, &inode);
+    int err = volume_resolve(e->job->volume, path, &node, &inode);
 
     if (!err &&
-        !(err = handle_open(node, &(struct open_options){OPEN_DAMAGED | OPEN_NOATIME}, &handle))) {
+        !(err = volume_open_file(e->job->volume, node,
+                                 &(struct open_options){OPEN_DAMAGED | OPEN_NOATIME}, &handle))) {
         err = emit_parts(e, handle, path, status);
         handle_close(handle);
     }
@@ -101,7 +101,7 @@ static bool is_skipped(const struct exporting *e, const char *path)
     struct inode inode;
 
     return e->skip && !strcmp(path, e->skip) &&
-           !node_resolve(e->job->volume, path, &node, &inode) &&
+           !volume_resolve(e->job->volume, path, &node, &inode) &&
            inode.st.st_ino == (ino_t)json_int(e->job->request, "skip_inode");
 }
 
@@ -152,7 +152,7 @@ static void count_unrecorded(struct exporting *e)
 
     while (!job_cancelled(e->job) && walker_next(walker, &found)) {
         e->unsummed += !is_skipped(e, found.path) &&
-                       catalog_find_path(e->job->catalog, found.path, false, &entry) == -ENOENT;
+                       volume_find(e->job->volume, found.path, false, &entry) == -ENOENT;
         found_file_clear(&found);
     }
     walker_close(walker);
@@ -167,7 +167,7 @@ void export_job(struct job *job)
 
     if (!job_path_exists(job, path))
         return;
-    int err = catalog_walk(job->catalog, path, export_entry, &e);
+    int err = volume_walk(job->volume, path, export_entry, &e);
     count_unrecorded(&e);
     if (job_cancelled(job))
         job_error(job, path, "the export was stopped, so the manifest is incomplete");

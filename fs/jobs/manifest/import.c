@@ -10,11 +10,10 @@
 #include "common/path.h"
 #include "fs/jobs/job.h"
 #include "fs/jobs/manifest/manifest.h"
-#include "fs/volume/io/expected.h"
+#include "fs/volume/content/expected.h"
 
 struct importing {
     struct job *job;
-    struct cancel cancel;
     const char *path;
     struct manifest_entry entry;
 };
@@ -34,9 +33,9 @@ static int try_unrecorded(struct importing *i, struct node *node)
     AUTO_CLOSE int fd = node_open(node, O_RDONLY, NULL, NULL);
     struct known_sums actual = {i->entry.sums.known};
     uint64_t size;
-    int err = fd < 0
-                  ? fd
-                  : sum_unrecorded(fd, volume_pipeline(i->job->volume), &i->cancel, &actual, &size);
+    int err = fd < 0 ? fd
+                     : sum_unrecorded(fd, volume_pipeline(i->job->volume), &i->job->cancel, &actual,
+                                      &size);
 
     if (!err) {
         bool agrees = manifest_agrees(&i->entry, &actual, size);
@@ -48,12 +47,12 @@ static int try_unrecorded(struct importing *i, struct node *node)
 static int judge(struct importing *i, struct handle *handle, bool had_sums)
 {
     struct known_sums total = {0};
-    int err = had_sums ? 0 : handle_expect(handle, &i->entry.sums, &i->cancel);
+    int err = had_sums ? 0 : handle_expect(handle, &i->entry.sums, &i->job->cancel);
 
     if (!err)
-        err = handle_total(handle, &i->cancel, &total);
+        err = handle_total(handle, &i->job->cancel, &total);
 
-    struct file_status status = handle_status(handle);
+    struct file_status status = file_status(handle_file(handle));
     ranges_clear(&status.finding.ranges);
     if (state_is_finding(status.state))
         report(i, state_name(status.state), false);
@@ -73,16 +72,17 @@ static int import_file(struct importing *i)
     AUTO_NODE struct node *node = NULL;
     struct handle *handle;
     struct inode inode;
-    int err = path_has_sums(volume, i->path, &had_sums);
+    int err = volume_notice(volume, i->path, &had_sums);
 
-    if (err || (err = node_resolve(volume, i->path, &node, &inode)))
+    if (err || (err = volume_resolve(volume, i->path, &node, &inode)))
         return err;
     i->entry.sums.known &= volume_info(volume).sums;
     if (dry_run && !had_sums)
         return try_unrecorded(i, node);
 
-    struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME | (had_sums ? 0 : OPEN_UNCACHED)};
-    if ((err = handle_open(node, &options, &handle)))
+    struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME | (had_sums ? 0 : OPEN_UNCACHED),
+                                   .cancel = i->job->cancel};
+    if ((err = volume_open_file(volume, node, &options, &handle)))
         return err;
     err = judge(i, handle, had_sums);
     handle_close(handle);
@@ -121,7 +121,7 @@ static int import_next(struct importing *i, char *text)
 
 void import_job(struct job *job)
 {
-    struct importing i = {job, {job->sink->cancelled, job->sink->context}};
+    struct importing i = {job};
     AUTO_FREE char *text = xcalloc(IMPORT_ANSWER_SIZE, 1);
     int result;
 

@@ -8,9 +8,6 @@
  */
 #include "fs/jobs/scrub/queue.h"
 
-#include "fs/volume/io/expected.h"
-#include "fs/volume/record/status.h"
-
 #define SHORTLIST_MAX 2048
 #define NOT_DUE INT64_MAX
 
@@ -76,31 +73,26 @@ bool queue_resumes(const struct queue *queue)
 enum likeness {
     AS_RECORDED,
     RESIZED,
-    CHANGED, /* or either of the two cannot be read */
+    CHANGED, /* or the stat has failed */
 };
 
-static enum likeness compare_with_record(const struct queue *queue, const struct found_file *found,
-                                         int64_t id)
+static enum likeness compare_with_record(const struct found_file *found,
+                                         const struct file_status *status)
 {
     AUTO_NODE struct node *node = NULL;
-    struct record record;
     struct inode inode;
-    int err = catalog_get_record(queue->job->catalog, id, &record);
 
-    ranges_clear(&record.blank);
-    if (!err)
-        err = node_lookup(found->place.dir, found->place.name, &node, &inode);
-    if (err)
+    if (node_lookup(found->place.dir, found->place.name, &node, &inode))
         return CHANGED;
 
     struct stamp stamp = stamp_of(&inode);
-    if (stamp.size != record.stamp.size)
+    if (stamp.size != status->size)
         return RESIZED;
 
     /* Using a file through the mount can bring its record up to date, with little of it read. */
-    bool is_edited = stamp.mtime != record.stamp.mtime || record.flags & RECORD_TOUCHED;
-    bool is_replaced = !hint_equal(hint_of(&inode), record.hint) ||
-                       inode.birth / NS_PER_S > record.attempted / US_PER_S;
+    bool is_edited = stamp.mtime != status->mtime || status->touched;
+    bool is_replaced = !hint_equal(hint_of(&inode), status->hint) ||
+                       inode.birth / NS_PER_S > status->attempted / US_PER_S;
     return is_edited || is_replaced ? CHANGED : AS_RECORDED;
 }
 
@@ -115,12 +107,12 @@ static int64_t rank_of(const struct queue *queue, const struct found_file *found
     struct entry entry;
 
     *resized = false;
-    if (!queue->ordered || catalog_find_path(queue->job->catalog, found->path, false, &entry) ||
+    if (!queue->ordered || volume_find(queue->job->volume, found->path, false, &entry) ||
         entry_status(queue->job->volume, &entry, &status))
         return 0;
     ranges_clear(&status.finding.ranges);
 
-    enum likeness likeness = compare_with_record(queue, found, entry.id);
+    enum likeness likeness = compare_with_record(found, &status);
     *resized = likeness == RESIZED;
     if (status.attempted == queue->run && likeness == AS_RECORDED)
         return NOT_DUE;
@@ -151,9 +143,9 @@ static void notice_size(const struct queue *queue, const struct found_file *foun
 
     if (volume_info(queue->job->volume).adopt)
         return;
-    int err = node_lookup(found->place.dir, found->place.name, &node, &inode);
+    int err = volume_lookup(queue->job->volume, found->place.dir, found->place.name, &node, &inode);
     if (!err)
-        err = handle_open(node, &options, &handle);
+        err = volume_open_file(queue->job->volume, node, &options, &handle);
     if (!err)
         handle_close(handle);
     else if (err != -ENOENT && err != -ESTALE) /* those have just been removed */
@@ -236,7 +228,7 @@ bool queue_is_finished(const struct queue *queue)
 /* Each file that a scrub reaches makes its record larger, or gets one. */
 static bool is_out_of_room(struct queue *queue)
 {
-    int err = queue->out_of_room ? 0 : catalog_admit(queue->job->catalog, DEMAND_CHANGE);
+    int err = queue->out_of_room ? 0 : volume_room(queue->job->volume);
 
     if (err) {
         job_error(queue->job, "", "the scrub cannot go on, as the catalog can take no more: %s",
@@ -274,13 +266,16 @@ bool queue_next(struct queue *queue, struct found_file *found)
 void queue_pass_over(struct queue *queue, struct found_file *found)
 {
     struct entry entry;
+    struct file_status status = {0};
     bool has_sums;
-    int err = catalog_find_path(queue->job->catalog, found->path, false, &entry);
+    int err = volume_find(queue->job->volume, found->path, false, &entry);
 
     if (err == -ENOENT)
-        path_has_sums(queue->job->volume, found->path, &has_sums);
-    else if (!err && compare_with_record(queue, found, entry.id) == RESIZED)
+        volume_notice(queue->job->volume, found->path, &has_sums);
+    else if (!err && !entry_status(queue->job->volume, &entry, &status) &&
+             compare_with_record(found, &status) == RESIZED)
         notice_size(queue, found);
+    ranges_clear(&status.finding.ranges);
     found_file_clear(found);
 }
 

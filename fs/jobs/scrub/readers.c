@@ -3,15 +3,17 @@
  * large one open: then it helps with that, a slice at a time, so the disk's queue stays full.
  */
 #include "common/thread.h"
+#include "fs/jobs/priority.h"
 #include "fs/jobs/scrub/scrub.h"
-#include "fs/volume/io/verify.h"
+#include "fs/volume/content/verify.h"
 
 #define MAX_READERS 32
 
 struct reader {
     struct reader *next; /* in target.readers */
     void *buffer;
-    uint64_t reading; /* the start of its slice, or UINT64_MAX */
+    struct deputy *deputy; /* reads for it at the tool's priority, or NULL */
+    uint64_t reading;      /* the start of its slice, or UINT64_MAX */
     int64_t awake_since;
 };
 
@@ -38,18 +40,32 @@ static void free_target(struct target *target)
     free(target);
 }
 
+/* A file that was adopted or touched is read again here, and that can add to what is told. */
+static int conclude(struct scrub *scrub, struct target *target, struct file_status *status)
+{
+    int err = handle_conclude(target->handle, &scrub->job->cancel);
+    struct file_status after = file_status(handle_file(target->handle));
+    struct file_status *outdated = after.finding.state ? status : &after;
+
+    ranges_clear(&outdated->finding.ranges);
+    if (after.finding.state)
+        *status = after;
+    return err;
+}
+
 static void finish(struct scrub *scrub, struct target *target)
 {
     const struct part *part = &target->found.part;
-    int64_t id = handle_record(target->handle);
-    struct file_status status = handle_status(target->handle);
+    int64_t id = file_id(handle_file(target->handle));
+    struct file_status status = file_status(handle_file(target->handle));
     bool whole =
         !target->error && MIN(target->offset, target->gap) >= MIN(status.size, part_limit(part));
-    int err = !part_is_whole(part) ? shard_narrow(scrub->job, id, part, &status)
-              : whole              ? handle_conclude(target->handle)
-                                   : 0;
+    int err = target->error;
 
-    err = target->error ? target->error : err;
+    if (!part_is_whole(part))
+        shard_narrow(part, &status);
+    else if (whole)
+        err = conclude(scrub, target, &status);
     if (status.state == STATE_OK && target->before.state == STATE_NEW)
         status.state = STATE_NEW;
     if (status.state == STATE_OK && target->found.dir_moved)
@@ -118,7 +134,7 @@ static void read_slice(struct scrub *scrub, struct target *target, struct reader
     pthread_mutex_unlock(&scrub->mutex);
     bool allowed = budget_wait(&scrub->budget, length, monotonic_ns() - reader->awake_since);
     reader->awake_since = monotonic_ns();
-    int err = allowed ? handle_verify(target->handle, slice, reader->buffer) : 0;
+    int err = allowed ? handle_verify(target->handle, slice, reader->buffer, reader->deputy) : 0;
     scrub_should_stop(scrub);
     busy_mutex_lock(&scrub->mutex);
 
@@ -158,17 +174,19 @@ static struct target *open_target(struct scrub *scrub, const struct found_file *
 {
     struct target *target = xcalloc(1, sizeof(*target));
     struct open_options options = {scrub->open_flags, .pipeline = scrub->pipeline,
-                                   .place = &found->place};
+                                   .place = &found->place, .cancel = scrub->job->cancel};
     AUTO_NODE struct node *node = NULL;
     struct handle *handle = NULL;
     struct inode inode;
-    int err = node_lookup(found->place.dir, found->place.name, &node, &inode);
+    int err = volume_lookup(scrub->job->volume, found->place.dir, found->place.name, &node, &inode);
 
     target->found = *found;
     target->offset = found->part.start;
     target->gap = UINT64_MAX;
     if (!err)
-        err = node->type == S_IFREG ? handle_open(node, &options, &handle) : -ENOENT;
+        err = node_type(node) == S_IFREG
+                  ? volume_open_file(scrub->job->volume, node, &options, &handle)
+                  : -ENOENT;
     if (err)
         tally_error(&scrub->tally, found->path, &found->part, err);
     else
@@ -178,7 +196,7 @@ static struct target *open_target(struct scrub *scrub, const struct found_file *
         free_target(target);
         return NULL;
     }
-    target->before = handle_status(handle);
+    target->before = file_status(handle_file(handle));
     return target;
 }
 
@@ -227,8 +245,10 @@ static struct target *next_target(struct scrub *scrub)
 static void *run_reader(void *argument)
 {
     struct scrub *scrub = argument;
-    struct reader reader = {.buffer = pipeline_get_buffer(scrub->pipeline),
-                            .awake_since = monotonic_ns()};
+    struct reader reader = {
+        .buffer = pipeline_get_buffer(scrub->pipeline),
+        .deputy = deputy_open(scrub->job, !atomic_flag_test_and_set(&scrub->has_deputy)),
+        .awake_since = monotonic_ns()};
 
     busy_mutex_lock(&scrub->mutex);
     while (scrub->shared || !scrub->walked || scrub->opening) {
@@ -239,6 +259,7 @@ static void *run_reader(void *argument)
             read_slices(scrub, target, &reader);
     }
     pthread_mutex_unlock(&scrub->mutex);
+    deputy_close(reader.deputy);
     pipeline_put_buffer(scrub->pipeline, reader.buffer);
     return NULL;
 }

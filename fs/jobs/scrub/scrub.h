@@ -11,6 +11,7 @@ struct scrub {
     struct pipeline *pipeline;
     unsigned open_flags;
     atomic_bool stopped, spent;
+    atomic_flag has_deputy; /* only the first says if it cannot lower its priority */
     struct budget budget;
     struct tally tally;
 

@@ -13,9 +13,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/hash.h"
 #include "common/path.h"
 #include "db/roster.h"
-#include "fs/volume/io/verify.h"
+#include "fs/volume/content/verify.h"
 
 enum item_flag {
     ITEM_DIR_MOVED = 1,
@@ -48,7 +49,7 @@ static int reach_item(struct shard *shard, struct found_file *found)
     if (!shard->dir || strcmp(above, shard->dir_path) != 0) {
         struct node *dir;
         struct inode inode;
-        int err = node_resolve(shard->job->volume, above, &dir, &inode);
+        int err = volume_resolve(shard->job->volume, above, &dir, &inode);
         if (err)
             return err;
         node_put_if_held(&shard->dir);
@@ -71,9 +72,9 @@ static int open_item(struct shard *shard, struct handle **handle, struct inode *
 
     if (err)
         return err;
-    if (!(err = node_lookup(found.place.dir, found.place.name, &node, inode)))
-        err =
-            handle_open(node, &(struct open_options){OPEN_BLINDLY, .place = &found.place}, handle);
+    if (!(err = volume_lookup(shard->job->volume, found.place.dir, found.place.name, &node, inode)))
+        err = volume_open_file(shard->job->volume, node,
+                               &(struct open_options){OPEN_BLINDLY, .place = &found.place}, handle);
     found_file_clear(&found);
     return err;
 }
@@ -121,7 +122,7 @@ static void mix_record(struct shard *shard, const struct file_status *status)
 static void measure(struct shard *shard, struct handle *handle, const struct stat *st)
 {
     struct roster_item *item = &shard->item;
-    struct file_status status = handle_status(handle);
+    struct file_status status = file_status(handle_file(handle));
     bool has_sums = status.summed && !status.expected;
 
     /* Bytes that have a finding for their presence or their absence need no reading. */
@@ -201,14 +202,14 @@ static int weigh_files(struct shard *shard)
 static void mix_scope(struct shard *shard)
 {
     struct job *job = shard->job;
-    struct settings settings = {0};
+    struct volume_info info = volume_info(job->volume);
     int64_t findings = 0;
-    int err = catalog_get_settings(job->catalog, &settings);
+    int err = volume_count_findings(job->volume, &findings);
 
-    if (err || (err = catalog_count_findings(job->catalog, &findings)))
+    if (err)
         job_errno(job, "", err);
-    mix(shard, settings.id, strlen(settings.id));
-    mix_number(shard, settings.adopt);
+    mix(shard, info.id, strlen(info.id));
+    mix_number(shard, info.adopt);
     mix_number(shard, (uint64_t)findings);
     for (size_t i = 0; i < job->path_count; i++)
         mix(shard, job->paths[i], strlen(job->paths[i]));
@@ -352,18 +353,12 @@ uint64_t shard_bytes(const struct shard *shard)
     return shard->to - shard->from;
 }
 
-int shard_narrow(struct job *job, int64_t id, const struct part *part, struct file_status *status)
+void shard_narrow(const struct part *part, struct file_status *status)
 {
     struct ranges *bad = &status->finding.ranges;
-    struct record record;
 
     ranges_remove(bad, 0, part->start);
     ranges_remove(bad, part_limit(part), TO_THE_END);
-    if (bad->count || !state_is_finding(status->state))
-        return 0;
-
-    int err = catalog_get_record(job->catalog, id, &record);
-    status->state = err ? STATE_OK : record_state(&record);
-    ranges_clear(&record.blank);
-    return err;
+    if (!bad->count)
+        status->state = status->sound_state;
 }

@@ -29,4 +29,4 @@ uint64_t shard_all_files(const struct shard *shard);
 uint64_t shard_bytes(const struct shard *shard);
 
 /* Makes the status of the file with the record `id` say nothing of the bytes outside `part`. */
-int shard_narrow(struct job *job, int64_t id, const struct part *part, struct file_status *status);
+void shard_narrow(const struct part *part, struct file_status *status);

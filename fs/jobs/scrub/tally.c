@@ -20,11 +20,12 @@ void tally_begin(struct tally *tally, struct job *job)
         .sharded = json_int(job->request, "shard"),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
-    for (int64_t id = 0; tally->mark_fresh && !catalog_next_finding(job->catalog, id, &id);) {
-        struct finding finding;
-        if (!catalog_get_finding(job->catalog, id, &finding) && is_recent(tally, &finding))
+    for (int64_t id = 0; tally->mark_fresh && !volume_next_finding(job->volume, id, &id);) {
+        struct file_status status = {0};
+        if (!entry_status(job->volume, &(struct entry){.id = id}, &status) &&
+            is_recent(tally, &status.finding))
             ranges_add(&tally->known, (uint64_t)id, (uint64_t)id + 1);
-        ranges_clear(&finding.ranges);
+        ranges_clear(&status.finding.ranges);
     }
 }
 
@@ -97,6 +98,8 @@ void tally_error(struct tally *tally, const char *path, const struct part *part,
 {
     if (err == -ECATALOG)
         tally_file(tally, path, part, 0, STATE_UNVERIFIABLE, &(struct finding){0});
+    else if (err == -ECANCELED) /* the scrub says so once, at its end */
+        return;
     else if (err != -ENOENT && err != -ESTALE) /* those have just been removed */
         job_errno(tally->job, path, err);
     else if (tally->sharded)
@@ -126,13 +129,11 @@ void tally_store(const struct tally *tally, bool ended, bool complete)
     struct job *job = tally->job;
     struct scrub_row row = {tally->started, ended ? realtime_ns() / NS_PER_S : 0, complete,
                             tally->files, tally->bytes};
-    struct entry entry;
 
     if (json_flag(job->request, "findings")) /* a recheck does not pass for a scrub */
         return;
     for (size_t i = 0; i < job->path_count; i++)
-        if (!catalog_find_path(job->catalog, job->paths[i], true, &entry))
-            catalog_put_scrub(job->catalog, job->paths[i], &row);
+        volume_note_scrub(job->volume, job->paths[i], &row);
 }
 
 void tally_summarize(const struct tally *tally, struct pipeline *pipeline, bool complete)

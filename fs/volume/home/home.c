@@ -1,204 +1,103 @@
-#include "fs/volume/home/home.h"
-
-#include <fcntl.h>
 #include <string.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
 
-#include "common/path.h"
 #include "fs/volume/home/opening.h"
 
-int opening_fail(struct opening *o, int err, const char *name)
+int home_open(const char *source, const struct volume_options *options, struct home **out,
+              struct error *error)
 {
-    AUTO_FREE char *path = name[0] == '/' ? xstrdup(name) : path_join(o->source, name);
-    const char *advice = "";
+    struct home *home = *out = xcalloc(1, sizeof(*home));
 
-    if (err == -EROFS)
-        advice = "; check it with crcfs-verify --read-only, or mount it with -o ro";
-    else if (err == -EACCES)
-        advice = "; run this as the volume's owner, or as root";
-    return fail(o->error, err, "%s: %s%s", quoted(path), error_text(err), advice);
-}
+    home->options = *options;
+    home->store.root_fd = home->fd = -1;
+    home->lock_fd = home->catalog_lock_fd = home->catalog_dir_fd = -1;
+    home->source = realpath(source, NULL);
 
-int opening_fail_no_catalog(struct opening *o)
-{
-    return fail(o->error, -ENOENT,
-                "%s: has no catalog; if its disk is mounted and it is meant to be a new volume, "
-                "make one with crcfs-verify --init",
-                quoted(o->source));
-}
-
-/* A fresh catalog there would take the files as they are, and hide them from the other's scrubs. */
-static int refuse_inner_volume(struct opening *o)
-{
-    AUTO_FREE char *outer = xstrdup(o->source);
-    struct stat st;
-
-    while (outer[1]) {
-        path_trim(outer);
-        if (stat(outer, &st) < 0 || st.st_dev != o->store->device)
-            break;
-        if (volume_is_at(AT_FDCWD, outer))
-            return fail(
-                o->error, -EEXIST,
-                "%s: is part of the volume %s; mount that, and use mount --bind for a "
-                "part. To make it a volume of its own, with no sums, first make an empty " HOME_NAME
-                " in it",
-                quoted(o->source), quoted(outer));
-    }
-    return 0;
-}
-
-static int open_home_directory(struct opening *o)
-{
-    const char *db = o->options->db;
-    int root_fd = o->store->root_fd;
-
-    o->had_home = faccessat(root_fd, HOME_NAME, F_OK, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
-    if (!o->had_home && db && access(db, F_OK) == 0)
-        return fail(o->error, -ENOENT,
-                    "%s: is not the volume of %s, since it has no " HOME_NAME "; is its disk "
-                    "mounted? If only that directory was lost, make an empty one and try again",
-                    quoted(o->source), quoted(db));
-    if (!o->had_home && (!o->options->create || o->home->scratch))
-        return opening_fail_no_catalog(o);
-    if (!o->had_home && refuse_inner_volume(o))
-        return -EEXIST;
-    if (!o->had_home && mkdirat(root_fd, HOME_NAME, 0700) < 0 && errno != EEXIST)
-        return opening_fail(o, -errno, HOME_NAME);
-
-    o->home->fd = openat(root_fd, HOME_NAME, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (o->home->fd < 0 && (errno == ELOOP || errno == ENOTDIR))
-        return fail(o->error, -ENOTDIR,
-                    "%s: its " HOME_NAME " is not a directory; to keep the catalog elsewhere, "
-                    "move that away and use db=",
-                    quoted(o->source));
-    int err = o->home->fd < 0 ? -errno : store_stat(o->store, o->home->fd, "", &o->home->self);
-    return err ? opening_fail(o, err, HOME_NAME) : 0;
-}
-
-bool volume_is_at(int dir_fd, const char *dir)
-{
-    AUTO_FREE char *marker = path_join(dir, MARKER_PATH);
-    AUTO_FREE char *catalog = path_join(dir, HOME_NAME "/" DEFAULT_CATALOG);
-
-    return !faccessat(dir_fd, marker, F_OK, AT_SYMLINK_NOFOLLOW) ||
-           !faccessat(dir_fd, catalog, F_OK, AT_SYMLINK_NOFOLLOW);
-}
-
-static int read_marker(struct opening *o)
-{
-    int err = marker_read(o->home->fd, MARKER_NAME, &o->marker);
-
-    o->had_marker = !err;
-    if (err == -EBADMSG)
-        return fail(o->error, err,
-                    "%s: its marker, " MARKER_PATH ", is damaged; delete that file, and it will be "
-                    "made again from the catalog",
-                    quoted(o->source));
-    return err && err != -ENOENT ? opening_fail(o, err, MARKER_PATH) : 0;
-}
-
-static int fail_catalog_gone(struct opening *o, const char *path)
-{
-    return fail(o->error, -ENOENT,
-                "%s: the volume's catalog is not there; say where it is with db= or --db, or put "
-                "back a copy with crcfs-ctl restore. To start again with no sums, remove %s "
-                "from %s",
-                quoted(path), HOME_NAME, quoted(o->source));
-}
-
-static int locate_catalog(struct opening *o)
-{
-    struct home *home = o->home;
-    const char *named = o->had_marker ? o->marker.catalog : DEFAULT_CATALOG;
-    AUTO_FREE char *path =
-        o->options->db ? xstrdup(o->options->db) : marker_catalog_path(o->source, named);
-    AUTO_FREE char *given_dir = path_directory(path);
-    AUTO_FREE char *dir = realpath(given_dir, NULL);
-    struct stat st;
-
-    if (!dir && errno == ENOENT && o->had_marker)
-        return fail_catalog_gone(o, path);
-    if (!dir)
-        return fail(o->error, -errno, "%s: %s", quoted(path), strerror(errno));
-    home->catalog_path = path_join(dir, basename(path));
-    home->catalog_dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (home->catalog_dir_fd < 0 ||
-        store_stat(o->store, home->catalog_dir_fd, "", &home->catalog_dir))
-        return opening_fail(o, -errno, dir);
-
-    o->had_catalog = lstat(home->catalog_path, &st) == 0;
-    if (!o->had_catalog && errno != ENOENT)
-        return opening_fail(o, -errno, home->catalog_path);
-    if (!o->had_catalog && o->had_marker)
-        return fail_catalog_gone(o, path);
-    if (!o->had_catalog)
-        return o->options->create && !home->scratch ? 0 : opening_fail_no_catalog(o);
-    if (!S_ISREG(st.st_mode))
-        return fail(o->error, -EINVAL, "%s: the catalog must be a plain file", quoted(path));
-
-    /* Else one user's marker could turn root on a file of another's. */
-    uid_t owner = home->self.st.st_uid;
-    if (!o->options->db && owner != 0 && owner != geteuid() && owner != st.st_uid)
-        return fail(o->error, -EPERM,
-                    "%s: does not belong to the owner of the marker that names it; if it is the "
-                    "right catalog, name it with db= or --db",
-                    quoted(path));
-    return 0;
-}
-
-static int open_catalog(struct opening *o, struct catalog **catalog)
-{
-    struct home *home = o->home;
-    const char *name = basename(home->catalog_path);
-    enum catalog_mode mode = home->scratch   ? CATALOG_SCRATCH
-                             : o->had_marker ? CATALOG_EXISTING
-                                             : CATALOG_CREATE;
-
-    return catalog_open(home->catalog_dir_fd, name, home->catalog_path, mode, catalog, o->error);
-}
-
-int home_open(struct home *home, const struct store *store, const char *source,
-              const struct volume_options *options, struct catalog **catalog,
-              struct settings *settings, struct error *error)
-{
-    struct opening o = {home, store, source, options, error};
-    struct statvfs fs;
-    bool read_only_medium = fstatvfs(store->root_fd, &fs) == 0 && fs.f_flag & ST_RDONLY;
-
-    home->scratch = options->access == ACCESS_SCRATCH ||
-                    (options->access == ACCESS_WRITE_IF_POSSIBLE && read_only_medium);
-
-    int err = open_home_directory(&o);
-    if (!err)
-        err = opening_lock_volume(&o);
-    if (!err)
-        err = read_marker(&o);
-    if (!err)
-        err = locate_catalog(&o);
-    if (!err)
-        err = opening_lock_catalog(&o);
-    if (!err)
-        err = open_catalog(&o, catalog);
-    if (!err)
-        err = opening_establish(&o, *catalog, settings);
-
-    if (err && !o.had_home && !home->catalog_path && home->lock_fd >= 0) {
-        unlinkat(home->fd, LOCK_NAME, 0); /* a mistyped db= leaves nothing behind */
-        unlinkat(store->root_fd, HOME_NAME, AT_REMOVEDIR);
-    }
-    if (home->scratch)
-        home_unlock(home);
-    return err;
+    int err = home->source ? store_open(&home->store, home->source) : -errno;
+    if (err)
+        return fail(error, err, "%s: %s", quoted(source), error_text(err));
+    return opening_run(home, error);
 }
 
 void home_close(struct home *home)
 {
+    if (home->catalog)
+        catalog_close(home->catalog);
     home_unlock(home);
     close_if_open(&home->catalog_dir_fd);
     close_if_open(&home->fd);
+    store_close(&home->store);
     free(home->catalog_path);
+    free(home->source);
+    free(home);
+}
+
+const char *home_source(const struct home *home)
+{
+    return home->source;
+}
+
+const char *home_catalog_path(const struct home *home)
+{
+    return home->catalog_path;
+}
+
+const struct volume_options *home_options(const struct home *home)
+{
+    return &home->options;
+}
+
+const struct settings *home_settings(const struct home *home)
+{
+    return &home->settings;
+}
+
+const struct store *home_store(const struct home *home)
+{
+    return &home->store;
+}
+
+struct catalog *home_catalog(const struct home *home)
+{
+    return home->catalog;
+}
+
+int home_fd(const struct home *home)
+{
+    return home->fd;
+}
+
+bool home_is_scratch(const struct home *home)
+{
+    return home->scratch;
+}
+
+int home_set_durable_below(struct home *home, int64_t id)
+{
+    struct settings settings = home->settings;
+
+    if (id == settings.durable_below)
+        return 0;
+    settings.durable_below = id;
+
+    int err = catalog_put_settings(home->catalog, &settings);
+    if (!err)
+        home->settings.durable_below = id;
+    return err;
+}
+
+int home_fail(struct home *home, int err, const char *what)
+{
+    int none = 0;
+
+    if (atomic_compare_exchange_strong(&home->failure, &none, err))
+        log_error("%s: %s: %s; the volume is read-only until it is mounted again",
+                  quoted(home->source), what, error_text(err));
+    return err;
+}
+
+int home_failure(const struct home *home)
+{
+    return home->failure;
 }
 
 bool home_is(const struct home *home, const struct inode *inode)
@@ -206,9 +105,16 @@ bool home_is(const struct home *home, const struct inode *inode)
     return inode->st.st_ino == home->self.st.st_ino && inode->st.st_dev == home->self.st.st_dev;
 }
 
-bool home_is_present(const struct home *home, const struct store *store)
+bool home_has_catalog_file(const struct home *home, dev_t device, ino_t dir, const char *name)
 {
+    return dir == home->catalog_dir.st.st_ino && device == home->catalog_dir.st.st_dev &&
+           catalog_owns_name(basename(home->catalog_path), name);
+}
+
+int home_check_present(const struct home *home)
+{
+    const char *path = home->scratch ? HOME_NAME : MARKER_PATH;
     struct inode inode;
 
-    return !store_stat_path(store, home->scratch ? HOME_NAME : MARKER_PATH, &inode);
+    return store_stat_path(&home->store, path, &inode) ? -EVANISHED : 0;
 }

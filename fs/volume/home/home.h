@@ -1,32 +1,57 @@
 /*
- * Inside fs/volume: the home, SOURCE/.crcfs. It has the marker that says which catalog is the
- * volume's and where it is, and the lock that makes one process the owner.
+ * The home, SOURCE/.crcfs. It has the marker that says which catalog is the volume's and where it
+ * is, and the lock that makes one process the owner. Opening it opens the store and the catalog.
  */
 #pragma once
 
+#include "fs/volume/home/options.h"
 #include "fs/volume/store/store.h"
-#include "fs/volume/volume.h"
 
-struct home {
-    int fd;
-    struct inode self;
-    int lock_fd, catalog_lock_fd;
-    char *catalog_path;
-    int catalog_dir_fd;
-    struct inode catalog_dir;
-    bool scratch;
-};
+struct home;
 
-/* Takes the lock, and opens or creates the catalog. Fills `settings`, with the options applied. */
-int home_open(struct home *home, const struct store *store, const char *source,
-              const struct volume_options *options, struct catalog **catalog,
-              struct settings *settings, struct error *error);
-
-/* Releases the locks. It follows home_open(), even after an error. */
+/* -EOWNED if another process owns the volume. home_close() follows, even after an error. */
+int home_open(const char *source, const struct volume_options *options, struct home **out,
+              struct error *error);
 void home_close(struct home *home);
+
+/* These last until home_close(). The settings have the options applied. */
+const char *home_source(const struct home *home);
+const char *home_catalog_path(const struct home *home);
+const struct volume_options *home_options(const struct home *home);
+const struct settings *home_settings(const struct home *home);
+const struct store *home_store(const struct home *home);
+struct catalog *home_catalog(const struct home *home);
+int home_fd(const struct home *home);
+
+/* Whether the catalog is a private copy, which will be thrown away. */
+bool home_is_scratch(const struct home *home);
+
+/* Puts settings.durable_below in the catalog's open transaction. For one thread at a time. */
+int home_set_durable_below(struct home *home, int64_t id);
+
+/*
+ * Sums and files may have parted. The volume takes no more changes, blames no file, and keeps its
+ * intents for the next owner to recover by. The first returns `err`, and the second that or 0.
+ */
+int home_fail(struct home *home, int err, const char *what);
+int home_failure(const struct home *home);
 
 /* Whether this is the home's own directory. */
 bool home_is(const struct home *home, const struct inode *inode);
 
-/* False once the volume has been deleted, or its disk has gone. */
-bool home_is_present(const struct home *home, const struct store *store);
+/* Whether `name`, in the directory with this device and number, is one of the catalog's files. */
+bool home_has_catalog_file(const struct home *home, dev_t device, ino_t dir, const char *name);
+
+/* -EVANISHED once the volume has been deleted, or its disk has gone. */
+int home_check_present(const struct home *home);
+
+/* ---- Asking about a volume without opening it ---- */
+
+/* The address that the owner left in the lock. The caller frees it. */
+char *volume_owner(const char *source);
+
+/* Whether `dir`, at `dir_fd`, is the root of a volume. */
+bool volume_is_at(int dir_fd, const char *dir);
+
+/* Whether that volume has had an owner where it is now, unlike a copy that was only put there. */
+bool volume_was_opened_at(int dir_fd);

@@ -118,7 +118,8 @@ int opening_establish(struct opening *o, struct catalog *catalog, struct setting
         return err;
     marker_identity(o->store, &identity);
     bool same_marker = o->had_marker && hint_equal(identity, settings->marker);
-    if (!created && (err = refuse_copy(o, settings, same_marker)))
+    err = created ? 0 : refuse_copy(o, settings, same_marker);
+    if (err)
         return err;
 
     struct settings before = *settings;

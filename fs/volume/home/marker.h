@@ -1,6 +1,7 @@
 /* The marker file: two lines, `id=HEX` and `catalog=PATH`. A relative PATH starts at the home. */
 #pragma once
 
+#include "db/rows.h"
 #include "fs/volume/store/store.h"
 
 #define HOME_NAME ".crcfs"

@@ -1,8 +1,26 @@
-/* Inside fs/volume: one call of home_open(), and its steps that have files of their own. */
+/* Inside fs/volume/home: the home's fields, and the steps of home_open(). */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "fs/volume/home/home.h"
 #include "fs/volume/home/marker.h"
+
+struct home {
+    char *source;
+    struct volume_options options;
+    struct store store;
+    int fd;
+    struct inode self;
+    int lock_fd, catalog_lock_fd;
+    char *catalog_path;
+    int catalog_dir_fd;
+    struct inode catalog_dir;
+    bool scratch;
+    struct catalog *catalog;
+    struct settings settings;
+    atomic_int failure;
+};
 
 struct opening {
     struct home *home;
@@ -17,6 +35,9 @@ struct opening {
 /* These fill the error and return it. `name` is absolute, or relative to the source. */
 int opening_fail(struct opening *o, int err, const char *name);
 int opening_fail_no_catalog(struct opening *o);
+
+/* opening.c: finds the catalog, or makes it, and fills in all but the first three fields. */
+int opening_run(struct home *home, struct error *error);
 
 /* lock.c: take the lock in the home, and the one beside a catalog that is elsewhere. */
 int opening_lock_volume(struct opening *o);

@@ -149,7 +149,8 @@ int chunk_load(struct ledger *ledger, uint64_t number, struct cached_chunk **out
         return err;
 
     struct cached_chunk *cached = xcalloc(1, sizeof(*cached));
-    if ((err = read_chunk(ledger, number, cached))) {
+    err = read_chunk(ledger, number, cached);
+    if (err) {
         free(cached);
         return err;
     }

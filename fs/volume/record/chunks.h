@@ -1,4 +1,4 @@
-/* Inside fs/volume: the cache of a ledger's chunks. */
+/* Inside fs/volume/record: the cache of a ledger's chunks. */
 #pragma once
 
 #include "fs/volume/record/ledger.h"

@@ -1,25 +1,40 @@
-/* The table of records in use. */
+/* The table of records in use, and what can be asked of one without changing its state. */
 #include "db/evidence.h"
-#include "fs/volume/internal.h"
-#include "fs/volume/record/entries.h"
+#include "fs/volume/record/inside.h"
+
+struct files *files_open(struct home *home, struct journal *journal, file_listener *listener,
+                         void *context)
+{
+    struct files *files = xcalloc(1, sizeof(*files));
+
+    *files = (struct files){home, journal, .listener = listener, .context = context,
+                            .lock = LOCK_INIT(LOCK_FILES)};
+    ledgers_init(&files->ledgers, home_catalog(home), home_settings(home));
+    return files;
+}
+
+void files_close(struct files *files)
+{
+    assert(files->table.count == 0);
+    hash_free(&files->table);
+    free(files);
+}
 
 static uint64_t id_hash(int64_t id)
 {
     return hash_key(0, &id, sizeof(id));
 }
 
-static struct file *file_alloc(struct volume *volume, int64_t id)
+static struct file *file_alloc(struct files *files, int64_t id)
 {
     struct file *file = xcalloc(1, sizeof(*file));
 
-    *file = (struct file){
-        .volume = volume,
-        .id = id,
-        .refs = 1,
-        .io = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .ledger = {&volume->ledgers, .record.id = id},
-    };
+    *file = (struct file){files,
+                          id,
+                          .refs = 1,
+                          .bytes = SHARED_LOCK_INIT(LOCK_BYTES),
+                          .lock = LOCK_INIT(LOCK_RECORD),
+                          .ledger = {&files->ledgers, .record.id = id}};
     return file;
 }
 
@@ -27,27 +42,27 @@ static void file_free(struct file *file)
 {
     ledger_free(&file->ledger);
     ranges_clear(&file->finding.ranges);
-    pthread_rwlock_destroy(&file->io);
-    pthread_mutex_destroy(&file->mutex);
+    pthread_rwlock_destroy(&file->bytes.rwlock);
+    pthread_mutex_destroy(&file->lock.mutex);
     free(file);
 }
 
-/* Puts a file in the table, or frees it after an error. */
-static int publish(struct file *file, int err, struct file **out)
+/* With files.lock held. Puts a file in the table, or frees it after an error. */
+static int enter(struct file *file, int err, struct file **out)
 {
     if (err) {
         file_free(file);
         return err;
     }
     file->copied = file->ledger.record.flags & RECORD_COPIED;
-    hash_insert(&file->volume->files, &file->link, id_hash(file->id));
+    hash_insert(&file->files->table, &file->link, id_hash(file->id));
     *out = file;
     return 0;
 }
 
-static int load(struct volume *volume, int64_t id, struct file **out)
+static int get_locked(struct files *files, int64_t id, struct file **out)
 {
-    for (struct hash_link *link = hash_find(&volume->files, id_hash(id)); link;
+    for (struct hash_link *link = hash_find(&files->table, id_hash(id)); link;
          link = hash_find_next(link)) {
         struct file *file = container_of(link, struct file, link);
         if (file->id == id) {
@@ -57,77 +72,111 @@ static int load(struct volume *volume, int64_t id, struct file **out)
         }
     }
 
-    struct file *file = file_alloc(volume, id);
-    int err = ledger_load(&file->ledger, &volume->ledgers, id);
-    if (file->ledger.record.generation != volume->settings.generation)
-        record_forget_scrubs(
-            &file->ledger.record); /* they read the files that these are copies of */
+    struct file *file = file_alloc(files, id);
+    int err = ledger_load(&file->ledger, &files->ledgers, id);
+    if (file->ledger.record.generation != home_settings(files->home)->generation)
+        record_forget_scrubs(&file->ledger.record); /* they read the original, not this copy */
     if (!err)
-        err = catalog_get_finding(volume->catalog, id, &file->finding);
-    return publish(file, err, out);
+        err = catalog_get_finding(files->ledgers.catalog, id, &file->finding);
+    return enter(file, err, out);
 }
 
-int file_get(struct volume *volume, int64_t id, struct file **out)
+int file_get(struct files *files, int64_t id, struct file **out)
 {
-    busy_mutex_lock(&volume->names);
-    int err = load(volume, id, out);
-    pthread_mutex_unlock(&volume->names);
+    lock_take(&files->lock);
+    int err = get_locked(files, id, out);
+    lock_drop(&files->lock);
     return err;
 }
 
-int file_new(struct volume *volume, const struct inode *inode, struct file **out)
+int file_new(struct files *files, const struct inode *inode, struct file **out)
 {
-    busy_mutex_lock(&volume->names);
-    struct file *file = file_alloc(volume, volume->next_record++);
-    file->ledger.record.hint = hint_of(inode);
-    file->ledger.record.generation = volume->settings.generation;
-    file_restamp(file, inode);
+    struct file *file = file_alloc(files, journal_new_id(files->journal));
+    int err = catalog_admit(files->ledgers.catalog, DEMAND_FREE);
 
-    int err = catalog_admit(volume->catalog, DEMAND_FREE);
+    file->ledger.record.hint = hint_of(inode);
+    file->ledger.record.generation = home_settings(files->home)->generation;
+    record_take_stamp(file, inode);
     if (!err)
         err = ledger_forget(&file->ledger, (uint64_t)inode->st.st_size);
     if (!err)
         err = ledger_flush(&file->ledger);
-    err = publish(file, err, out);
-    pthread_mutex_unlock(&volume->names);
+
+    lock_take(&files->lock);
+    err = enter(file, err, out);
+    lock_drop(&files->lock);
+    return err;
+}
+
+static int copy_rows(struct file *copy, struct file *file)
+{
+    struct catalog *catalog = file->files->ledgers.catalog;
+
+    copy->finding = file->finding;
+    copy->finding.ranges = ranges_copy(&file->finding.ranges);
+
+    catalog_lock(catalog);
+    int err = ledger_copy(&copy->ledger, &file->ledger);
+    copy->ledger.record.hint = (struct hint){0};
+    copy->ledger.record.attempted = 0;
+    if (!file_is_provisional(file))
+        record_transit(copy, NOTE_COPIED);
+    if (!err)
+        err = ledger_flush(&copy->ledger);
+    if (!err && copy->finding.state)
+        err = catalog_put_finding(catalog, copy->id, &copy->finding);
+    if (err)
+        catalog_delete_record(catalog, copy->id);
+    catalog_unlock(catalog);
     return err;
 }
 
 int file_copy(struct file *file, struct file **out)
 {
-    struct volume *volume = file->volume;
+    struct files *files = file->files;
+    struct file *copy = file_alloc(files, journal_new_id(files->journal));
 
-    busy_mutex_lock(&volume->names);
-    struct file *copy = file_alloc(volume, volume->next_record++);
     file_lock(file);
-    catalog_lock(volume->catalog);
-    copy->finding = file->finding;
-    copy->finding.ranges = ranges_copy(&file->finding.ranges);
-
-    int err = ledger_copy(&copy->ledger, &file->ledger);
-    copy->ledger.record.hint = (struct hint){0};
-    copy->ledger.record.attempted = 0;
-    if (!file_is_provisional(file))
-        copy->ledger.record.flags |= RECORD_COPIED;
-    if (!err)
-        err = ledger_flush(&copy->ledger);
-    if (!err && copy->finding.state)
-        err = catalog_put_finding(volume->catalog, copy->id, &copy->finding);
-    if (err)
-        catalog_delete_record(volume->catalog, copy->id);
-    catalog_unlock(volume->catalog);
+    int err = copy_rows(copy, file);
     file_unlock(file);
-    err = publish(copy, err, out);
-    pthread_mutex_unlock(&volume->names);
+
+    lock_take(&files->lock);
+    err = enter(copy, err, out);
+    lock_drop(&files->lock);
     return err;
 }
 
-static int flush(struct file *file)
+struct file *file_hold(struct file *file)
 {
-    pthread_mutex_lock(&file->mutex);
-    int err = ledger_flush(&file->ledger);
-    pthread_mutex_unlock(&file->mutex);
-    return err;
+    lock_take(&file->files->lock);
+    file->refs++;
+    lock_drop(&file->files->lock);
+    return file;
+}
+
+int file_orphan(struct file *file)
+{
+    file->orphan = true;
+    return catalog_add_orphan(file->files->ledgers.catalog, file->id);
+}
+
+/* Under files.lock, so that nobody loads the record before the catalog has it as it is. */
+static void leave(struct file *file)
+{
+    struct files *files = file->files;
+    bool deleted = false;
+
+    if (file->orphan) {
+        catalog_settle_orphan(files->ledgers.catalog, file->id,
+                              &deleted); /* or the next owner will */
+        journal_request(files->journal);
+    }
+
+    int err = deleted ? 0 : file_store(file);
+    if (err)
+        home_fail(files->home, err, "cannot store a file's sums");
+    hash_remove(&files->table, &file->link);
+    file_free(file);
 }
 
 void file_put(struct file *file)
@@ -135,55 +184,85 @@ void file_put(struct file *file)
     if (!file)
         return;
 
-    struct volume *volume = file->volume;
-    busy_mutex_lock(&volume->names);
-    if (--file->refs == 0) {
-        bool deleted = file->orphan && orphan_delete(volume, file->id) == 0;
-        int err = deleted ? 0 : flush(file);
-        if (err)
-            volume_fail(volume, err, "cannot store a file's sums");
-        hash_remove(&volume->files, &file->link);
-        file_free(file);
-    }
-    pthread_mutex_unlock(&volume->names);
+    struct files *files = file->files;
+    lock_take(&files->lock);
+    if (--file->refs == 0)
+        leave(file);
+    lock_drop(&files->lock);
 }
 
-int files_flush(struct volume *volume)
+int record_store(struct file *file)
 {
-    int err = 0;
+    int err = ledger_flush(&file->ledger);
 
-    busy_mutex_lock(&volume->names);
-    for (struct hash_link *link = NULL; !err && (link = hash_walk(&volume->files, link));)
-        err = flush(container_of(link, struct file, link));
-    if (!err)
-        err = volume->failure; /* one that has left the table may have failed to flush */
-    pthread_mutex_unlock(&volume->names);
+    if (err || !file->finding_dirty)
+        return err;
+    err = catalog_put_finding(file->files->ledgers.catalog, file->id, &file->finding);
+    file->finding_dirty = err;
+    intent_barrier(file->files->journal); /* recovery goes by the ranges */
     return err;
 }
 
-bool file_is_provisional(const struct file *file)
+int file_store(struct file *file)
 {
-    return file->id >= file->volume->provisional_from && !file->copied;
+    file_lock(file);
+    int err = record_store(file);
+    file_unlock(file);
+    return err;
+}
+
+/* The table is not held meanwhile, since a large record can keep its own lock for a while. */
+int files_flush(struct files *files)
+{
+    size_t count = 0;
+    int err = 0;
+
+    lock_take(&files->lock);
+    AUTO_FREE struct file **all = xcalloc(files->table.count + 1, sizeof(void *));
+    for (struct hash_link *link = NULL; (link = hash_walk(&files->table, link));) {
+        all[count] = container_of(link, struct file, link);
+        all[count++]->refs++;
+    }
+    lock_drop(&files->lock);
+
+    for (size_t i = 0; i < count; i++) {
+        err = err ? err : file_store(all[i]);
+        file_put(all[i]);
+    }
+    return err ? err : home_failure(files->home); /* one that has left may have failed to store */
+}
+
+int stored_record_audit(struct catalog *catalog, int64_t id)
+{
+    struct ledgers ledgers = {catalog};
+    struct finding finding = {0};
+    struct ledger ledger;
+    int err = ledger_load(&ledger, &ledgers, id);
+
+    if (!err)
+        err = ledger_audit(&ledger);
+    if (!err)
+        err = catalog_get_finding(catalog, id, &finding);
+    ranges_clear(&finding.ranges);
+    ledger_free(&ledger);
+    return err;
 }
 
 void file_lock(struct file *file)
 {
-    pthread_mutex_lock(&file->mutex);
+    lock_take(&file->lock);
 }
 
 void file_unlock(struct file *file)
 {
-    if (file->ledger.dirty)
-        checkpoint_request(file->volume);
-    pthread_mutex_unlock(&file->mutex);
+    if (file->ledger.dirty || file->finding_dirty)
+        journal_request(file->files->journal);
+    lock_drop(&file->lock);
 }
 
-struct record file_record(struct file *file)
+int64_t file_id(const struct file *file)
 {
-    file_lock(file);
-    struct record record = file->ledger.record;
-    file_unlock(file);
-    return record;
+    return file->id;
 }
 
 uint64_t file_size(struct file *file)
@@ -194,12 +273,19 @@ uint64_t file_size(struct file *file)
     return size;
 }
 
-bool file_has_finding(struct file *file)
+bool file_is_provisional(const struct file *file)
+{
+    return file->id >= journal_provisional_from(file->files->journal) && !file->copied;
+}
+
+struct file_view file_view(struct file *file)
 {
     file_lock(file);
-    bool has = file->finding.state != STATE_OK;
+    struct file_view view = {file->ledger.record, record_condition(file),
+                             ledger_knows_nothing(&file->ledger)};
     file_unlock(file);
-    return has;
+    view.record.blank = (struct ranges){0};
+    return view;
 }
 
 struct file_status file_status(struct file *file)
@@ -209,12 +295,16 @@ struct file_status file_status(struct file *file)
     file_lock(file);
     struct file_status status = {
         .state = file->finding.state ? file->finding.state : record_state(record),
+        .sound_state = record_state(record),
         .size = record->stamp.size,
+        .changed = record->stamp.ctime / NS_PER_S,
+        .mtime = record->stamp.mtime,
+        .hint = record->hint,
+        .touched = record->flags & RECORD_TOUCHED,
         .summed = record->total.known,
+        .unfinished = record->begun,
         .expected = record->flags & RECORD_EXPECTED,
         .total = record->total,
-        .unfinished = record->begun,
-        .changed = record->stamp.ctime / NS_PER_S,
         .verified = record->verified,
         .attempted = record->attempted,
         .finding = file->finding,
@@ -222,36 +312,4 @@ struct file_status file_status(struct file *file)
     status.finding.ranges = ranges_copy(&file->finding.ranges);
     file_unlock(file);
     return status;
-}
-
-void file_set_flag(struct file *file, enum record_flag flag)
-{
-    file_lock(file);
-    file->ledger.dirty |= !(file->ledger.record.flags & flag);
-    file->ledger.record.flags |= flag;
-    file_unlock(file);
-}
-
-void file_restamp(struct file *file, const struct inode *inode)
-{
-    struct record *record = &file->ledger.record;
-    struct stamp stamp = stamp_of(inode);
-
-    record->stamp.mtime = stamp.mtime;
-    record->stamp.ctime = stamp.ctime;
-    record->mode = inode->st.st_mode;
-    record->uid = inode->st.st_uid;
-    record->gid = inode->st.st_gid;
-    file->ledger.dirty = true;
-}
-
-void file_changed(struct file *file, struct node *node, const struct inode *before,
-                  const struct inode *after)
-{
-    uint64_t expected = stamp_digest(before);
-
-    if (stamp_of(before).mtime != file->ledger.record.stamp.mtime)
-        file->ledger.record.flags |= RECORD_TOUCHED;
-    file_restamp(file, after);
-    atomic_compare_exchange_strong(&node->seen, &expected, stamp_digest(after));
 }

@@ -1,59 +1,174 @@
-/* Inside fs/volume: a record in use. There is one `struct file` however many handles share it. */
+/*
+ * A file's record while it is in use. There is one `struct file` however many handles share it.
+ *
+ * Nothing outside this folder writes to a record. The layers above report what they saw or did,
+ * here and in segments.h, and the record draws the conclusion. Any thread may call.
+ */
 #pragma once
 
-#include "fs/volume/io/handle.h"
-#include "fs/volume/record/ledger.h"
+#include "fs/volume/journal/intent.h"
+#include "fs/volume/record/state.h"
 
-struct file {
-    struct volume *volume;
-    int64_t id;
-    bool copied;
+struct file;
+struct files;
 
-    /* Guarded by volume.names. */
-    struct hash_link link;
-    unsigned refs, handles;
-    struct node *node; /* while there are handles */
-    bool orphan;
+/* ---- The table ---- */
 
-    atomic_uint strict_handles;
+/* Told when a finding opens or changes its kind. It must not call back. */
+typedef void file_listener(void *context, int64_t id, const struct finding *finding);
 
-    pthread_rwlock_t io;
-    uint64_t padding; /* of the next intent; guarded by `io` */
-    bool forgotten;   /* its sums were given up while it was in use; likewise */
-
-    pthread_mutex_t mutex;
-    struct ledger ledger;
-    struct finding finding;
-};
-
-/* These take volume.names. All but the last, which accepts NULL, return a reference. */
-int file_get(struct volume *volume, int64_t id, struct file **out);
-int file_new(struct volume *volume, const struct inode *inode, struct file **out);
-int file_copy(struct file *file, struct file **out);
-void file_put(struct file *file);
+struct files *files_open(struct home *home, struct journal *journal, file_listener *listener,
+                         void *context);
+void files_close(struct files *files);
 
 /* Writes the changes of every file in use to the catalog. */
-int files_flush(struct volume *volume);
+int files_flush(struct files *files);
+
+/* These return a reference. A new record knows nothing, and a copy has no hint. */
+int file_get(struct files *files, int64_t id, struct file **out);
+int file_new(struct files *files, const struct inode *inode, struct file **out);
+int file_copy(struct file *file, struct file **out);
+struct file *file_hold(struct file *file);
+
+/* Accepts NULL. The last reference stores the record, or deletes it if it is an orphan. */
+void file_put(struct file *file);
+
+/* It may have no name now. If it has none when its last reference goes, so does it. */
+int file_orphan(struct file *file);
+
+/* -ECATALOG if any row of a record is damaged or lost, in a catalog that no volume has open. */
+int stored_record_audit(struct catalog *catalog, int64_t id);
+
+/* ---- Looking ---- */
+
+int64_t file_id(const struct file *file);
+uint64_t file_size(struct file *file);
 
 /* Whether recovery would drop its record, so that a change to it needs no intent. */
 bool file_is_provisional(const struct file *file);
 
-/* Take and release file.mutex. If the ledger has changed, the second asks for a checkpoint. */
-void file_lock(struct file *file);
-void file_unlock(struct file *file);
+struct file_view {
+    struct record record; /* without its `blank` */
+    struct condition condition;
+    bool knows_nothing;
+};
 
-/* These take file.mutex. A copy of the record shares its `blank`, so leave that alone. */
-struct record file_record(struct file *file);
-uint64_t file_size(struct file *file);
-bool file_has_finding(struct file *file);
+struct file_view file_view(struct file *file);
+
+struct file_status {
+    enum state state;
+    enum state sound_state; /* what that would be with no finding */
+    uint64_t size;
+    int64_t changed; /* seconds: its ctime */
+    int64_t mtime;
+    struct hint hint;
+    bool touched;    /* it may have been edited outside since it last verified */
+    bool summed;     /* every segment is known */
+    bool unfinished; /* a scrub has left a pass over it half done */
+    bool expected;   /* `total` is from a manifest, and all that is known */
+    struct known_sums total;
+    int64_t verified, attempted;
+    struct finding finding; /* the caller clears its ranges */
+};
+
 struct file_status file_status(struct file *file);
-void file_set_flag(struct file *file, enum record_flag flag);
 
-/* ---- With file.mutex held ---- */
+/* ---- The file's bytes ---- */
 
-/* Takes the inode's times, mode and owner into the record; its size is the ledger's business. */
-void file_restamp(struct file *file, const struct inode *inode);
+/* Readers share the lock, and a writer has it alone: nobody sees bytes and sums that disagree. */
+void file_begin_reading(struct file *file);
+void file_begin_writing(struct file *file);
+void file_end_access(struct file *file);
 
-/* The same, after a change of our own that began when the inode was as `before`. */
-void file_changed(struct file *file, struct node *node, const struct inode *before,
-                  const struct inode *after);
+/*
+ * With that lock held. The version changes when bytes that the file already had may have, so a
+ * reader can tell whether what it saw before it let go of the lock still holds.
+ */
+uint64_t file_version(const struct file *file);
+void file_new_version(struct file *file);
+
+/* Whether its sums have been given up since it came into use, and its size taken anew. */
+bool file_was_forgotten(const struct file *file);
+
+/* For a writer, inside a change: makes an intent durable. That for bytes is padded if it can be. */
+int file_cover_bytes(struct file *file, struct node *node, struct byte_cover cover, bool appends);
+int file_await_stamp(struct file *file);
+
+/* As intent_cover_stamp(), if the file needs that. It may be NULL. */
+int file_cover_stamp(struct file *file, uint64_t *ticket);
+
+/* ---- What was seen of its inode ---- */
+
+/* Compares it with the record. -EDAMAGE or -EEDITED if the size differs. */
+int file_observe(struct file *file, const struct inode *inode);
+
+/* Whether a difference would be taken as an edit to follow, not as a finding. */
+bool file_is_adoptable(struct file *file, const struct inode *inode);
+
+/* While the count is above 0, an edit is a finding even under outside=adopt. */
+void file_forbid_adoption(struct file *file, int step);
+
+/* Whether it lacks sums, and may not learn them until those that it has are seen to match. */
+bool file_is_in_doubt(struct file *file, const struct inode *inode);
+
+/* Every recorded segment has matched, unless there is a finding, while the inode was like this. */
+void file_vouch(struct file *file, const struct inode *inode);
+
+/*
+ * Bracket a change of our own. It will hide any outside edit behind a new mtime, so the first has
+ * the record remember one. Call it before the change's intent is written.
+ */
+int file_before_change(struct file *file, const struct inode *inode);
+void file_after_change(struct file *file, const struct inode *inode);
+
+/* A change to its names has moved its ctime. */
+void file_note_ctime(struct file *file, const struct inode *inode);
+
+/* The record is now that of this inode; or of none, for all zeros. */
+int file_set_hint(struct file *file, struct hint hint);
+
+/* Makes one of the NOTE transitions, if the record's condition allows it. */
+void file_note(struct file *file, enum transition note);
+
+/* Puts the record in the catalog's open transaction now. */
+int file_store(struct file *file);
+
+/* ---- Findings ---- */
+
+/* These bytes differ from their sums. -EDAMAGE, -EEDITED, or -ECATALOG if the sums are to blame. */
+int file_differs(struct file *file, const struct inode *inode, struct range range);
+
+/* FOUND_UNREADABLE or FOUND_MISSING, of these bytes. */
+int file_found(struct file *file, enum transition found, struct range range);
+
+/* These bytes are right again, by END_RESTORED or END_REPAIRED. The finding ends with the last. */
+int file_is_right(struct file *file, enum transition end, struct range range);
+
+/* It has lost its last name, which was `path`, or NULL if it has no finding. That ends one. */
+int file_lost_name(struct file *file, enum transition end, const char *path);
+
+/* For a writer. Gives up the sums and any finding, to take the content as it is now. */
+int file_forget(struct file *file, enum transition end, const struct inode *inode);
+
+/* For a writer. Gives up the sums for a manifest's `total`, which the file does not have. */
+int file_expect(struct file *file, const struct inode *inode, const struct known_sums *total);
+
+/* The first bad range that ends after `offset`; or an empty one, at TO_THE_END. */
+struct range file_next_bad(struct file *file, uint64_t offset);
+
+/* ---- A scrub's pass over it ---- */
+
+struct pass {
+    int64_t run, begun; /* when the scrub began, and the pass; microseconds, or 0 for no scrub */
+};
+
+/*
+ * Marks the file as reached by `pass->run`; false if it already is. With `resume` it takes up an
+ * unfinished pass, at `offset`. One that is not `resumable` leaves the next run nothing to take up.
+ */
+bool file_begin_pass(struct file *file, struct pass *pass, bool resume, bool resumable,
+                     uint64_t *offset);
+void file_advance_pass(struct file *file, const struct pass *pass, uint64_t offset);
+
+/* A `whole` pass that leaves no finding counts as a verification, at the time that it began. */
+int file_end_pass(struct file *file, const struct pass *pass, bool whole);

@@ -26,12 +26,6 @@ uint64_t ledger_segments(const struct ledger *ledger)
     return whole_segments(ledger) + (tail_length(ledger) != 0);
 }
 
-uint64_t ledger_segments_before(const struct ledger *ledger, uint64_t offset)
-{
-    return offset >= ledger->record.stamp.size ? ledger_segments(ledger)
-                                               : offset / ledger->shared->segment_size;
-}
-
 uint32_t ledger_segment_length(const struct ledger *ledger, uint64_t index)
 {
     return index < whole_segments(ledger) ? ledger->shared->segment_size : tail_length(ledger);
@@ -112,7 +106,8 @@ static int zero_chunks(struct ledger *ledger, uint64_t from, uint64_t to)
 
     for (uint64_t at = from; !(err = chunk_next(ledger, at, &number)) && number < to;) {
         at = number + 1;
-        if ((err = zero_one_by_one(ledger, number * CHUNK_SEGMENTS, at * CHUNK_SEGMENTS)))
+        err = zero_one_by_one(ledger, number * CHUNK_SEGMENTS, at * CHUNK_SEGMENTS);
+        if (err)
             return err;
     }
     if (err || !ranges_overlap(blank, from, to))
@@ -188,14 +183,12 @@ static int cut(struct ledger *ledger, uint64_t size)
     return err;
 }
 
-int ledger_shrink(struct ledger *ledger, uint64_t size, const struct known_sums *tail)
+int ledger_shrink(struct ledger *ledger, uint64_t size)
 {
     bool had_rows = ledger->record.chunk_count;
 
     catalog_lock(ledger->shared->catalog);
     int err = cut(ledger, size);
-    if (!err && tail && tail_length(ledger))
-        ledger->record.tail = *tail;
     if (!err && had_rows)
         err = ledger_flush(ledger);
     catalog_unlock(ledger->shared->catalog);
@@ -204,7 +197,7 @@ int ledger_shrink(struct ledger *ledger, uint64_t size, const struct known_sums 
 
 int ledger_forget(struct ledger *ledger, uint64_t size)
 {
-    int err = ledger_shrink(ledger, 0, NULL);
+    int err = ledger_shrink(ledger, 0);
 
     if (err)
         return err;
@@ -220,11 +213,12 @@ bool ledger_knows_nothing(const struct ledger *ledger)
     const struct range *blank = ranges_next(&record->blank, 0);
     uint64_t chunks = DIV_ROUND_UP(whole_segments(ledger), CHUNK_SEGMENTS);
 
+    if (record->total.known || record->tail.known || record->chunk_count)
+        return false;
     for (size_t i = 0; i < ledger->slot_count; i++)
         if (ledger->slots[i] && ledger->slots[i]->dirty)
             return false;
-    return !record->total.known && !record->tail.known && !record->chunk_count &&
-           (!chunks || (blank && blank->start == 0 && blank->end == chunks));
+    return !chunks || (blank && blank->start == 0 && blank->end == chunks);
 }
 
 /* A run of segments that all have the same sums, because they have no row; or just one. */
@@ -256,7 +250,8 @@ int ledger_combine(struct ledger *ledger, uint64_t from, uint64_t to, struct kno
     *sums = sums_of_zeros(ledger, 0);
     for (uint64_t end; from < to && sums->known && !err; from = end) {
         struct known_sums run;
-        if ((err = get_run(ledger, from, to, &run, &end)))
+        err = get_run(ledger, from, to, &run, &end);
+        if (err)
             break;
         if (end == from + 1 || !run.known)
             known_append(sums, &run, ledger_segment_length(ledger, from));
@@ -266,24 +261,14 @@ int ledger_combine(struct ledger *ledger, uint64_t from, uint64_t to, struct kno
     return err;
 }
 
-int ledger_next_data(struct ledger *ledger, uint64_t from, uint64_t to, uint64_t *index)
+int ledger_find(struct ledger *ledger, uint64_t from, uint64_t to, struct sought sought,
+                uint64_t *index)
 {
     for (uint64_t end; (*index = from) < to; from = end) {
         struct known_sums run, zeros = sums_of_zeros(ledger, ledger_segment_length(ledger, from));
         int err = get_run(ledger, from, to, &run, &end);
-        if (err || known_differ(&run, &zeros))
-            return err;
-    }
-    return 0;
-}
-
-int ledger_next_lacking(struct ledger *ledger, uint64_t from, uint64_t to, sum_set wanted,
-                        uint64_t *index)
-{
-    for (uint64_t end; (*index = from) < to; from = end) {
-        struct known_sums run;
-        int err = get_run(ledger, from, to, &run, &end);
-        if (err || wanted & ~run.known)
+        if (err || (sought.data && known_differ(&run, &zeros)) || (sought.recorded && run.known) ||
+            sought.lacking & ~run.known)
             return err;
     }
     return 0;

@@ -1,5 +1,6 @@
 /*
- * A ledger is one file's record, with its segment sums behind a bounded cache.
+ * Inside fs/volume/record: a ledger is one file's record, with its segment sums behind a bounded
+ * cache.
  *
  * Whole segments live in chunks, and a partial last segment in the record. A chunk with no row
  * is all zeros, unless it is in record.blank: then it is all unknown. Outside record.blank, every
@@ -13,7 +14,7 @@
 
 #include <stdatomic.h>
 
-#include "db/rows.h"
+#include "fs/volume/record/segments.h"
 
 /* What all the ledgers of a volume share. */
 struct ledgers {
@@ -47,9 +48,8 @@ int ledger_flush(struct ledger *ledger);
 /* Gives the empty ledger `to` the sums of `from`. */
 int ledger_copy(struct ledger *to, struct ledger *from);
 
-/* How many segments there are, a partial one included; and how many lie wholly before `offset`. */
+/* How many segments there are, a partial one included. */
 uint64_t ledger_segments(const struct ledger *ledger);
-uint64_t ledger_segments_before(const struct ledger *ledger, uint64_t offset);
 
 /* In bytes. Only the last can be short. */
 uint32_t ledger_segment_length(const struct ledger *ledger, uint64_t index);
@@ -62,8 +62,8 @@ int ledger_set_zeros(struct ledger *ledger, uint64_t from, uint64_t to);
 /* Appends zeros. */
 int ledger_grow(struct ledger *ledger, uint64_t size);
 
-/* `tail` is the sums of what remains of a segment that is cut, or NULL if that is not known. */
-int ledger_shrink(struct ledger *ledger, uint64_t size, const struct known_sums *tail);
+/* What remains of a segment that is cut becomes unknown. */
+int ledger_shrink(struct ledger *ledger, uint64_t size);
 
 /* Starts again, with `size` bytes of which nothing is known. */
 int ledger_forget(struct ledger *ledger, uint64_t size);
@@ -75,12 +75,9 @@ int ledger_settle(struct ledger *ledger, bool thorough);
 /* The CRCs of a run of segments, as far as they are known for all of it. */
 int ledger_combine(struct ledger *ledger, uint64_t from, uint64_t to, struct known_sums *sums);
 
-/* The first segment of the run that is known not to be all zeros, or `to`. */
-int ledger_next_data(struct ledger *ledger, uint64_t from, uint64_t to, uint64_t *index);
-
-/* The first segment of the run that lacks one of `wanted`, or `to`. */
-int ledger_next_lacking(struct ledger *ledger, uint64_t from, uint64_t to, sum_set wanted,
-                        uint64_t *index);
+/* The first segment of the run that is as sought, or `to`. */
+int ledger_find(struct ledger *ledger, uint64_t from, uint64_t to, struct sought sought,
+                uint64_t *index);
 
 /* -ECATALOG if a chunk's row is damaged or lost. A lost row would otherwise pass for a hole. */
 int ledger_audit(struct ledger *ledger);

@@ -9,6 +9,7 @@ struct caller {
     gid_t gid;
     const gid_t *groups;
     size_t group_count;
+    void (*load_groups)(struct caller *caller); /* unless NULL, the two above are not filled yet */
     bool permitted; /* the kernel has allowed the change, perhaps for a capability of theirs */
 };
 

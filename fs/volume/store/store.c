@@ -1,5 +1,6 @@
 #include "fs/volume/store/store.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdio.h>
@@ -70,7 +71,7 @@ int store_open(struct store *store, const char *path)
 
     switch ((uint32_t)fs.f_type) {
     case EXT4_SUPER_MAGIC:
-        store->local = true;
+        store->local = store->zeroes_in_steps = true;
         store->trusts_ctime = ext4_orders_data(store);
         break;
     case XFS_SUPER_MAGIC:
@@ -128,7 +129,8 @@ int store_stat(const struct store *store, int dir_fd, const char *name, struct i
         .st.st_ctim = to_timespec(x.stx_ctime),
         .foreign = mount_of(&x) != store->mount_id,
     };
-    if (store->local && !inode->foreign && x.stx_mask & STATX_BTIME)
+    inode->local = store->local && !inode->foreign;
+    if (inode->local && x.stx_mask & STATX_BTIME)
         inode->birth = nanoseconds(to_timespec(x.stx_btime));
     return 0;
 }
@@ -181,11 +183,6 @@ struct hint hint_of(const struct inode *inode)
     return (struct hint){inode->st.st_ino, inode->birth};
 }
 
-bool hint_equal(struct hint a, struct hint b)
-{
-    return a.inode == b.inode && a.birth == b.birth;
-}
-
 struct stamp stamp_of(const struct inode *inode)
 {
     return (struct stamp){(uint64_t)inode->st.st_size, nanoseconds(inode->st.st_mtim),
@@ -210,9 +207,4 @@ struct short_text fd_path(int fd)
 int fd_reopen(int fd, int flags)
 {
     return sys_result(open(fd_path(fd).text, flags | O_CLOEXEC));
-}
-
-int fd_clear_set_id(int fd)
-{
-    return sys_result(fchownat(fd, "", (uid_t)-1, (gid_t)-1, AT_EMPTY_PATH));
 }

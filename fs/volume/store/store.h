@@ -3,21 +3,24 @@
 
 #include <sys/stat.h>
 
-#include "db/rows.h"
+#include "common/stamp.h"
+#include "common/text.h"
 
 struct store {
     int root_fd;
     dev_t device;
     uint64_t mount_id;
-    bool local;          /* inode numbers last, and syncfs() makes everything durable */
-    bool trusts_ctime;   /* after a power cut, a file that was rewritten differs in size or ctime */
-    bool caches_by_name; /* a hard link may show the size from before a write through another */
+    bool local;        /* inode numbers last, and syncfs() makes everything durable */
+    bool trusts_ctime; /* after a power cut, a file that was rewritten differs in size or ctime */
+    bool zeroes_in_steps; /* zeroing a range can run out of space with part of it done */
+    bool caches_by_name;  /* a hard link may show the size from before a write through another */
 };
 
 struct inode {
     struct stat st;
     int64_t birth; /* 0 unless it and the inode number can be relied on */
     bool foreign;  /* on another mount than the root */
+    bool local;    /* not foreign, and the store is `local` */
 };
 
 /* Finds what kind of file system holds `path`. store_close() follows, even after an error. */
@@ -33,12 +36,11 @@ int store_stat_path(const struct store *store, const char *path, struct inode *i
 /* Makes all of the root's file system durable, with whatever lies under it if it is FUSE. */
 int store_sync(const struct store *store);
 
-/* See volume_readers(). */
+/* How many readers keep the disk busy without making it seek. */
 unsigned store_readers(const struct store *store);
 
 /* The parts of an inode that a record keeps. */
 struct hint hint_of(const struct inode *inode);
-bool hint_equal(struct hint a, struct hint b);
 struct stamp stamp_of(const struct inode *inode);
 
 /* Changes when the stamp does. Never 0. */
@@ -49,6 +51,3 @@ struct short_text fd_path(int fd);
 
 /* A new descriptor of the same file, with other flags, or a negative errno. */
 int fd_reopen(int fd, int flags);
-
-/* Clears set-id bits as a change of owner does. `fd` may be O_PATH. */
-int fd_clear_set_id(int fd);

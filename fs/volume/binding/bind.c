@@ -1,0 +1,217 @@
+/* The ways in to binding: by a node that is to be used, and by a name that is looked up. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "common/path.h"
+#include "fs/volume/binding/inside.h"
+
+struct binder *binder_open(struct home *home, struct tree *tree, struct journal *journal,
+                           struct files *files)
+{
+    struct binder *binder = xcalloc(1, sizeof(*binder));
+
+    *binder = (struct binder){home,
+                              home_catalog(home),
+                              tree,
+                              journal,
+                              files,
+                              .matching = LOCK_INIT(LOCK_MATCHING),
+                              .lock = LOCK_INIT(LOCK_NAMES)};
+    node_set_tag(tree_root(tree), ROOT_RECORD);
+    return binder;
+}
+
+void binder_close(struct binder *binder)
+{
+    hash_free(&binder->ties_by_node);
+    hash_free(&binder->ties_by_record);
+    free(binder);
+}
+
+void binder_lock(struct binder *binder)
+{
+    lock_take(&binder->lock);
+}
+
+void binder_unlock(struct binder *binder)
+{
+    lock_drop(&binder->lock);
+}
+
+/* As bind_name(), for a node that may be an alias. */
+static int bind_either(struct binder *binder, struct node *node, const struct place *place,
+                       const struct inode *inode, enum bind_reach reach, struct bound *bound)
+{
+    AUTO_NODE struct node *shared = node_is_alias(node) ? node_twin(node, inode, false) : NULL;
+
+    return bind_name(binder, shared ? shared : node, place, inode, reach, bound);
+}
+
+int bind_file(struct binder *binder, struct node *node, const struct place *place,
+              const struct inode *inode, bool create, struct file **out)
+{
+    bool alias = node_is_alias(node);
+    struct bound bound;
+    int err = bind_either(binder, node, place, inode,
+                          alias    ? BIND_OWN
+                          : create ? BIND_CREATE
+                                   : BIND_EXISTING,
+                          &bound);
+
+    *out = alias ? bound.apart : bound.of_inode;
+    file_put(alias ? bound.of_inode : bound.apart);
+    return alias && !*out && (!err || err == -ENOENT) ? -ESTALE : err;
+}
+
+/* At `place` if the node is still there, and otherwise wherever it is now. */
+static int bind_wherever(struct binder *binder, struct node *node, const struct inode *inode,
+                         struct use use, struct file **out)
+{
+    struct place now = {0};
+    struct inode fresh;
+
+    if (use.place->dir && node_is_at(node, use.place))
+        return bind_file(binder, node, use.place, inode, use.create, out);
+
+    AUTO_CLOSE int fd = node_open(node, O_PATH, &fresh, &now);
+    int err = fd < 0 && (fd != -ESTALE || !inode)
+                  ? fd
+                  : bind_file(binder, node, &now, fd < 0 ? inode : &fresh, use.create, out);
+    place_clear(&now);
+    return err;
+}
+
+static int try_use(struct binder *binder, struct node *node, const struct inode *inode,
+                   struct use use, struct file **out)
+{
+    binder_lock(binder);
+    struct file *file = tied_file(binder, node);
+    int err = 0;
+    if (file && (!use.by_that_name || node_is_alias(node)))
+        *out = file_hold(file);
+    else
+        err = bind_wherever(binder, node, inode, use, out);
+    if (!err)
+        tie_add(binder, node, *out);
+    binder_unlock(binder);
+    return err;
+}
+
+int bind_use(struct binder *binder, struct node *node, const struct inode *inode, struct use use,
+             struct file **out)
+{
+    int err = try_use(binder, node, inode, use, out);
+
+    if (err != -EUNMATCHED)
+        return err;
+    err = bind_match_links(binder);
+    return err ? err : try_use(binder, node, inode, use, out);
+}
+
+int bind_made(struct binder *binder, struct node *node, const struct place *place,
+              const struct inode *inode, struct file **out)
+{
+    /* A store with no birth times may have reused the number of a file that is still open. */
+    int err = tied_file(binder, node) ? -ESTALE : bind_new(binder, node, place, inode, out);
+
+    if (!err)
+        tie_add(binder, node, *out);
+    return err;
+}
+
+void bind_release(struct binder *binder, struct node *node, struct file *file)
+{
+    binder_lock(binder);
+    tie_remove(binder, node);
+    binder_unlock(binder);
+    file_put(file);
+}
+
+int bind_rival_path(struct binder *binder, struct node *alias, char **path)
+{
+    struct place place = {0};
+    struct bound bound = {0};
+    struct inode inode;
+
+    binder_lock(binder);
+    AUTO_CLOSE int fd = node_open(alias, O_PATH, &inode, &place);
+    int err = fd < 0 ? fd : bind_either(binder, alias, &place, &inode, BIND_OWN, &bound);
+    if (!err)
+        err = catalog_record_path(binder->catalog, file_id(bound.of_inode), path);
+    binder_unlock(binder);
+    file_put(bound.of_inode);
+    file_put(bound.apart);
+    place_clear(&place);
+    return err;
+}
+
+/* Only an inode that has another name, or is open, can have a rival to a name's record. */
+static bool may_be_apart(struct node *node, const struct inode *inode)
+{
+    return S_ISREG(inode->st.st_mode) &&
+           (inode->st.st_nlink > 1 || node_is_alias(node) || node_any_fd(node));
+}
+
+/* Swaps the node for its alias, or the alias for its node. An error is left for an open to meet. */
+static void choose_node(struct binder *binder, const struct place *place, struct node **node,
+                        const struct inode *inode)
+{
+    struct bound bound;
+    int err = bind_either(binder, *node, place, inode, BIND_OWN, &bound);
+    bool known = !err || err == -ENOENT, apart = bound.apart;
+
+    file_put(bound.of_inode);
+    file_put(bound.apart);
+    if (!known || apart == node_is_alias(*node))
+        return;
+
+    AUTO_NODE struct node *old = *node;
+    *node = node_twin(old, inode, apart);
+    tree_begin_move(binder->tree);
+    node_set_name(place->dir, place->name, *node);
+    tree_end_move(binder->tree);
+}
+
+int bind_lookup_locked(struct binder *binder, const struct place *place, struct node **node,
+                       struct inode *inode)
+{
+    int err = node_lookup(place->dir, place->name, node, inode);
+
+    if (!err && may_be_apart(*node, inode))
+        choose_node(binder, place, node, inode);
+    return err;
+}
+
+int bind_lookup(struct binder *binder, struct node *dir, const char *name, struct node **node,
+                struct inode *inode)
+{
+    struct place place = {dir, (char *)name};
+    int err = node_lookup(dir, name, node, inode);
+
+    if (err || !may_be_apart(*node, inode))
+        return err;
+    binder_lock(binder);
+    if (node_is_at(*node, &place)) {
+        choose_node(binder, &place, node, inode);
+    } else {
+        AUTO_NODE struct node *outdated = *node;
+        *node = NULL;
+        err = bind_lookup_locked(binder, &place, node, inode);
+    }
+    binder_unlock(binder);
+    return err;
+}
+
+int bind_resolve(struct binder *binder, const char *path, struct node **node, struct inode *inode)
+{
+    AUTO_FREE char *above = xstrdup(path);
+    AUTO_NODE struct node *dir = NULL;
+
+    path_trim(above);
+
+    int err = node_resolve(tree_root(binder->tree), above, *path ? &dir : node, inode);
+    if (err || !*path)
+        return err;
+    return node_type(dir) == S_IFDIR ? bind_lookup(binder, dir, basename(path), node, inode)
+                                     : -ENOENT;
+}

@@ -1,0 +1,70 @@
+/*
+ * Binding: finding the record of a name, after whatever was done to the tree outside the mount.
+ * decide.h has the rules. After a bind, names share a record only while they share an inode, and
+ * an inode is written under one record only.
+ *
+ * A name that is set apart gets an alias for its node, so the kernel sees a file of its own there.
+ */
+#pragma once
+
+#include "fs/volume/record/file.h"
+
+struct binder;
+
+struct binder *binder_open(struct home *home, struct tree *tree, struct journal *journal,
+                           struct files *files);
+void binder_close(struct binder *binder);
+
+/* As node_lookup() and node_resolve(), but they give a name that is apart its alias. */
+int bind_lookup(struct binder *binder, struct node *dir, const char *name, struct node **node,
+                struct inode *inode);
+int bind_resolve(struct binder *binder, const char *path, struct node **node, struct inode *inode);
+
+struct use {
+    const struct place *place; /* where the node was found; it may be all zeros */
+    bool by_that_name;         /* bind the name even if the node is in use already */
+    bool create;               /* otherwise -ENOENT for a file that has no record */
+};
+
+/*
+ * Returns a reference to the record of a regular file, and ties the two together until
+ * bind_release(). `inode` may be NULL if there is no place. -ESTALE for an alias whose name is
+ * apart no more.
+ */
+int bind_use(struct binder *binder, struct node *node, const struct inode *inode, struct use use,
+             struct file **out);
+void bind_release(struct binder *binder, struct node *node, struct file *file);
+
+/* Some node that is tied to its record, or NULL. No other thread may be using the binder. */
+struct node *bind_any_in_use(struct binder *binder);
+
+/* A path under which the inode of an alias has its rival record. The caller frees it. */
+int bind_rival_path(struct binder *binder, struct node *alias, char **path);
+
+/* The record of a directory, and whether it has moved since the last call. */
+int bind_visit_directory(struct binder *binder, struct node *dir, int64_t *id, bool *moved);
+
+/* The volume is a copy, if its generation says so. Until this, no bind waits for its links. */
+void bind_expect_copied_links(struct binder *binder);
+
+/* After -EUNMATCHED, with no lock held. It takes a while, and holds nobody else up. */
+int bind_match_links(struct binder *binder);
+
+/* ---- With the binder locked, which keeps all names in the catalog as they are ---- */
+
+void binder_lock(struct binder *binder);
+void binder_unlock(struct binder *binder);
+
+int bind_lookup_locked(struct binder *binder, const struct place *place, struct node **node,
+                       struct inode *inode);
+
+/* Makes the directory's record, and those above it, if need be. */
+int bind_directory(struct binder *binder, struct node *dir, int64_t *id);
+
+/* As bind_use(), with no tie, and -EUNMATCHED instead of a wait. */
+int bind_file(struct binder *binder, struct node *node, const struct place *place,
+              const struct inode *inode, bool create, struct file **out);
+
+/* As bind_use(), for a file that has just been made. Its name, if it has one, has no entry. */
+int bind_made(struct binder *binder, struct node *node, const struct place *place,
+              const struct inode *inode, struct file **out);

@@ -1,0 +1,49 @@
+#include "fs/volume/binding/decide.h"
+
+/* With a manifest's sum a record has neither its own segments nor its own size. */
+static bool has_own_sums(const struct file_view *view)
+{
+    return !view->knows_nothing && !(view->condition.flags & RECORD_EXPECTED);
+}
+
+enum sameness compare_records(const struct file_view *a, const struct file_view *b)
+{
+    if (!has_own_sums(a) || !has_own_sums(b))
+        return SUMS_UNKNOWN;
+    if (a->record.stamp.size != b->record.stamp.size ||
+        known_differ(&a->record.total, &b->record.total))
+        return SUMS_DIFFERENT;
+    return a->record.total.known & b->record.total.known ? SUMS_SAME : SUMS_UNKNOWN;
+}
+
+bool candidate_is_rival(const struct candidate_facts *facts)
+{
+    if (!facts->same_birth || facts->open_elsewhere)
+        return false;
+    if (facts->has_name_here)
+        return true;
+    if (facts->name_has_record) /* only a hard link can rival a name's own record */
+        return false;
+    if (!facts->birth_is_known) /* the number may have been used again */
+        return facts->same_stamp && facts->first_name == FIRST_NAME_GONE;
+    return facts->first_name != FIRST_NAME_TWIN;
+}
+
+enum verdict decide(const struct name_facts *facts)
+{
+    if (!facts->has_record)
+        return facts->has_rival         ? VERDICT_JOIN
+               : facts->links_unmatched ? VERDICT_WAIT
+                                        : VERDICT_NEW;
+    if (!facts->has_rival)
+        return VERDICT_KEEP;
+
+    /* A finding ends when the bytes are seen to be right, never because of another's sums. */
+    if (facts->has_finding ? facts->sums == SUMS_SAME && facts->rival_has_finding
+                           : facts->sums == SUMS_SAME || facts->knows_nothing)
+        return VERDICT_MERGE;
+    if (facts->proven && !facts->rival_in_use &&
+        (facts->rival_has_finding || facts->rival_knows_nothing))
+        return VERDICT_TAKE_OVER;
+    return facts->adoptable && facts->sums == SUMS_DIFFERENT ? VERDICT_ADOPT : VERDICT_APART;
+}

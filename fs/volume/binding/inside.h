@@ -1,0 +1,79 @@
+/* Inside fs/volume/binding: the binder's fields. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "common/hash.h"
+#include "common/lock.h"
+#include "fs/volume/binding/entries.h"
+
+#define LINK_COUNTS 256
+
+/* Of a record with many names, so that binding each of them does not go through all the others. */
+struct link_count {
+    int64_t id, names;
+    uint64_t surveyed; /* the inode's stamp_digest() when no name was found to lead elsewhere */
+};
+
+struct binder {
+    struct home *home;
+    struct catalog *catalog;
+    struct tree *tree;
+    struct journal *journal;
+    struct files *files;
+
+    struct lock matching;
+    int64_t matched_up_to; /* guarded by `matching` */
+    atomic_bool links_unmatched;
+
+    struct lock lock; /* guards the rest */
+    struct hash_table ties_by_node, ties_by_record;
+    int64_t grafted_below; /* provisional directories below this id may hold durable records */
+    struct link_count link_counts[LINK_COUNTS];
+};
+
+/* ---- With the binder locked. First, entries.c ---- */
+
+/* NULL unless entry_count() has found it to have many names. */
+struct link_count *link_count_of(struct binder *binder, int64_t id);
+
+/* Makes an entry lead to another record. */
+int entry_repoint(struct binder *binder, const struct entry *entry, int64_t id);
+
+/* Gives the entry a record of its own, if it shares one. Returns a reference in either case. */
+int entry_unshare(struct binder *binder, const struct entry *entry, struct file **out);
+
+/* ---- ties.c: which nodes are in use, and by which record ---- */
+
+/* Each call of the first is undone by one of the second. The caller holds both references. */
+void tie_add(struct binder *binder, struct node *node, struct file *file);
+void tie_remove(struct binder *binder, struct node *node);
+
+/* Comes with no reference. NULL if the node is not in use. */
+struct file *tied_file(struct binder *binder, const struct node *node);
+
+/* Whether the record is in use for some inode other than that of `node`. */
+bool is_tied_elsewhere(struct binder *binder, struct file *file, const struct node *node,
+                       const struct inode *inode);
+
+/* ---- bind_file.c ---- */
+
+/* What a name has come to. The caller puts both files, either of which may be NULL. */
+struct bound {
+    struct file *of_inode; /* by which the inode is written */
+    struct file *apart;    /* the name's own, if that is another */
+};
+
+enum bind_reach {
+    BIND_OWN,      /* only if the name has a record */
+    BIND_EXISTING, /* or its inode has */
+    BIND_CREATE,
+};
+
+/* `node` is no alias. -ENOENT if it has no record within that reach. */
+int bind_name(struct binder *binder, struct node *node, const struct place *place,
+              const struct inode *inode, enum bind_reach reach, struct bound *bound);
+
+/* Makes a record for a file that has none. */
+int bind_new(struct binder *binder, struct node *node, const struct place *place,
+             const struct inode *inode, struct file **out);

@@ -1,0 +1,76 @@
+/* While a file is open its node keeps its record, whatever happens to its names. */
+#include "fs/volume/binding/inside.h"
+
+struct tie {
+    struct hash_link by_node, by_record;
+    struct node *node;
+    struct file *file;
+    unsigned uses;
+};
+
+static uint64_t address_hash(const void *address)
+{
+    return hash_key((uintptr_t)address, NULL, 0);
+}
+
+static struct tie *find_tie(struct binder *binder, const struct node *node)
+{
+    assert(lock_is_held(LOCK_NAMES));
+    for (struct hash_link *link = hash_find(&binder->ties_by_node, address_hash(node)); link;
+         link = hash_find_next(link))
+        if (container_of(link, struct tie, by_node)->node == node)
+            return container_of(link, struct tie, by_node);
+    return NULL;
+}
+
+void tie_add(struct binder *binder, struct node *node, struct file *file)
+{
+    struct tie *tie = find_tie(binder, node);
+
+    if (!tie) {
+        tie = xcalloc(1, sizeof(*tie));
+        *tie = (struct tie){.node = node, .file = file};
+        hash_insert(&binder->ties_by_node, &tie->by_node, address_hash(node));
+        hash_insert(&binder->ties_by_record, &tie->by_record, address_hash(file));
+    }
+    assert(tie->file == file);
+    tie->uses++;
+}
+
+void tie_remove(struct binder *binder, struct node *node)
+{
+    struct tie *tie = find_tie(binder, node);
+
+    if (--tie->uses)
+        return;
+    hash_remove(&binder->ties_by_node, &tie->by_node);
+    hash_remove(&binder->ties_by_record, &tie->by_record);
+    free(tie);
+}
+
+struct file *tied_file(struct binder *binder, const struct node *node)
+{
+    struct tie *tie = find_tie(binder, node);
+
+    return tie ? tie->file : NULL;
+}
+
+bool is_tied_elsewhere(struct binder *binder, struct file *file, const struct node *node,
+                       const struct inode *inode)
+{
+    for (struct hash_link *link = hash_find(&binder->ties_by_record, address_hash(file)); link;
+         link = hash_find_next(link)) {
+        const struct tie *tie = container_of(link, struct tie, by_record);
+        bool is_here = tie->node == node || (node_is_alias(tie->node) && node_is(tie->node, inode));
+        if (tie->file == file && !is_here)
+            return true;
+    }
+    return false;
+}
+
+struct node *bind_any_in_use(struct binder *binder)
+{
+    struct hash_link *link = hash_walk(&binder->ties_by_node, NULL);
+
+    return link ? container_of(link, struct tie, by_node)->node : NULL;
+}

@@ -1,0 +1,50 @@
+/*
+ * Inside fs/volume/content: an edit, which is any change to a file's bytes or size; and its
+ * *edges*, the segments, two at most, that it keeps part of.
+ */
+#pragma once
+
+#include "fs/volume/content/inside.h"
+#include "fs/volume/content/reconcile.h"
+
+struct edge {
+    uint64_t index;
+    uint8_t *data;
+    size_t length;
+    struct known_sums recorded;
+    bool damaged; /* `data` does not match those, but will once the edit is made */
+};
+
+struct edit {
+    /* What is asked. */
+    struct handle *handle;
+    struct caller *caller;
+    int (*perform)(struct edit *edit); /* on the disk */
+    struct range asked;                /* for a truncation, its end is the size */
+    const uint8_t *data;
+    bool truncates;
+    bool appends; /* as for handle_write() */
+    int mode;     /* for fallocate() */
+
+    /* What that comes to for the file as it is. A short write makes it less. */
+    struct inode before;
+    uint64_t old_size, new_size;
+    struct range range; /* that gets `data`, or zeros; empty if the file only shrinks */
+    size_t written;
+
+    uint8_t *buffer;
+    struct edge edges[2];
+    size_t edge_count;
+};
+
+/* Reads and checks the edges. -EDAMAGE if one is bad, and the edit does not put it right. */
+int edit_load_edges(struct edit *e);
+
+/* NULL if that segment is not an edge. */
+const struct edge *edit_find_edge(const struct edit *e, uint64_t index);
+
+/* Before the edit: what it will leave. */
+void edit_foresee(const struct edit *e, struct outcome *outcome);
+
+/* After it: sums the segments that have changed, unless they are all zeros. Returns how many. */
+size_t edit_sum_pieces(struct edit *e, struct piece pieces[static MAX_SEGMENTS]);

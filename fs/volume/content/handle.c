@@ -1,0 +1,294 @@
+/* Opening and closing. */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "fs/volume/content/inside.h"
+
+/* In one call. Someone may be writing to the file outside the mount right now. */
+#define MAX_ADOPTIONS 8
+
+int content_open(struct home *home, struct journal *journal, struct binder *binder,
+                 const struct pipeline_config *engine, struct content **out, struct error *error)
+{
+    *out = xcalloc(1, sizeof(**out));
+    **out = (struct content){home, journal, binder};
+    return pipeline_open(engine, &(*out)->pipeline, error);
+}
+
+void content_close_handles(struct content *content)
+{
+    for (struct node *node; (node = bind_any_in_use(content->binder));)
+        handle_close(container_of(node_any_fd(node), struct handle, open_fd));
+}
+
+void content_close(struct content *content)
+{
+    if (content->pipeline)
+        pipeline_close(content->pipeline);
+    free(content);
+}
+
+struct pipeline *content_pipeline(struct content *content)
+{
+    return content->pipeline;
+}
+
+uint64_t content_disagreements(const struct content *content)
+{
+    return content->disagreements;
+}
+
+/* Checking needs to read, even a file that its user may only write or run. */
+static int open_despite_mode(struct node *node, int flags, struct inode *inode, struct place *place)
+{
+    AUTO_CLOSE int path_fd = node_open(node, O_PATH, inode, place);
+
+    return path_fd < 0 ? path_fd : node_reopen_despite_mode(node, path_fd, flags);
+}
+
+/* Drops O_NOATIME and O_DIRECT from `flags` where they are refused. */
+static int open_backing(struct node *node, unsigned wanted, int *flags, struct inode *inode,
+                        struct place *place)
+{
+    *flags = (wanted & (OPEN_WRITE | OPEN_TRUNCATE) ? O_RDWR : O_RDONLY) |
+             (wanted & OPEN_UNCACHED ? O_DIRECT : 0) | (wanted & OPEN_NOATIME ? O_NOATIME : 0);
+    for (;;) {
+        int fd = node_open(node, *flags, inode, place);
+        if (fd == -EPERM && *flags & O_NOATIME)
+            *flags &= ~O_NOATIME;
+        else if (fd == -EINVAL && *flags & O_DIRECT)
+            *flags &= ~O_DIRECT;
+        else if (fd == -EACCES && wanted & OPEN_ANY_MODE)
+            return open_despite_mode(node, *flags, inode, place);
+        else
+            return fd;
+    }
+}
+
+struct handle *handle_of_new(struct content *content, struct node *node, struct file *file, int fd,
+                             const struct inode *inode)
+{
+    const struct settings *settings = home_settings(content->home);
+    struct handle *handle = xcalloc(1, sizeof(*handle));
+
+    *handle = (struct handle){content,           node_get(node),         file,
+                              content->pipeline, settings->segment_size, settings->sums,
+                              OPEN_WRITE,        .backing.fd = fd,       .open_fd.fd = fd,
+                              .opened = *inode};
+    node_add_fd(node, &handle->open_fd);
+    return handle;
+}
+
+int handle_stat(struct handle *handle, struct inode *inode)
+{
+    return store_stat(home_store(handle->content->home), handle->backing.fd, "", inode);
+}
+
+static int observe(struct handle *handle)
+{
+    bool serves_damage = home_options(handle->content->home)->serve_damage;
+    bool tolerates =
+        handle->flags & OPEN_DAMAGED || (serves_damage && !(handle->flags & OPEN_WRITE));
+
+    file_begin_reading(handle->file);
+    int err = handle_stat(handle, &handle->opened);
+    if (!err) {
+        uint64_t digest = stamp_digest(&handle->opened);
+        err = file_observe(handle->file, &handle->opened);
+        if (!(handle->flags & OPEN_DAMAGED)) /* a scrub or an attribute drops no pages */
+            handle->cache_is_stale |= node_set_seen(handle->node, err ? 0 : digest) != digest ||
+                                      file_view(handle->file).condition.finding;
+    }
+    file_end_access(handle->file);
+    return err == -EDAMAGE && tolerates ? 0 : err;
+}
+
+static int prepare(struct handle *handle, const struct open_options *options)
+{
+    int tries = 0;
+
+    if (options->flags & OPEN_TRUNCATE) {
+        handle->cache_is_stale = true;
+        return handle_truncate(handle, 0, options->caller);
+    }
+    if (options->flags & OPEN_UNCACHED && !handle->backing.direct)
+        disk_drop_cached(handle->backing.fd, 0, 0);
+    if (options->flags & OPEN_BLINDLY)
+        return 0;
+
+    ssize_t err = expected_recheck(handle, &options->cancel);
+    if (err)
+        return (int)err;
+    do
+        err = observe(handle);
+    while (adopt_and_retry(handle, &err, &tries));
+    return (int)err;
+}
+
+static int open_regular(struct content *content, struct node *node,
+                        const struct open_options *options, struct handle **out)
+{
+    struct place found = {0};
+    struct use use = {options->place ? options->place : &found, options->place, .create = true};
+    struct inode inode;
+    struct file *file;
+    int flags;
+    int fd = open_backing(node, options->flags, &flags, &inode, &found);
+    int err = fd < 0 ? fd : bind_use(content->binder, node, &inode, use, &file);
+
+    place_clear(&found);
+    if (err) {
+        close_if_open(&fd);
+        return err;
+    }
+
+    struct handle *handle = handle_of_new(content, node, file, fd, &inode);
+    handle->flags = options->flags;
+    handle->backing.direct = flags & O_DIRECT;
+    if (options->pipeline)
+        handle->pipeline = options->pipeline;
+    if (handle->flags & OPEN_STRICTLY)
+        file_forbid_adoption(file, 1);
+
+    err = prepare(handle, options);
+    if (err)
+        handle_close(handle);
+    else
+        *out = handle;
+    return err;
+}
+
+static int check_all(struct content *content, struct node *node, const struct cancel *cancel)
+{
+    struct open_options options = {OPEN_NOATIME | OPEN_ANY_MODE | OPEN_DAMAGED, .cancel = *cancel};
+    struct handle *handle;
+    int err = open_regular(content, node, &options, &handle);
+
+    if (err)
+        return err;
+    err = handle_verify_range(handle, (struct range){0, TO_THE_END}, cancel, NULL, NULL);
+    if (!err)
+        err = handle_conclude(handle, cancel);
+    if (!err && file_view(handle->file).condition.finding)
+        err = -EDAMAGE;
+    handle_close(handle);
+    return err;
+}
+
+/*
+ * A write through a name that is apart would change a file that is another record's. But once both
+ * records have been checked in full, the binder knows whether they are of the same thing.
+ */
+static int check_alias(struct content *content, struct node *alias, const struct cancel *cancel)
+{
+    AUTO_NODE struct node *rival = NULL;
+    AUTO_FREE char *path = NULL;
+    struct inode inode;
+    int err = check_all(content, alias, cancel);
+
+    if (!err && !bind_rival_path(content->binder, alias, &path) &&
+        !bind_resolve(content->binder, path, &rival, &inode) && node_is(alias, &inode))
+        check_all(content, rival, cancel);
+    return err ? err : -ESTALE;
+}
+
+int handle_open(struct content *content, struct node *node, const struct open_options *options,
+                struct handle **out)
+{
+    bool writes = options->flags & (OPEN_WRITE | OPEN_TRUNCATE);
+
+    if (node_type(node) != S_IFREG)
+        return node_type(node) == S_IFDIR ? -EISDIR : -EINVAL;
+    if (writes && home_options(content->home)->read_only)
+        return -EROFS;
+    if (writes && node_is_alias(node))
+        return check_alias(content, node, &options->cancel);
+    return open_regular(content, node, options, out);
+}
+
+void handle_close(struct handle *handle)
+{
+    if (handle->flags & OPEN_STRICTLY)
+        file_forbid_adoption(handle->file, -1);
+    bind_release(handle->content->binder, handle->node, handle->file);
+    node_remove_fd(handle->node, &handle->open_fd);
+    close(handle->backing.fd);
+    node_put(handle->node, 1);
+    free(handle);
+}
+
+bool handle_cache_is_stale(const struct handle *handle)
+{
+    return handle->cache_is_stale;
+}
+
+struct file *handle_file(const struct handle *handle)
+{
+    return handle->file;
+}
+
+struct node *handle_node(const struct handle *handle)
+{
+    return handle->node;
+}
+
+int handle_sync(struct handle *handle, bool data_only)
+{
+    int fd = handle->backing.fd;
+    int err = sys_result(data_only ? fdatasync(fd) : fsync(fd));
+
+    /* The store reports lost data once, and so the next checkpoint would not hear of it. */
+    if (err && err != -EINVAL)
+        home_fail(handle->content->home, err, "cannot sync a file");
+    return err;
+}
+
+int handle_forget(struct handle *handle, enum transition end)
+{
+    struct inode inode;
+    int err = handle_stat(handle, &inode);
+
+    /* Once the content is durable, sums of it need no intent. */
+    if (!err && !home_is_scratch(handle->content->home))
+        err = handle_sync(handle, false);
+    if (err && err != -EINVAL)
+        return err;
+    node_set_seen(handle->node, 0);
+    return file_forget(handle->file, end, &inode);
+}
+
+int handle_accept(struct handle *handle)
+{
+    file_begin_writing(handle->file);
+    int err = handle_forget(handle, END_ACCEPTED);
+    file_end_access(handle->file);
+    return err;
+}
+
+static int adopt(struct handle *handle)
+{
+    struct inode inode;
+
+    file_begin_writing(handle->file);
+    int err = handle_stat(handle, &inode);
+    bool due = !err && file_is_adoptable(handle->file, &inode); /* another may have been first */
+    bool had_sums = !file_view(handle->file).knows_nothing;
+    if (due)
+        err = handle_forget(handle, END_ADOPTED);
+    file_end_access(handle->file);
+
+    handle->adopted = true;
+    if (due && had_sums && !err) {
+        AUTO_FREE char *path = node_path(handle->node);
+        log_notice("%s: was changed outside the mount; adopted it as it is now", quoted(path));
+    }
+    return err;
+}
+
+bool adopt_and_retry(struct handle *handle, ssize_t *result, int *tries)
+{
+    if (*result != -EEDITED)
+        return false;
+    *result = ++*tries > MAX_ADOPTIONS ? -EBUSY : adopt(handle);
+    return *result == 0;
+}

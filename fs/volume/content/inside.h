@@ -1,0 +1,61 @@
+/* Inside fs/volume/content: an open file, and the steps that its readers and writers share. */
+#pragma once
+
+#include "common/lock.h"
+#include "fs/volume/content/verify.h"
+#include "fs/volume/record/segments.h"
+#include "fs/volume/store/disk.h"
+
+/* The most that one read or write can touch. */
+#define MAX_SEGMENTS (HANDLE_MAX_IO / SEGMENT_SIZE_MIN + 2)
+
+struct content {
+    struct home *home;
+    struct journal *journal;
+    struct binder *binder;
+    struct pipeline *pipeline;
+    _Atomic uint64_t disagreements;
+};
+
+struct handle {
+    struct content *content;
+    struct node *node;
+    struct file *file;
+    struct pipeline *pipeline;
+    uint32_t segment_size; /* these two are the volume's */
+    sum_set sums;
+    unsigned flags;
+    struct backing backing;
+    struct open_fd open_fd;
+    struct inode opened;
+    bool cache_is_stale;
+    atomic_bool adopted;
+    struct pass pass;
+};
+
+/* ---- As one of the file's readers or its writer ---- */
+
+/*
+ * Reads and checks the whole segments in [offset, offset + length), as far as the file goes, into
+ * a pipeline buffer. Returns the count, and says whether any of it is `damaged`.
+ */
+ssize_t check_segments(struct handle *handle, uint64_t offset, size_t length, uint8_t *buffer,
+                       bool *damaged);
+
+/* As the writer. Forgets the sums, to take the content as it is now. */
+int handle_forget(struct handle *handle, enum transition end);
+
+/* mend.c: gives the file at `fd` the record's mtime. */
+int mend_mtime(struct file *file, int fd);
+
+/* ---- As neither ---- */
+
+/* If `result` is -EEDITED, adopts the file and says to try again, or puts an error in its place. */
+bool adopt_and_retry(struct handle *handle, ssize_t *result, int *tries);
+
+/* Reads whatever lacks the sum `id` in `range`. */
+int handle_fill(struct handle *handle, struct range range, enum sum_id id,
+                const struct cancel *cancel);
+
+/* expected.c: at an open, ends the finding of a file that now has the sum that a manifest gave. */
+int expected_recheck(struct handle *handle, const struct cancel *cancel);

@@ -1,0 +1,246 @@
+/*
+ * The checked read, which the mount, the scrub and partial writes all share. It has three steps:
+ *
+ *  1. Plan: take the sums of the segments from the record.
+ *  2. Fetch: read them, and sum what came. This touches nothing that is shared.
+ *  3. Judge: look again at any that differ, and let the record learn the sums that it lacked.
+ */
+#include <string.h>
+
+#include "fs/volume/content/inside.h"
+
+struct batch {
+    struct handle *handle;
+    uint64_t offset;
+    uint8_t *buffer;
+
+    /* The plan. */
+    uint64_t version;
+    struct stamp recorded;
+    bool all_bad; /* and with no sums by which to tell that one is good again */
+    size_t count, length;
+    struct segment segments[MAX_SEGMENTS];
+
+    /* What was fetched. */
+    ssize_t result;
+    size_t summed;
+    struct span spans[MAX_SEGMENTS];
+};
+
+static int plan(struct batch *batch, struct handle *handle, uint64_t offset, size_t length,
+                uint8_t *buffer)
+{
+    struct file_view view = file_view(handle->file);
+    uint64_t end = MIN(ROUND_UP(offset + length, handle->segment_size), view.record.stamp.size);
+
+    batch->handle = handle;
+    batch->offset = offset;
+    batch->buffer = buffer;
+    batch->version = file_version(handle->file);
+    batch->recorded = view.record.stamp;
+    batch->all_bad = view.condition.flags & RECORD_EXPECTED;
+    batch->length = end > offset ? end - offset : 0;
+    batch->count = DIV_ROUND_UP(batch->length, handle->segment_size);
+    assert(offset % handle->segment_size == 0 && batch->count <= MAX_SEGMENTS);
+    return file_get_segments(handle->file, offset / handle->segment_size, batch->count,
+                             batch->segments);
+}
+
+static void fetch(void *argument)
+{
+    struct batch *batch = argument;
+    struct handle *handle = batch->handle;
+
+    for (size_t i = 0, at = 0; i < batch->count; i++, at += handle->segment_size)
+        batch->spans[i] =
+            (struct span){batch->buffer + at, MIN(handle->segment_size, batch->length - at)};
+    batch->result = disk_read(&handle->backing, batch->buffer, batch->length, batch->offset);
+    batch->summed = (size_t)batch->result == batch->length
+                        ? batch->count
+                        : (size_t)MAX(batch->result, 0) / handle->segment_size;
+    pipeline_run(handle->pipeline, handle->sums, batch->spans, batch->summed);
+}
+
+/*
+ * Reads one segment again, past the cache, and sums it on the CPU, so that neither bad memory nor
+ * a bad GPU gets a file blamed. Only this opens or closes a finding on a segment.
+ */
+static int confirm(struct handle *handle, uint64_t offset, struct span *span,
+                   const struct segment *segment)
+{
+    struct range range = {offset, offset + span->size};
+    uint8_t *data = (uint8_t *)span->data;
+    ssize_t count = disk_read_uncached(&handle->backing, data, span->size, offset);
+    struct inode inode;
+
+    if (count < 0 && !is_media_error(count))
+        return (int)count;
+    memset(data + MAX(count, 0), 0, span->size - (size_t)MAX(count, 0));
+    span->sums = sums_compute(handle->sums, data, span->size);
+
+    sum_set differ = known_differ(&(struct known_sums){handle->sums, span->sums}, &segment->sums);
+    if ((size_t)count == span->size && !differ) {
+        if (!handle->backing.direct) /* the cache may hold a bad copy */
+            disk_drop_cached(handle->backing.fd, offset, span->size);
+        return file_is_right(handle->file, END_RESTORED, range);
+    }
+
+    int err = handle_stat(handle, &inode);
+    if (err)
+        return err;
+    if (differ && differ != (handle->sums & segment->sums.known) && !segment->bad)
+        handle->content->disagreements++;
+    if (count >= 0)
+        return file_differs(handle->file, &inode, range);
+    err = file_found(handle->file, FOUND_UNREADABLE, range);
+    return err ? err : -EDAMAGE;
+}
+
+static int learn(const struct batch *batch)
+{
+    struct handle *handle = batch->handle;
+    struct sighting sighting = {batch->recorded};
+    int err = handle_stat(handle, &sighting.inode);
+
+    return err ? err
+               : file_learn(handle->file, &sighting, batch->offset / handle->segment_size,
+                            batch->count, batch->segments);
+}
+
+static ssize_t judge(struct batch *batch, bool *damaged)
+{
+    struct handle *handle = batch->handle;
+    bool has_news = false;
+
+    if (batch->result < 0 && !is_media_error(batch->result))
+        return batch->result;
+    *damaged = batch->all_bad;
+    for (size_t i = 0; i < batch->count && !batch->all_bad; i++) {
+        struct segment *segment = &batch->segments[i];
+        struct span *span = &batch->spans[i];
+        bool matches =
+            i < batch->summed && !segment->bad &&
+            !known_differ(&(struct known_sums){handle->sums, span->sums}, &segment->sums);
+        int err =
+            matches ? 0 : confirm(handle, batch->offset + i * handle->segment_size, span, segment);
+        if (err && err != -EDAMAGE)
+            return err;
+        *damaged |= err != 0;
+        has_news |= !err && handle->sums & ~segment->sums.known;
+        *segment = (struct segment){{handle->sums, span->sums}, err != 0};
+    }
+
+    int err = has_news ? learn(batch) : 0;
+    return err ? err : (ssize_t)batch->length;
+}
+
+ssize_t check_segments(struct handle *handle, uint64_t offset, size_t length, uint8_t *buffer,
+                       bool *damaged)
+{
+    struct batch batch;
+    int err = plan(&batch, handle, offset, length, buffer);
+
+    *damaged = false;
+    if (err || batch.count == 0)
+        return err;
+    fetch(&batch);
+    return judge(&batch, damaged);
+}
+
+/* Lets go of the file while the deputy fetches, and so starts again if it has been written. */
+static ssize_t check_by_deputy(struct handle *handle, uint64_t offset, size_t length,
+                               uint8_t *buffer, const struct deputy *deputy, bool *damaged)
+{
+    struct batch batch;
+    int err = plan(&batch, handle, offset, length, buffer);
+
+    if (err || batch.count == 0)
+        return err;
+    file_end_access(handle->file);
+    deputy->run(deputy->context, fetch, &batch);
+    file_begin_reading(handle->file);
+    if (file_version(handle->file) == batch.version &&
+        file_size(handle->file) == batch.recorded.size)
+        return judge(&batch, damaged);
+    return check_segments(handle, offset, length, buffer, damaged);
+}
+
+int handle_verify(struct handle *handle, struct range slice, void *buffer,
+                  const struct deputy *deputy)
+{
+    uint64_t start = ROUND_DOWN(slice.start, handle->segment_size);
+    ssize_t count;
+    int tries = 0;
+    bool damaged;
+
+    do {
+        file_begin_reading(handle->file);
+        count = deputy ? check_by_deputy(handle, start, slice.end - start, buffer, deputy, &damaged)
+                       : check_segments(handle, start, slice.end - start, buffer, &damaged);
+        file_end_access(handle->file);
+    } while (adopt_and_retry(handle, &count, &tries));
+    return (int)MIN(count, 0);
+}
+
+/* A read that ends early must not pass off a file that has grown outside the mount as complete. */
+static int check_end(struct handle *handle)
+{
+    struct inode inode;
+    int err = handle_stat(handle, &inode);
+
+    return err ? err : file_observe(handle->file, &inode);
+}
+
+static bool serves_damage(const struct handle *handle)
+{
+    return home_options(handle->content->home)->serve_damage;
+}
+
+static ssize_t read_locked(struct handle *handle, uint64_t offset, size_t length, uint8_t *buffer,
+                           const void **data)
+{
+    uint64_t start = ROUND_DOWN(offset, handle->segment_size);
+    size_t skip = offset - start;
+    bool damaged;
+    ssize_t count = check_segments(handle, start, skip + length, buffer, &damaged);
+
+    *data = buffer + skip;
+    if (count >= 0 && damaged)
+        count = -EDAMAGE;
+    if (count >= 0 && (size_t)count < skip + length) {
+        int err = check_end(handle);
+        count = err ? err : count;
+    }
+    if (count == -EDAMAGE && serves_damage(handle))
+        return pread_full(handle->backing.fd, buffer + skip, length, offset);
+    return count < 0 ? count : (ssize_t)MIN(length, (size_t)count - MIN(skip, (size_t)count));
+}
+
+int handle_check_size(struct handle *handle)
+{
+    ssize_t err;
+    int tries = 0;
+
+    do {
+        file_begin_reading(handle->file);
+        err = check_end(handle);
+        file_end_access(handle->file);
+    } while (adopt_and_retry(handle, &err, &tries));
+    return err == -EDAMAGE && serves_damage(handle) ? 0 : (int)err;
+}
+
+ssize_t handle_read(struct handle *handle, uint64_t offset, size_t length, void *buffer,
+                    const void **data)
+{
+    ssize_t count;
+    int tries = 0;
+
+    if (length > HANDLE_MAX_IO)
+        return -EINVAL;
+    do {
+        file_begin_reading(handle->file);
+        count = read_locked(handle, offset, length, buffer, data);
+        file_end_access(handle->file);
+    } while (adopt_and_retry(handle, &count, &tries));
+    return count;
+}

@@ -1,0 +1,71 @@
+/*
+ * What a volume has recorded, for the jobs. Unless it says so, nothing here looks at the disk.
+ * Paths are relative to the volume, and -ENOENT means that there is no such thing, or no more.
+ */
+#pragma once
+
+#include "fs/volume/volume.h"
+
+/* ---- Names ---- */
+
+int volume_find(struct volume *volume, const char *path, bool is_dir, struct entry *entry);
+
+/* As catalog_walk() and catalog_walk_below(); and for a directory's own entries only. */
+int volume_walk(struct volume *volume, const char *path, entry_visitor *visit, void *context);
+int volume_walk_below(struct volume *volume, int64_t dir, const char *path, entry_visitor *visit,
+                      void *context);
+int volume_walk_children(struct volume *volume, int64_t dir, entry_visitor *visit, void *context);
+
+/* As catalog_digest_children(). */
+int volume_digest_children(struct volume *volume, int64_t dir, uint64_t *digest);
+
+/* Steps `name`, at first all zeros, to a record's next name. It frees `*path`, and replaces it. */
+int volume_next_name(struct volume *volume, int64_t id, struct entry *name, char **path);
+
+/*
+ * Looks at the disk, and so brings a record to `path` if its file or directory was moved there.
+ * Says whether it is a file with any sum, or a finding. Makes no record of a file.
+ */
+int volume_notice(struct volume *volume, const char *path, bool *has_sums);
+
+/* ---- Files ---- */
+
+/* -ENOENT if the entry has gone meanwhile. */
+int entry_status(struct volume *volume, const struct entry *entry, struct file_status *status);
+
+/* -ECATALOG if any of the file's sums are damaged in the catalog. */
+int entry_audit(struct volume *volume, const struct entry *entry);
+
+#define MAP_CELLS 1024
+
+/* A cell that stands for several segments shows the first of these that any of them is. */
+enum map_cell {
+    CELL_BAD = 'X',
+    CELL_UNKNOWN = '?',
+    CELL_DATA = '.',
+    CELL_ZEROS = '_',
+};
+
+struct map {
+    struct known_sums total;
+    uint64_t segments, segments_per_cell;
+    char cells[MAP_CELLS + 1];
+};
+
+/* A picture of the file's segments. */
+int entry_map(struct volume *volume, const struct entry *entry, struct map *map);
+
+/* ---- Findings and scrubs, as in db/rows.h ---- */
+
+int volume_next_finding(struct volume *volume, int64_t after, int64_t *id);
+int volume_count_findings(struct volume *volume, int64_t *count);
+int volume_walk_history(struct volume *volume, history_visitor *visit, void *context);
+
+/* The latest of `path` or of a directory above it. */
+int volume_last_scrub(struct volume *volume, const char *path, struct scrub_row *scrub);
+
+/* Does nothing unless `path` is a recorded directory. */
+void volume_note_scrub(struct volume *volume, const char *path, const struct scrub_row *scrub);
+
+/* 0, or why the catalog can take no more of what a scrub learns. */
+int volume_room(struct volume *volume);

@@ -1,0 +1,189 @@
+#include "fs/volume/namespace/operation.h"
+
+#include <fcntl.h>
+
+#include "fs/volume/binding/entries.h"
+
+/* How often the lock is dropped to wait for the intents. A new plan rarely needs new ones. */
+#define UNLOCKED_WAITS 3
+
+struct namespace *namespace_open(struct home *home, struct tree *tree, struct journal *journal,
+                                 struct files *files, struct binder *binder,
+                                 struct content *content)
+{
+    struct namespace *namespace = xcalloc(1, sizeof(*namespace));
+
+    *namespace = (struct namespace){
+        home, home_store(home), home_catalog(home), tree, journal, files, binder, content};
+    return namespace;
+}
+
+void namespace_close(struct namespace *namespace)
+{
+    free(namespace);
+}
+
+/* A name that is out of reach is no reason to refuse another. */
+static void bind_link(struct binder *binder, const struct end *end, const struct place *place)
+{
+    AUTO_NODE struct node *node = NULL;
+    struct file *file = NULL;
+    struct inode inode;
+
+    if (!bind_lookup_locked(binder, place, &node, &inode) && node == end->node)
+        bind_file(binder, node, place, &inode, false, &file);
+    file_put(file);
+}
+
+/* A read records one of a file's names. The sums must outlast that one, if another is known. */
+static int keep_for_links(struct binder *binder, struct end *end)
+{
+    struct place place;
+
+    for (size_t i = 0;; i++) {
+        int err = entry_count(binder, file_id(end->file), &end->names);
+        if (err || end->names != 1 || !node_nth_place(end->node, i, &place))
+            return err;
+        bind_link(binder, end, &place);
+        place_clear(&place);
+    }
+}
+
+static int look(struct binder *binder, struct end *end)
+{
+    struct place place = {end->dir, (char *)end->name};
+    int64_t id;
+    int err = bind_lookup_locked(binder, &place, &end->node, &end->inode);
+
+    if (err)
+        return err;
+    if (end_is_dir(end))
+        return bind_directory(binder, end->node, &id);
+    if (node_type(end->node) == S_IFREG)
+        err = bind_file(binder, end->node, &place, &end->inode, false, &end->file);
+    if (end->file && end->inode.st.st_nlink > 1)
+        err = keep_for_links(binder, end);
+    return err == -ENOENT || err == -ECATALOG ? 0 : err;
+}
+
+int end_resolve(struct operation *op, struct end *end, enum presence presence)
+{
+    struct namespace *namespace = op->namespace;
+
+    if (node_hides(end->dir, end->name))
+        return presence == MUST_EXIST ? -ENOENT : -EPERM;
+    end->at = dir_fd_get(end->dir);
+
+    int err =
+        end->at.fd < 0 ? end->at.fd : bind_directory(namespace->binder, end->dir, &end->parent);
+    if (err)
+        return err;
+    err = presence == MUST_NOT_EXIST ? 0 : look(namespace->binder, end);
+    if (err && !(err == -ENOENT && presence == MAY_EXIST))
+        return err;
+
+    err = catalog_get_entry(namespace->catalog, end->parent, end->name, false, &end->id);
+    end->has_entry = err != -ENOENT;
+    if (end->file && file_id(end->file) == end->id)
+        return 0;
+    file_put(end->file);
+    end->file = NULL;
+    if (!err)
+        err = file_get(namespace->files, end->id, &end->file);
+    return err == -ENOENT || err == -ECATALOG ? 0 : err;
+}
+
+static void release(struct end *end)
+{
+    dir_fd_put(&end->at);
+    close_if_open(&end->pin);
+    file_put(end->file);
+    node_put_if_held(&end->node);
+    *end = (struct end){end->dir, end->name, .at.fd = -1, .pin = -1};
+}
+
+static bool is_durable(const struct end *end)
+{
+    return end->has_entry && !(end->file && file_is_provisional(end->file));
+}
+
+/* Recovery leaves findings alone under a wide intent, so a name that has one needs its own. */
+static bool allows_wide(const struct end *end)
+{
+    return !end->has_entry || (end->file && !file_view(end->file).condition.finding);
+}
+
+static int cover_stamp(struct operation *op, const struct end *end)
+{
+    if (!end->file || !end->node)
+        return 0;
+
+    int err = file_before_change(end->file, &end->inode);
+    return err ? err : file_cover_stamp(end->file, &op->ticket);
+}
+
+int end_cover(struct operation *op, const struct end *end, const struct end *arriving)
+{
+    struct journal *journal = op->namespace->journal;
+
+    /* The catalog on disk may still have an entry here, for a file that was moved or accepted. */
+    if (end == &op->to)
+        intent_heed_barrier(journal, &op->ticket);
+    if (!is_durable(end) && !(arriving && is_durable(arriving)))
+        return 0;
+
+    bool wide = allows_wide(end) && (!arriving || allows_wide(arriving));
+    int err = intent_cover_name(journal, end->dir, end->parent, end->name, wide, &op->ticket);
+    if (!err && arriving)
+        err = cover_stamp(op, arriving);
+    if (!err && end->inode.st.st_nlink > 1)
+        err = cover_stamp(op, end);
+    return err;
+}
+
+static void release_ends(struct operation *op)
+{
+    release(&op->from);
+    release(&op->to);
+}
+
+static int plan_and_apply(struct operation *op)
+{
+    struct namespace *namespace = op->namespace;
+    struct change change = change_begin(namespace->journal);
+
+    binder_lock(namespace->binder);
+    int err = op->plan(op);
+    for (int waits = 0; !err && !catalog_is_durable(namespace->catalog, op->ticket); waits++) {
+        if (waits == UNLOCKED_WAITS) { /* or a stream of barriers could starve it */
+            err = catalog_wait(namespace->catalog, op->ticket);
+            break;
+        }
+        binder_unlock(namespace->binder); /* others go on meanwhile, and may share the sync */
+        release_ends(op);
+        err = catalog_wait(namespace->catalog, op->ticket);
+        binder_lock(namespace->binder);
+        if (!err)
+            err = op->plan(op);
+    }
+    if (!err)
+        err = op->apply(op);
+    binder_unlock(namespace->binder);
+    release_ends(op);
+    change_end(change);
+    return err;
+}
+
+int operation_run(struct namespace *namespace, struct operation *op, enum demand demand)
+{
+    int err = journal_admit(namespace->journal, demand);
+
+    op->namespace = namespace;
+    op->from.at.fd = op->from.pin = op->to.at.fd = op->to.pin = -1;
+    if (!err)
+        err = plan_and_apply(op);
+    if (err != -EUNMATCHED)
+        return err;
+    err = bind_match_links(namespace->binder);
+    return err ? err : plan_and_apply(op);
+}

@@ -1,0 +1,443 @@
+/* The tables of nodes and names. reach.c gets from a node to its inode. */
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "fs/volume/home/marker.h"
+#include "fs/volume/node/inside.h"
+
+static uint64_t name_hash(const struct node *dir, const char *text)
+{
+    return hash_key((uintptr_t)dir, text, strlen(text));
+}
+
+static uint64_t inode_hash(const struct inode *inode)
+{
+    return hash_key(inode->st.st_dev, &inode->st.st_ino, sizeof(inode->st.st_ino));
+}
+
+/* Some stores number a directory by its path, so that it changes in a rename. */
+static bool known_by_name(const struct inode *inode)
+{
+    return S_ISDIR(inode->st.st_mode) && !inode->local;
+}
+
+mode_t node_type(const struct node *node)
+{
+    return node->type;
+}
+
+dev_t node_device(const struct node *node)
+{
+    return node->device;
+}
+
+struct hint node_hint(const struct node *node)
+{
+    return node->hint;
+}
+
+bool node_is_local(const struct node *node)
+{
+    return node->local;
+}
+
+bool node_is_foreign(const struct node *node)
+{
+    return node->foreign;
+}
+
+bool node_is_alias(const struct node *node)
+{
+    return node->alias;
+}
+
+bool node_is(const struct node *node, const struct inode *inode)
+{
+    if (node->type != (inode->st.st_mode & S_IFMT))
+        return false;
+    return known_by_name(inode) ||
+           (node->device == inode->st.st_dev && hint_equal(node->hint, hint_of(inode)));
+}
+
+bool node_hides(const struct node *dir, const char *name)
+{
+    return (dir == dir->tree->root && !strcmp(name, HOME_NAME)) ||
+           home_has_catalog_file(dir->tree->home, dir->device, dir->hint.inode, name);
+}
+
+static struct name *find_name(struct node *dir, const char *text)
+{
+    for (struct hash_link *link = hash_find(&dir->tree->names, name_hash(dir, text)); link;
+         link = hash_find_next(link)) {
+        struct name *name = container_of(link, struct name, link);
+        if (name->dir == dir && !strcmp(name->text, text))
+            return name;
+    }
+    return NULL;
+}
+
+static struct node *find_node(struct tree *tree, const struct inode *inode)
+{
+    for (struct hash_link *link = hash_find(&tree->nodes, inode_hash(inode)); link;
+         link = hash_find_next(link)) {
+        struct node *node = container_of(link, struct node, link);
+        if (!node->deleted && !node->alias && node_is(node, inode))
+            return node;
+    }
+    return NULL;
+}
+
+static struct node *new_node(struct tree *tree, const struct inode *inode)
+{
+    struct node *node = xcalloc(1, sizeof(*node));
+
+    node->tree = tree;
+    node->device = inode->st.st_dev;
+    node->hint = hint_of(inode);
+    node->type = inode->st.st_mode & S_IFMT;
+    node->local = inode->local;
+    node->foreign = inode->foreign;
+    node->fd = -1;
+    if (node->type == S_IFREG)
+        node->seen = stamp_digest(inode);
+    hash_insert(&tree->nodes, &node->link, inode_hash(inode));
+    return node;
+}
+
+/* Returns the directory, with the reference that the name had. */
+static struct node *free_name(struct name *name)
+{
+    struct node *dir = name->dir;
+
+    *name->slot = name->next;
+    if (name->next)
+        name->next->slot = name->slot;
+    hash_remove(&dir->tree->names, &name->link);
+    free(name);
+    return dir;
+}
+
+/* Returns its descriptor, to be closed. */
+static int free_node(struct node *node)
+{
+    int fd = node_take_fd(node);
+
+    hash_remove(&node->tree->nodes, &node->link);
+    free(node);
+    return fd;
+}
+
+/* Directories that only this name kept go with it. */
+static void drop_name(struct name *name)
+{
+    struct node *dir = free_name(name);
+
+    while (dir && --dir->refs == 0) {
+        struct node *above = dir->names ? free_name(dir->names) : NULL;
+        int fd = free_node(dir);
+        close_if_open(&fd);
+        dir = above;
+    }
+}
+
+/* Whether so many references leave nobody who could open the node. */
+static bool is_abandoned_with(const struct node *node, uint64_t refs)
+{
+    return refs == 0 || (refs == 1 && node->deleted && node->unsynced);
+}
+
+/* Returns a descriptor to close outside the lock: closing a pin may delete a large file. */
+static int release(struct node *node, uint64_t count)
+{
+    node->refs -= count;
+    if (node->refs > 0)
+        return is_abandoned_with(node, node->refs) ? node_take_fd(node) : -1;
+
+    while (node->names)
+        drop_name(node->names); // NOLINT(clang-analyzer-unix.Malloc): it unlinks what it frees
+    return free_node(node);
+}
+
+static void set_name(struct node *dir, const char *text, struct node *node)
+{
+    struct name *old = find_name(dir, text);
+
+    if (old && old->node == node)
+        return;
+    if (old)
+        drop_name(old);
+    if (!node)
+        return;
+    if (node->type == S_IFDIR) {
+        node->tag = 0;
+        if (node->names)
+            drop_name(node->names);
+    }
+
+    struct name *name = xcalloc(1, sizeof(*name) + strlen(text) + 1);
+    *name = (struct name){.dir = dir, .node = node, .next = node->names, .slot = &node->names};
+    if (name->next)
+        name->next->slot = &name->next;
+    memcpy(name->text, text, strlen(text) + 1);
+    node->names = name;
+    dir->refs++;
+    hash_insert(&dir->tree->names, &name->link, name_hash(dir, text));
+}
+
+static struct node *parent_of(const struct node *node)
+{
+    return node->names ? node->names->dir : NULL;
+}
+
+static bool is_within(const struct node *inner, const struct node *outer)
+{
+    while (inner && inner != outer)
+        inner = parent_of(inner);
+    return inner;
+}
+
+int node_found(struct node *dir, const char *text, const struct inode *inode, uint32_t changes,
+               struct node **out)
+{
+    struct tree *tree = dir->tree;
+    int err = 0;
+
+    lock_take(&tree->lock);
+    struct name *name = find_name(dir, text);
+    bool as_before = name && node_is(name->node, inode);
+    struct node *node = as_before              ? name->node
+                        : known_by_name(inode) ? NULL
+                                               : find_node(tree, inode);
+
+    if (changes != dir->changes) {
+        err = -ECHANGED;
+    } else if (node && !as_before && node->type == S_IFDIR && is_within(dir, node)) {
+        err = -ELOOP; /* a bind mount of an ancestor */
+    } else {
+        *out = node ? node : new_node(tree, inode);
+        (*out)->refs++;
+        set_name(dir, text, *out);
+    }
+    lock_drop(&tree->lock);
+    return err;
+}
+
+uint32_t node_changes(struct node *dir)
+{
+    lock_take(&dir->tree->lock);
+    uint32_t changes = dir->changes;
+    lock_drop(&dir->tree->lock);
+    return changes;
+}
+
+struct node *node_enter(struct node *dir, const char *name, const struct inode *inode)
+{
+    struct node *node = NULL;
+
+    if (name) {
+        node_found(dir, name, inode, node_changes(dir), &node);
+        return node;
+    }
+    lock_take(&dir->tree->lock);
+    node = new_node(dir->tree, inode);
+    node->refs = 1;
+    node->deleted = true;
+    lock_drop(&dir->tree->lock);
+    return node;
+}
+
+struct node *node_twin(struct node *node, const struct inode *inode, bool alias)
+{
+    struct tree *tree = node->tree;
+
+    lock_take(&tree->lock);
+    struct node *twin = alias ? NULL : find_node(tree, inode);
+    if (!twin) {
+        twin = new_node(tree, inode);
+        twin->alias = alias;
+    }
+    twin->refs++;
+    lock_drop(&tree->lock);
+    return twin;
+}
+
+void tree_begin_move(struct tree *tree)
+{
+    lock_take(&tree->moves);
+}
+
+void tree_end_move(struct tree *tree)
+{
+    lock_drop(&tree->moves);
+}
+
+void node_set_name(struct node *dir, const char *name, struct node *node)
+{
+    assert(lock_is_held(LOCK_MOVES));
+    lock_take(&dir->tree->lock);
+    set_name(dir, name, node);
+    dir->changes++;
+    lock_drop(&dir->tree->lock);
+}
+
+void node_unlinked(struct node *node, int pin, bool deleted)
+{
+    AUTO_CLOSE int unused = pin;
+
+    lock_take(&node->tree->lock);
+    node->deleted |= deleted;
+    if (!node->names && pin >= 0) {
+        int held = node_take_fd(node); /* which may be in use, and will do as well */
+        node->fd = held < 0 ? pin : held;
+        unused = held < 0 ? -1 : pin;
+    }
+    lock_drop(&node->tree->lock);
+}
+
+void node_relinked(struct node *node)
+{
+    node_keep(node, NULL);
+    lock_take(&node->tree->lock);
+    AUTO_CLOSE int pin = node_take_fd(node);
+    lock_drop(&node->tree->lock);
+}
+
+struct node *node_get(struct node *node)
+{
+    lock_take(&node->tree->lock);
+    node->refs++;
+    lock_drop(&node->tree->lock);
+    return node;
+}
+
+void node_put(struct node *node, uint64_t count)
+{
+    struct tree *tree = node->tree;
+
+    lock_take(&tree->lock);
+    assert(node->refs >= count);
+    while (node->kept && is_abandoned_with(node, node->refs - count)) {
+        lock_drop(&tree->lock);
+        node_keep(node, NULL);
+        lock_take(&tree->lock);
+    }
+    AUTO_CLOSE int fd = release(node, count);
+    lock_drop(&tree->lock);
+}
+
+void node_put_if_held(struct node **node)
+{
+    if (*node)
+        node_put(*node, 1);
+}
+
+void place_clear(struct place *place)
+{
+    node_put_if_held(&place->dir);
+    free(place->name);
+    *place = (struct place){0};
+}
+
+bool node_nth_place(struct node *node, size_t index, struct place *place)
+{
+    lock_take(&node->tree->lock);
+    struct name *name = node->names;
+    while (name && index--)
+        name = name->next;
+    if (name) {
+        *place = (struct place){name->dir, xstrdup(name->text)};
+        name->dir->refs++;
+    }
+    lock_drop(&node->tree->lock);
+    return name;
+}
+
+bool node_is_at(struct node *node, const struct place *place)
+{
+    lock_take(&node->tree->lock);
+    struct name *name = find_name(place->dir, place->name);
+    bool is_at = name && name->node == node;
+    lock_drop(&node->tree->lock);
+    return is_at;
+}
+
+char *node_path(struct node *node)
+{
+    size_t size = 0;
+
+    lock_take(&node->tree->lock);
+    for (struct name *name = node->names; name; name = name->dir->names)
+        size += strlen(name->text) + 1;
+
+    char *path = xcalloc(size + 1, 1), *start = path + size;
+    for (struct name *name = node->names; name; name = name->dir->names) {
+        size_t length = strlen(name->text);
+        start -= length + 1;
+        *(char *)mempcpy(start, name->text, length) = name == node->names ? '\0' : '/';
+    }
+    lock_drop(&node->tree->lock);
+    return path;
+}
+
+void node_set_deleted(struct node *node, bool deleted)
+{
+    lock_take(&node->tree->lock);
+    node->deleted = deleted;
+    lock_drop(&node->tree->lock);
+}
+
+bool node_is_deleted(struct node *node)
+{
+    lock_take(&node->tree->lock);
+    bool deleted = node->deleted;
+    lock_drop(&node->tree->lock);
+    return deleted;
+}
+
+int tree_open(const struct home *home, void (*release_kept)(void *kept), struct tree **out)
+{
+    const struct store *store = home_store(home);
+    struct tree *tree = *out = xcalloc(1, sizeof(*tree));
+    struct inode inode;
+
+    *tree = (struct tree){home,
+                          store,
+                          release_kept,
+                          .modes = SHARED_LOCK_INIT(LOCK_MODES),
+                          .moves = LOCK_INIT(LOCK_MOVES),
+                          .lock = LOCK_INIT(LOCK_TREE)};
+
+    int err = store_stat(store, store->root_fd, "", &inode);
+    if (err)
+        return err;
+    tree->root = new_node(tree, &inode);
+    tree->root->refs = 1;
+    tree->root->fd = fd_reopen(store->root_fd, O_PATH);
+    return MIN(tree->root->fd, 0);
+}
+
+struct node *tree_root(const struct tree *tree)
+{
+    return tree->root;
+}
+
+/* The kernel does not give back its references at an unmount. */
+void tree_close(struct tree *tree)
+{
+    struct hash_table *nodes = &tree->nodes, *names = &tree->names;
+
+    for (struct hash_link *link = hash_walk(nodes, NULL), *next; link; link = next) {
+        struct node *node = container_of(link, struct node, link);
+        next = hash_walk(nodes, link);
+        close_if_open(&node->fd);
+        free(node);
+    }
+    for (struct hash_link *link = hash_walk(names, NULL), *next; link; link = next) {
+        next = hash_walk(names, link);
+        free(container_of(link, struct name, link));
+    }
+    hash_free(names);
+    hash_free(nodes);
+    free(tree);
+}

@@ -1,0 +1,64 @@
+/*
+ * Nodes: the inodes of the backing store that the kernel or a job has in hand.
+ *
+ * A node holds no descriptor, only the names under which it was found. It is opened through its
+ * parent, never by a path or through a link, and checked to be the same inode; so nothing outside
+ * the source can be reached. A node with no name left is reached through an open handle, or through
+ * a *pin*: an O_PATH descriptor that was taken before the name went.
+ *
+ * The hard links of a file share its node. The exception is an *alias*: a second node for an inode,
+ * made for a name that the layers above want to tell apart from the others.
+ */
+#pragma once
+
+#include "fs/volume/store/store.h"
+
+struct node;
+
+/* A name in a directory, with a reference to the directory. All zeros is no place. */
+struct place {
+    struct node *dir;
+    char *name;
+};
+
+/* Puts the reference in a local variable, or NULL, when it leaves its scope. */
+#define AUTO_NODE __attribute__((cleanup(node_put_if_held)))
+void node_put_if_held(struct node **node);
+
+/* Take one reference, and give back `count`. The node is freed with its last. */
+struct node *node_get(struct node *node);
+void node_put(struct node *node, uint64_t count);
+
+/* Lets go of the directory, frees the name, and leaves no place. */
+void place_clear(struct place *place);
+
+/* These return a reference. A path is relative to `dir`, and may pass through no link. */
+int node_lookup(struct node *dir, const char *name, struct node **node, struct inode *inode);
+int node_resolve(struct node *dir, const char *path, struct node **out, struct inode *inode);
+
+/* Whether a name belongs to the catalog, and so is neither shown nor creatable. */
+bool node_hides(const struct node *dir, const char *name);
+
+/*
+ * Returns a new descriptor, or -ESTALE if the inode is out of reach. Fills `inode`, and `place`
+ * with the name that led to it if one did and it is no directory; both may be NULL.
+ */
+int node_open(struct node *node, int flags, struct inode *inode, struct place *place);
+int node_stat(struct node *node, struct inode *inode);
+
+/* Fixed for the node's life. The type is the S_IFMT bits. */
+mode_t node_type(const struct node *node);
+dev_t node_device(const struct node *node);
+struct hint node_hint(const struct node *node);
+bool node_is_local(const struct node *node); /* these two are as in struct inode */
+bool node_is_foreign(const struct node *node);
+bool node_is_alias(const struct node *node);
+
+/* Whether the result of a stat is of this node. */
+bool node_is(const struct node *node, const struct inode *inode);
+
+/* By its latest name, relative to the volume. The caller frees it. */
+char *node_path(struct node *node);
+
+/* Whether a file that has handles may have been changed outside the mount since it was opened. */
+bool node_changed_while_open(struct node *node, const struct inode *inode);

@@ -1,0 +1,123 @@
+/* What the layers above hang on a node. */
+#include "fs/volume/node/inside.h"
+
+/* With tree.lock held. */
+static size_t climb_tags(struct node *node, int64_t tags[static ANCESTRY_MAX])
+{
+    struct node *dir = node->type == S_IFDIR ? node : node->names ? node->names->dir : NULL;
+    size_t count = 0;
+
+    for (; dir && dir->tag && count < ANCESTRY_MAX; dir = dir->names ? dir->names->dir : NULL)
+        tags[count++] = dir->tag;
+    return count;
+}
+
+size_t node_ancestry(struct node *node, int64_t tags[static ANCESTRY_MAX])
+{
+    lock_take(&node->tree->lock);
+    size_t count = climb_tags(node, tags);
+    lock_drop(&node->tree->lock);
+    return count;
+}
+
+int64_t node_tag(struct node *dir)
+{
+    struct tree *tree = dir->tree;
+    int64_t tags[ANCESTRY_MAX];
+
+    lock_take(&tree->lock);
+    size_t count = dir->era == tree->era || dir == tree->root ? climb_tags(dir, tags) : 0;
+    bool holds = count == ANCESTRY_MAX || (count && tags[count - 1] == tree->root->tag);
+    lock_drop(&tree->lock);
+    return holds ? tags[0] : 0;
+}
+
+void node_set_tag(struct node *dir, int64_t tag)
+{
+    assert(dir->type == S_IFDIR);
+    lock_take(&dir->tree->lock);
+    dir->tag = tag;
+    dir->era = dir->tree->era;
+    lock_drop(&dir->tree->lock);
+}
+
+void tree_drop_tags(struct tree *tree)
+{
+    lock_take(&tree->lock);
+    tree->era++;
+    lock_drop(&tree->lock);
+}
+
+void node_keep(struct node *node, void *kept)
+{
+    struct tree *tree = node->tree;
+
+    lock_take(&tree->lock);
+    void *old = node->kept;
+    node->kept = kept;
+    node->releasing += old != NULL;
+    lock_drop(&tree->lock);
+    if (!old)
+        return;
+
+    tree->release(old);
+    lock_take(&tree->lock);
+    node->releasing--;
+    lock_drop(&tree->lock);
+}
+
+void *node_kept(struct node *node)
+{
+    lock_take(&node->tree->lock);
+    void *kept = node->kept;
+    lock_drop(&node->tree->lock);
+    return kept;
+}
+
+bool node_is_gone(struct node *node)
+{
+    lock_take(&node->tree->lock);
+    bool gone = node->deleted && !node->kept && !node->releasing;
+    lock_drop(&node->tree->lock);
+    return gone;
+}
+
+void tree_release_kept(struct tree *tree)
+{
+    for (struct hash_link *link = NULL; (link = hash_walk(&tree->nodes, link));)
+        node_keep(container_of(link, struct node, link), NULL);
+}
+
+uint64_t node_set_seen(struct node *node, uint64_t digest)
+{
+    return atomic_exchange(&node->seen, digest);
+}
+
+void node_follow_seen(struct node *node, const struct inode *before, const struct inode *after)
+{
+    uint64_t expected = stamp_digest(before);
+
+    atomic_compare_exchange_strong(&node->seen, &expected, stamp_digest(after));
+}
+
+bool node_changed_while_open(struct node *node, const struct inode *inode)
+{
+    return node->type == S_IFREG && node->seen != stamp_digest(inode) && node_any_fd(node);
+}
+
+bool node_claim_sync(struct node *node)
+{
+    lock_take(&node->tree->lock);
+    bool claimed = !node->unsynced;
+    node->unsynced = true;
+    node->refs += claimed;
+    lock_drop(&node->tree->lock);
+    return claimed;
+}
+
+void node_release_sync(struct node *node)
+{
+    lock_take(&node->tree->lock);
+    node->unsynced = false;
+    lock_drop(&node->tree->lock);
+}

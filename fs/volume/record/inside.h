@@ -1,0 +1,61 @@
+/* Inside fs/volume/record: the fields of a record in use. */
+#pragma once
+
+#include "common/hash.h"
+#include "common/lock.h"
+#include "fs/volume/record/ledger.h"
+
+struct files {
+    struct home *home;
+    struct journal *journal;
+    struct ledgers ledgers;
+    file_listener *listener;
+    void *context;
+
+    struct lock lock; /* guards the table, and the references to what is in it */
+    struct hash_table table;
+};
+
+struct file {
+    struct files *files;
+    int64_t id;
+    bool copied;
+    struct hash_link link;
+    unsigned refs;
+    atomic_bool orphan;
+    atomic_int adoption_forbidden;
+
+    struct shared_lock bytes;
+    uint64_t version;
+    uint64_t padding; /* of the next intent */
+    bool forgotten;
+
+    struct lock lock;
+    struct ledger ledger;
+    struct finding finding;
+    bool finding_dirty; /* its ranges are not as the catalog has them */
+};
+
+/* Take and drop file.lock. If the record has changed, the second asks for a checkpoint. */
+void file_lock(struct file *file);
+void file_unlock(struct file *file);
+
+/* ---- With file.lock held ---- */
+
+/* Puts the ledger and the finding in the catalog's open transaction. */
+int record_store(struct file *file);
+
+struct condition record_condition(const struct file *file);
+struct evidence record_evidence(const struct file *file, const struct inode *inode);
+
+/* The one place where flags and the kind of finding change. False if it is not allowed. */
+bool record_transit(struct file *file, enum transition transition);
+
+/* Takes the inode's times, mode and owner. Its size is the ledger's business. */
+void record_take_stamp(struct file *file, const struct inode *inode);
+
+/* As file_observe(). */
+int record_observe(struct file *file, const struct inode *inode);
+
+/* Takes bytes out of any finding, which ends with the last of them. */
+int finding_remove(struct file *file, enum transition end, struct range range);

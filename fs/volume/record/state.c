@@ -1,0 +1,145 @@
+#include "fs/volume/record/state.h"
+
+#include <string.h>
+
+struct rule {
+    bool needs_no_finding;
+    unsigned forbidden_by; /* flags */
+    unsigned sets, clears;
+    enum state opens;   /* the kind of finding, unless a graver one stays; see kind_after() */
+    const char *reason; /* if it ends any finding */
+};
+
+#define OF_THE_FINDING (RECORD_ROTTEN | RECORD_EXPECTED)
+
+/*
+ * A record that loses its name may still be open, so it stays held to a manifest's sum. Adoption
+ * follows edits, and so must not take in rot, half a repair, or a file that a manifest rejects.
+ */
+static const struct rule rules[TRANSITION_COUNT] = {
+    [NOTE_TOUCHED] = {.sets = RECORD_TOUCHED},
+    [NOTE_UNCHANGED] = {.needs_no_finding = true, .clears = RECORD_TOUCHED},
+    [NOTE_MOVED] = {.sets = RECORD_MOVED},
+    [NOTE_LINKED] = {.sets = RECORD_LINKED},
+    [NOTE_COPIED] = {.sets = RECORD_COPIED},
+    [NOTE_RECOVERED] = {.sets = RECORD_RECOVERED},
+    [NOTE_VERIFIED] = {.needs_no_finding = true, .clears = RECORD_MOVED | RECORD_RECOVERED},
+    [NOTE_MENDING] = {.forbidden_by = RECORD_EXPECTED, .sets = RECORD_MENDING},
+    [NOTE_MENDED] = {.clears = RECORD_MENDING},
+
+    [FOUND_CORRUPT] = {.opens = STATE_CORRUPT, .sets = RECORD_ROTTEN},
+    [FOUND_MODIFIED] = {.opens = STATE_MODIFIED},
+    [FOUND_UNREADABLE] = {.opens = STATE_UNREADABLE},
+    [FOUND_MISSING] = {.opens = STATE_MISSING},
+    [FOUND_UNEXPECTED] = {.opens = STATE_MODIFIED, .sets = RECORD_EXPECTED},
+
+    [END_RESTORED] = {.reason = "restored", .clears = OF_THE_FINDING},
+    [END_REWRITTEN] = {.reason = "rewritten", .clears = OF_THE_FINDING},
+    [END_REPAIRED] = {.reason = "repaired", .clears = OF_THE_FINDING},
+
+    [END_ACCEPTED] = {.reason = "accepted", .clears = OF_THE_FINDING},
+    [END_ADOPTED] = {.reason = "adopted", .forbidden_by = OF_THE_FINDING | RECORD_MENDING},
+    [END_DELETED] = {.reason = "deleted", .clears = RECORD_ROTTEN},
+    [END_REPLACED] = {.reason = "replaced", .clears = RECORD_ROTTEN},
+    [END_MERGED] = {.reason = "restored", .clears = RECORD_ROTTEN},
+    [END_DROPPED] = {.reason = "recovered", .clears = RECORD_ROTTEN},
+};
+
+/* Rot is never renamed as something milder, nor does a read error hide an edit. */
+static enum state kind_after(struct condition condition, enum state found)
+{
+    if (found == STATE_MISSING)
+        return found;
+    if (condition.flags & RECORD_ROTTEN)
+        return STATE_CORRUPT;
+    return found == STATE_UNREADABLE && condition.finding == STATE_MODIFIED ? STATE_MODIFIED
+                                                                            : found;
+}
+
+bool transition_is_allowed(struct condition condition, enum transition transition)
+{
+    const struct rule *rule = &rules[transition];
+
+    return !(condition.flags & rule->forbidden_by) &&
+           !(rule->needs_no_finding && condition.finding);
+}
+
+bool transition_apply(struct condition *condition, enum transition transition)
+{
+    const struct rule *rule = &rules[transition];
+
+    if (!transition_is_allowed(*condition, transition))
+        return false;
+    if (rule->opens)
+        condition->finding = kind_after(*condition, rule->opens);
+    if (rule->reason)
+        condition->finding = STATE_OK;
+    condition->flags = (condition->flags & ~rule->clears) | rule->sets;
+    return true;
+}
+
+const char *transition_reason(enum transition transition)
+{
+    return rules[transition].reason;
+}
+
+bool evidence_of_edit(const struct evidence *evidence)
+{
+    return !evidence->same_stamp || evidence->condition.flags & RECORD_TOUCHED;
+}
+
+/* A file with no sums has no version to defend, so it is adopted under any setting. */
+enum transition evidence_judge(const struct evidence *evidence)
+{
+    if (!evidence_of_edit(evidence))
+        return FOUND_CORRUPT;
+    if ((evidence->adopts || evidence->knows_nothing) &&
+        transition_is_allowed(evidence->condition, END_ADOPTED))
+        return END_ADOPTED;
+    return FOUND_MODIFIED;
+}
+
+bool evidence_allows_learning(const struct evidence *evidence)
+{
+    return !evidence_of_edit(evidence) && evidence->condition.finding != STATE_MODIFIED &&
+           !(evidence->condition.flags & RECORD_EXPECTED);
+}
+
+enum state record_state(const struct record *record)
+{
+    if (record->flags & RECORD_RECOVERED)
+        return STATE_RECOVERED;
+    if (record->flags & RECORD_MOVED)
+        return STATE_MOVED;
+    return record->total.known ? STATE_OK : STATE_NEW;
+}
+
+static const char *const state_names[STATE_COUNT] = {
+    [STATE_OK] = "ok",
+    [STATE_NEW] = "new",
+    [STATE_MOVED] = "moved",
+    [STATE_RECOVERED] = "recovered",
+    [STATE_CORRUPT] = "corrupt",
+    [STATE_MODIFIED] = "modified",
+    [STATE_MISSING] = "missing",
+    [STATE_UNREADABLE] = "unreadable",
+    [STATE_UNVERIFIABLE] = "unverifiable",
+};
+
+const char *state_name(enum state state)
+{
+    return state_names[state];
+}
+
+bool state_find(const char *name, enum state *state)
+{
+    for (*state = 0; *state < STATE_COUNT; ++*state)
+        if (!strcmp(name, state_names[*state]))
+            return true;
+    return false;
+}
+
+bool state_is_finding(enum state state)
+{
+    return state >= STATE_CORRUPT && state <= STATE_UNREADABLE;
+}

@@ -1,0 +1,83 @@
+/*
+ * A record's state: its flags, and the kind of its finding.
+ *
+ * The state changes only by the transitions below. state.c has the table of what each needs and
+ * does, and nothing else writes a flag. docs/architecture.md draws it.
+ */
+#pragma once
+
+#include "db/rows.h"
+
+struct condition {
+    unsigned flags;     /* enum record_flag */
+    enum state finding; /* STATE_OK for none */
+};
+
+enum transition {
+    /* Things to remember. */
+    NOTE_TOUCHED,   /* somebody may have edited it outside the mount */
+    NOTE_UNCHANGED, /* but all that is recorded has matched since, or nothing is recorded */
+    NOTE_MOVED,
+    NOTE_LINKED,
+    NOTE_COPIED,
+    NOTE_RECOVERED,
+    NOTE_VERIFIED, /* a pass over all of it has ended */
+    NOTE_MENDING,
+    NOTE_MENDED,
+
+    /* A finding opens, or changes its kind. */
+    FOUND_CORRUPT,
+    FOUND_MODIFIED,
+    FOUND_UNREADABLE,
+    FOUND_MISSING,
+    FOUND_UNEXPECTED, /* it differs from a manifest */
+
+    /* A finding ends, since its last bad byte is right again. */
+    END_RESTORED,
+    END_REWRITTEN,
+    END_REPAIRED,
+
+    /* A finding ends, if there is one, since the sums or the name are given up. */
+    END_ACCEPTED,
+    END_ADOPTED,
+    END_DELETED,
+    END_REPLACED,
+    END_MERGED,  /* into another record, which has the same sums */
+    END_DROPPED, /* by recovery, as provisional */
+
+    TRANSITION_COUNT,
+};
+
+/* Makes the transition, or returns false and changes nothing if the condition does not allow it. */
+bool transition_apply(struct condition *condition, enum transition transition);
+bool transition_is_allowed(struct condition condition, enum transition transition);
+
+/* The word that the history gives for it, or NULL if it ends no finding. */
+const char *transition_reason(enum transition transition);
+
+/* What a segment's difference, or its lack of sums, means for a file in some condition. */
+struct evidence {
+    struct condition condition;
+    bool same_stamp;    /* size and mtime are as recorded */
+    bool knows_nothing; /* no segment has sums */
+    bool adopts;        /* outside=adopt holds for the file */
+};
+
+/* Whether somebody may have changed it outside the mount, as opposed to its having rotted. */
+bool evidence_of_edit(const struct evidence *evidence);
+
+/* The transition for a difference: FOUND_CORRUPT, FOUND_MODIFIED or END_ADOPTED. */
+enum transition evidence_judge(const struct evidence *evidence);
+
+/* Whether the disk's bytes are still the version that the record is of, so that it may learn. */
+bool evidence_allows_learning(const struct evidence *evidence);
+
+/* The state that users see of a record with no finding. */
+enum state record_state(const struct record *record);
+
+/* To and from the word that users see. The second is false for any other word. */
+const char *state_name(enum state state);
+bool state_find(const char *name, enum state *state);
+
+/* Whether it is corrupt, modified, missing or unreadable. */
+bool state_is_finding(enum state state);

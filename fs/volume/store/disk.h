@@ -1,0 +1,28 @@
+/* Reading from the disk itself, since a good copy in the page cache can hide a bad disk. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "common/util.h"
+
+/* An open file of the store. */
+struct backing {
+    int fd;
+    atomic_bool direct; /* it has O_DIRECT, which is dropped if the store turns out to refuse it */
+};
+
+/*
+ * As pread_full(), of whole segments into a pipeline buffer. The first goes past the cache if the
+ * file was opened that way, and the second regardless.
+ */
+ssize_t disk_read(struct backing *file, uint8_t *buffer, size_t length, uint64_t offset);
+ssize_t disk_read_uncached(struct backing *file, uint8_t *buffer, size_t length, uint64_t offset);
+
+/* Whether a read failed because the disk, or the store's own checksums, cannot give the bytes. */
+bool is_media_error(ssize_t err);
+
+/* A length of 0 means to the end. */
+void disk_drop_cached(int fd, uint64_t offset, uint64_t length);
+
+/* Where the file next has data, or its `size` if nowhere. */
+uint64_t disk_next_data(int fd, uint64_t offset, uint64_t size);

@@ -1,0 +1,36 @@
+/* Work on a volume that no program asks for by a system call: recovery, and rebuilding files. */
+#pragma once
+
+#include "fs/volume/content/mend.h"
+
+/* The layers that it works with. It has no state of its own. */
+struct upkeep {
+    struct home *home;
+    struct journal *journal;
+    struct files *files;
+    struct binder *binder;
+    struct content *content;
+};
+
+/* Resolves what a crash left, before anything else uses the volume. */
+int upkeep_recover(const struct upkeep *upkeep);
+
+/*
+ * A file that cannot be mended where it is gets a *draft*: a new file, built in the volume's home
+ * from its mending, that then takes the name in one step.
+ */
+struct draft;
+
+/* Whether writing to this file could destroy another: it is an edited inode with strange names. */
+int needs_draft(const struct upkeep *upkeep, struct handle *handle, bool *needs);
+
+/* For the record `id`. With `replaces`, a file stands at the name. Nothing is written yet. */
+int draft_open(const struct upkeep *upkeep, int64_t id, bool replaces, struct draft **out);
+void draft_close(struct draft *draft);
+
+/* It stays the draft's. Call draft_begin() before putting anything. */
+struct mending *draft_mending(struct draft *draft);
+int draft_begin(struct draft *draft);
+
+/* Once every segment has been put. -ESTALE if the name was given up or taken through the mount. */
+int draft_install(struct draft *draft, const struct place *place);
