@@ -7,6 +7,7 @@
 #include "fs/volume/upkeep/upkeep.h"
 
 struct volume {
+    struct pipeline *pipeline;
     struct home *home;
     struct tree *tree;
     struct journal *journal;
@@ -62,26 +63,17 @@ static void release_record(void *file)
     file_put(file);
 }
 
-static int fail_to_start(struct volume *volume, int err, struct error *error)
-{
-    return fail(error, err, "%s: cannot start on the catalog %s: %s",
-                quoted(home_source(volume->home)), quoted(home_catalog_path(volume->home)),
-                error_text(err));
-}
-
-static int start(struct volume *v, struct error *error)
+static int start(struct volume *v)
 {
     int err = tree_open(v->home, release_record, &v->tree);
 
     if (!err)
         err = journal_open(v->home, flush, v, &v->journal);
     if (err)
-        return fail_to_start(v, err, error);
+        return err;
     v->files = files_open(v->home, v->journal, tell_finding, v);
     v->binder = binder_open(v->home, v->tree, v->journal, v->files);
-    err = content_open(v->home, v->journal, v->binder, &v->engine, &v->content, error);
-    if (err)
-        return err;
+    v->content = content_open(v->home, v->journal, v->binder, v->pipeline);
     v->namespace = namespace_open(v->home, v->tree, v->journal, v->files, v->binder, v->content);
     v->upkeep = (struct upkeep){v->home, v->journal, v->files, v->binder, v->content};
 
@@ -91,9 +83,7 @@ static int start(struct volume *v, struct error *error)
 
     err = upkeep_recover(&v->upkeep);
     bind_expect_copied_links(v->binder); /* recovery needs the hints as they are */
-    if (!err)
-        err = journal_start(v->journal);
-    return err ? fail_to_start(v, err, error) : 0;
+    return err ? err : journal_start(v->journal);
 }
 
 int volume_open(const char *source, const struct volume_options *options, struct volume **out,
@@ -104,9 +94,16 @@ int volume_open(const char *source, const struct volume_options *options, struct
     volume->engine = options->pipeline;
     volume->engine.times = &volume->hash_times;
 
-    int err = home_open(source, options, &volume->home, error);
+    int err = pipeline_open(&volume->engine, &volume->pipeline, error);
     if (!err)
-        err = start(volume, error);
+        err = home_open(source, options, &volume->home, error);
+    if (!err) {
+        err = start(volume);
+        if (err)
+            fail(error, err, "%s: cannot start on the catalog %s: %s",
+                 quoted(home_source(volume->home)), quoted(home_catalog_path(volume->home)),
+                 error_text(err));
+    }
     if (err == -ECATALOG) {
         struct error cause = *error;
         fail(error, err, "%s; put back a copy of it with crcfs-ctl restore", cause.text);
@@ -142,7 +139,10 @@ int volume_close(struct volume *volume)
     }
     if (volume->tree)
         tree_close(volume->tree);
-    home_close(volume->home);
+    if (volume->home)
+        home_close(volume->home);
+    if (volume->pipeline)
+        pipeline_close(volume->pipeline);
     free(volume);
     return err;
 }
@@ -224,7 +224,7 @@ struct node *volume_root(struct volume *volume)
 
 struct pipeline *volume_pipeline(struct volume *volume)
 {
-    return content_pipeline(volume->content);
+    return volume->pipeline;
 }
 
 struct catalog *volume_catalog(struct volume *volume)

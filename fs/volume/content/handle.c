@@ -7,12 +7,13 @@
 /* In one call. Someone may be writing to the file outside the mount right now. */
 #define MAX_ADOPTIONS 8
 
-int content_open(struct home *home, struct journal *journal, struct binder *binder,
-                 const struct pipeline_config *engine, struct content **out, struct error *error)
+struct content *content_open(struct home *home, struct journal *journal, struct binder *binder,
+                             struct pipeline *pipeline)
 {
-    *out = xcalloc(1, sizeof(**out));
-    **out = (struct content){home, journal, binder};
-    return pipeline_open(engine, &(*out)->pipeline, error);
+    struct content *content = xcalloc(1, sizeof(*content));
+
+    *content = (struct content){home, journal, binder, pipeline};
+    return content;
 }
 
 void content_close_handles(struct content *content)
@@ -23,14 +24,7 @@ void content_close_handles(struct content *content)
 
 void content_close(struct content *content)
 {
-    if (content->pipeline)
-        pipeline_close(content->pipeline);
     free(content);
-}
-
-struct pipeline *content_pipeline(struct content *content)
-{
-    return content->pipeline;
 }
 
 uint64_t content_disagreements(const struct content *content)

@@ -15,15 +15,12 @@
 struct content;
 struct handle;
 
-/* content_close() follows, even after an error. */
-int content_open(struct home *home, struct journal *journal, struct binder *binder,
-                 const struct pipeline_config *engine, struct content **out, struct error *error);
+struct content *content_open(struct home *home, struct journal *journal, struct binder *binder,
+                             struct pipeline *pipeline);
 void content_close(struct content *content);
 
 /* A daemon that is told to stop gets no RELEASE for the files that are still open. */
 void content_close_handles(struct content *content);
-
-struct pipeline *content_pipeline(struct content *content);
 
 /* How many segments have passed one sum and failed another, since it was opened. */
 uint64_t content_disagreements(const struct content *content);
