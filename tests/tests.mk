@@ -35,16 +35,17 @@ soak: all $(TEST_SUPPORT)
 
 lint: lint-style $(TIDY_TARGETS)
 
-lint-style:
+lint-style: all
 	clang-format --dry-run --Werror $(call source_files,*.[ch]) $(call source_files,*.cu)
 	@! grep -nE '^ */\* ([^*]|\*[^/])*$$' $(call source_files,*.[ch]) || \
 		{ echo 'These comments overflow: shorten each, or open it on a line of its own.' >&2; false; }
-	tests/layers.sh
+	tests/layers.sh $(BUILD)/obj
 	$(PYTHON) -m flake8
 	shellcheck .ci/run $(call source_files,*.sh) $(call source_files,*.bash)
 
 $(TIDY_TARGETS): tidy/%:
-	@clang-tidy --quiet $* -- $(ALL_CPPFLAGS) $(FUSE_CFLAGS) $(GPU_CPPFLAGS) -std=gnu11 2>/dev/null
+	@clang-tidy --quiet $* -- $(ALL_CPPFLAGS) -UNDEBUG $(FUSE_CFLAGS) $(GPU_CPPFLAGS) \
+		-std=gnu11 2>/dev/null
 
 format:
 	clang-format -i $(call source_files,*.[ch]) $(call source_files,*.cu)

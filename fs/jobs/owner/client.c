@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "fs/jobs/dispatch.h"
 #include "fs/jobs/owner/owner.h"
 #include "fs/jobs/priority.h"
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/thread.h"
+#include "fs/jobs/dispatch.h"
 #include "fs/jobs/owner/wire.h"
 
 #define MAX_CLIENTS 16

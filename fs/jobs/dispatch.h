@@ -1,0 +1,19 @@
+/* From a request to the job that it names. */
+#pragma once
+
+#include "fs/jobs/job.h"
+
+struct job_kind {
+    const char *name;
+    void (*run)(struct job *job);
+    enum catalog_access access; /* that it needs when it runs unmounted */
+    bool is_long;
+    bool takes_priority; /* of its tool; only a job with a pipeline of its own may */
+};
+
+/* NULL if there is no such job, or `name` is NULL. */
+const struct job_kind *job_find(const char *name);
+
+/* Returns once what the job changed is durable. */
+int job_run(struct volume *volume, const char *mountpoint, json_object *request,
+            const struct sink *sink);
