@@ -157,7 +157,7 @@ static struct name_facts facts_of(const struct binding *b)
     facts.has_finding = own.condition.finding;
     facts.adoptable =
         home_settings(b->binder->home)->adopt && transition_is_allowed(own.condition, END_ADOPTED);
-    facts.proven = !own.condition.finding && !(own.condition.flags & RECORD_TOUCHED) &&
+    facts.proven = !(own.condition.flags & RECORD_TOUCHED) &&
                    stamp_equal(own.record.stamp, stamp_of(b->inode));
     facts.rival_in_use = tied_file(b->binder, b->node);
     facts.rival_knows_nothing = rival.knows_nothing;

@@ -42,7 +42,7 @@ enum verdict decide(const struct name_facts *facts)
     if (facts->has_finding ? facts->sums == SUMS_SAME && facts->rival_has_finding
                            : facts->sums == SUMS_SAME || facts->knows_nothing)
         return VERDICT_MERGE;
-    if (facts->proven && !facts->rival_in_use &&
+    if (facts->proven && !facts->has_finding && !facts->rival_in_use &&
         (facts->rival_has_finding || facts->rival_knows_nothing))
         return VERDICT_TAKE_OVER;
     return facts->adoptable && facts->sums == SUMS_DIFFERENT ? VERDICT_ADOPT : VERDICT_APART;
