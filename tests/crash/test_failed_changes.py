@@ -150,3 +150,16 @@ def test_a_change_that_finds_the_disk_full_hides_no_rot(disks, memory, volumes, 
         }[change])
     assert read_at(volume.source / "file", hole, SEGMENT) == damaged
     assert_is_corrupt(volume.remount(), hole)
+
+
+def test_a_failed_attempt_to_make_a_missing_file_anew_leaves_it_missing(rotten, shim):
+    (rotten.source / "file").unlink()
+    assert rotten.verify().findings == {"file": "missing"}
+    rotten.unmount()
+    rotten.mount(env=shim.env)
+    shim.arm(errno.EIO, CHANGE | FILES, lasting=True)
+    with fails_with():
+        (rotten.mnt / "file").write_bytes(b"new")
+    shim.disarm()
+    rotten.kill()
+    assert rotten.verify().findings == {"file": "missing"}

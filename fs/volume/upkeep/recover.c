@@ -202,7 +202,10 @@ static int detach(struct recovery *r, const struct entry *entry, const struct fi
     struct inode inode;
     int err = entry_stat(r->binder, entry, &inode);
 
-    if (err != -ENOENT && (err || is_same_file(r, view, &inode)))
+    /* A name that was missing already, and still is, shows no sign that the change happened. */
+    bool unchanged = err == -ENOENT ? view->condition.finding == STATE_MISSING
+                                    : !err && is_same_file(r, view, &inode);
+    if (unchanged || (err && err != -ENOENT))
         return err;
     err = catalog_add_orphan(r->catalog, entry->id);
     return err ? err : entry_remove(r->binder, entry);
