@@ -437,3 +437,13 @@ def test_repair_adopts_nothing_under_outside_adopt(unmounted):
     assert volume.ctl("repair", "--dry-run", path=volume.source / "file").status == 1
     assert volume.ctl("repair", path=volume.source / "file").status == 0
     volume.assert_holds({"file": data})
+
+
+@pytest.mark.parametrize("old, new", [("d/f", "g"), ("d", "e")])
+def test_a_file_that_was_moved_outside_is_repaired_under_its_new_name(either, old, new):
+    data = record(either, {"d/f": SIZE})["d/f"]
+    (either.source / old).rename(either.source / new)
+    path = either.source / "d/f".replace(old, new)
+    rot(path, 0)
+    assert either.ctl("repair", path=path).status == 0
+    assert path.read_bytes() == data

@@ -1,5 +1,6 @@
 """Steps that start a program, and so cost as much as a hundred others."""
 
+import copy
 import os
 import shutil
 import subprocess
@@ -73,7 +74,7 @@ def scrub(world):
     for name in list(world.records):
         judge(world, name, findings)
     for record in world.records.values():
-        record.unseen = record.parted = False
+        record.unseen = False
     world.vacated, world.is_fresh_copy = {}, False
     world.unpin()
     world.review()
@@ -101,7 +102,6 @@ def accept(world):
     assert result.status == 0, result
     if name in world.files:
         share_record(world, name)
-        world.records[name].unseen = len(names) > 1  # a link may have no entry until a scrub
     else:
         world.drop(name)
     world.commit()
@@ -136,8 +136,9 @@ def repair(world):
     world.note(*([] if options is None else ["and all others", *options]))
     record, backup = world.records[named], world.volume.directory / "backup"
     must_work = (named in write_backup(world, backup) and options is None and record.is_complete
-                 and not (record.displaced or record.may_be_blank or record.unseen))
+                 and not (record.displaced or record.may_be_blank))
     before = {name: file.data for name, file in world.files.items()}
+    inodes = {name: os.stat(world.outside(name)).st_ino for name in before}
     for name in before:
         world.may_learn(name)
 
@@ -149,8 +150,8 @@ def repair(world):
         if name not in before and not os.path.exists(world.outside(name)):
             continue
         file = world.files.get(name)
-        if not file or len({os.stat(world.outside(other)).st_ino
-                            for other in world.links(name)}) > 1 and record.displaced:
+        if os.stat(world.outside(name)).st_ino != inodes.get(name):
+            record = copy.deepcopy(record)
             record.unseen = True
             file = world.add(name, record)
         world.load(name)

@@ -137,7 +137,6 @@ class World:
             self.pins.append(os.open(self.outside(name), os.O_PATH))
             for other in self.records_of(name):
                 other.unseen = True
-                record.parted |= other is not record  # that link makes up the count of links
             del self.files[name]
             if any(self.records[other] is record for other in self.files):
                 record = self.records[name] = copy.deepcopy(record)

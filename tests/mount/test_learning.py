@@ -107,3 +107,17 @@ def test_a_partly_recorded_file_that_was_only_touched_gets_all_its_sums(volume, 
     rot(volume.source / "file", 0)
     report = volume.verify()
     assert (report.findings, report.ranges("file")) == ({"file": "corrupt"}, [(0, SEGMENT)])
+
+
+def test_repair_makes_no_mixture_of_a_partly_recorded_file_and_its_edit(volume, scratch):
+    path = volume.source / "file"
+    plant(volume.source, {"file": 40 * SEGMENT})
+    shutil.copy2(path, scratch)
+    xattr(volume.mnt / "file", "user.crc32.segment.0")
+    for offset in 0, 30 * SEGMENT:
+        flip(path, offset)
+    edited = path.read_bytes()
+    result = volume.ctl("repair", "--from", scratch, path=path)
+    assert (result.status, path.read_bytes()) == (1, edited) and "cannot be undone" in result.stderr
+    shutil.copy2(scratch / "file", path)
+    volume.assert_clean()

@@ -1,12 +1,13 @@
 """A name that is replaced, outside the mount, by a hard link to another file."""
 
 import os
+import shutil
 
 import pytest
 
 from harness.oracle import SEGMENT
 from harness.trees import plant
-from harness.volume import fails_with, rot, xattr
+from harness.volume import fails_with, flip, patch, rot, xattr
 
 SIZE = 40 * SEGMENT
 
@@ -83,3 +84,64 @@ def test_a_name_linked_to_another_recorded_file_reads_once_it_is_accepted(volume
     assert volume.ctl("accept").status == 0
     assert (volume.mnt / "file").read_bytes() == data
     volume.assert_holds(dict.fromkeys(["file", "other"], volume.write("file", b"changed")))
+
+
+@pytest.mark.parametrize("flags", [os.O_WRONLY, os.O_WRONLY | os.O_TRUNC])
+def test_a_name_linked_to_another_recorded_file_cannot_overwrite_that_one(volume, flags):
+    volume.write("file", SIZE)
+    data = volume.write("other", SIZE)
+    link_over(volume)
+    with fails_with():
+        os.open(volume.remount().mnt / "file", flags)
+    os.unlink(volume.mnt / "file")
+    volume.assert_holds({"other": data})
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["recorded", "never-read"])
+def test_repairing_a_name_leaves_the_file_that_was_linked_over_it_alone(either, scratch, recorded):
+    files = plant(either.source, {"file": SIZE})
+    either.assert_clean()
+    shutil.copy(either.source / "file", scratch)
+    files |= plant(either.source, {"other": SIZE})
+    if recorded:
+        either.assert_clean()
+    link_over(either)
+    assert either.ctl("repair", "--from", scratch, path=either.source / "file").status == 0
+    assert {name: (either.source / name).read_bytes() for name in files} == files
+    either.assert_clean()
+
+
+@pytest.mark.parametrize("written", ["file", "other"])
+def test_partly_recorded_twins_that_are_linked_outside_can_be_written(volume, written):
+    data = plant(volume.source, {"file": SIZE})["file"]
+    shutil.copy(volume.source / "file", volume.source / "other")
+    record_segment(volume, "file", 0)
+    record_segment(volume, "other", 20)
+    link_over(volume)
+    volume.remount()
+    if written == "other":
+        volume.assert_clean()
+    patch(volume.mnt / written, 0, b"x")
+    volume.assert_holds(dict.fromkeys(["file", "other"], b"x" + data[1:]))
+
+
+def test_a_link_that_was_made_a_copy_keeps_its_sums_though_another_makes_up_the_count(volume):
+    data = volume.write("a", SIZE)
+    os.link(volume.mnt / "a", volume.mnt / "b")
+    volume.unmount()
+    os.link(volume.source / "a", volume.source / "c")
+    (volume.source / "b").unlink()
+    (volume.source / "b").write_bytes(data)
+    changed = volume.mount().write("a", b"changed")
+    volume.assert_holds({"a": changed, "b": data, "c": changed})
+
+
+def test_an_edit_through_a_link_that_is_outside_the_volume_is_repaired_here_only(volume, scratch):
+    data = volume.write("file", SIZE)
+    shutil.copy(volume.source / "file", scratch)
+    os.link(volume.source / "file", volume.directory / "elsewhere")
+    flip(volume.directory / "elsewhere", 0)
+    edited = (volume.directory / "elsewhere").read_bytes()
+    assert volume.ctl("repair", "--from", scratch, path=volume.source / "file").status == 0
+    assert (volume.directory / "elsewhere").read_bytes() == edited
+    volume.assert_holds({"file": data})

@@ -127,7 +127,7 @@ void bind_release(struct binder *binder, struct node *node, struct file *file)
     file_put(file);
 }
 
-int bind_rival_path(struct binder *binder, struct node *alias, char **path)
+int bind_alias(struct binder *binder, struct node *alias, char **rival_path)
 {
     struct place place = {0};
     struct bound bound = {0};
@@ -136,8 +136,8 @@ int bind_rival_path(struct binder *binder, struct node *alias, char **path)
     binder_lock(binder);
     AUTO_CLOSE int fd = node_open(alias, O_PATH, &inode, &place);
     int err = fd < 0 ? fd : bind_either(binder, alias, &place, &inode, BIND_OWN, &bound);
-    if (!err)
-        err = catalog_record_path(binder->catalog, file_id(bound.of_inode), path);
+    if (bound.apart && rival_path)
+        err = catalog_record_path(binder->catalog, file_id(bound.of_inode), rival_path);
     binder_unlock(binder);
     file_put(bound.of_inode);
     file_put(bound.apart);

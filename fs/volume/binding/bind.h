@@ -38,8 +38,9 @@ void bind_release(struct binder *binder, struct node *node, struct file *file);
 /* Some node that is tied to its record, or NULL. No other thread may be using the binder. */
 struct node *bind_any_in_use(struct binder *binder);
 
-/* A path under which the inode of an alias has its rival record. The caller frees it. */
-int bind_rival_path(struct binder *binder, struct node *alias, char **path);
+/* Binds an alias's name again. If it is still apart, gives a path of the rival, for the caller to
+ * free. */
+int bind_alias(struct binder *binder, struct node *alias, char **rival_path);
 
 /* The record of a directory, and whether it has moved since the last call. */
 int bind_visit_directory(struct binder *binder, struct node *dir, int64_t *id, bool *moved);

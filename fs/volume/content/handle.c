@@ -154,7 +154,7 @@ static int open_regular(struct content *content, struct node *node,
 
 static int check_all(struct content *content, struct node *node, const struct cancel *cancel)
 {
-    struct open_options options = {OPEN_NOATIME | OPEN_ANY_MODE | OPEN_DAMAGED, .cancel = *cancel};
+    struct open_options options = {OPEN_NOATIME | OPEN_ANY_MODE | OPEN_DAMAGED};
     struct handle *handle;
     int err = open_regular(content, node, &options, &handle);
 
@@ -169,21 +169,18 @@ static int check_all(struct content *content, struct node *node, const struct ca
     return err;
 }
 
-/*
- * A write through a name that is apart would change a file that is another record's. But once both
- * records have been checked in full, the binder knows whether they are of the same thing.
- */
-static int check_alias(struct content *content, struct node *alias, const struct cancel *cancel)
+void alias_reunite(struct content *content, struct node *alias, const struct cancel *cancel)
 {
     AUTO_NODE struct node *rival = NULL;
     AUTO_FREE char *path = NULL;
     struct inode inode;
-    int err = check_all(content, alias, cancel);
 
-    if (!err && !bind_rival_path(content->binder, alias, &path) &&
-        !bind_resolve(content->binder, path, &rival, &inode) && node_is(alias, &inode))
-        check_all(content, rival, cancel);
-    return err ? err : -ESTALE;
+    if (bind_alias(content->binder, alias, &path) || !path ||
+        bind_resolve(content->binder, path, &rival, &inode) || node_is_alias(rival) ||
+        !node_is(alias, &inode))
+        return;
+    check_all(content, rival, cancel);
+    bind_alias(content->binder, alias, NULL);
 }
 
 int handle_open(struct content *content, struct node *node, const struct open_options *options,
@@ -195,9 +192,12 @@ int handle_open(struct content *content, struct node *node, const struct open_op
         return node_type(node) == S_IFDIR ? -EISDIR : -EINVAL;
     if (writes && home_options(content->home)->read_only)
         return -EROFS;
-    if (writes && node_is_alias(node))
-        return check_alias(content, node, &options->cancel);
-    return open_regular(content, node, options, out);
+    if (!writes || !node_is_alias(node))
+        return open_regular(content, node, options, out);
+
+    /* The bytes are another record's too. If they pass the check, the name is apart no more. */
+    int err = check_all(content, node, &options->cancel);
+    return err ? err : -ESTALE;
 }
 
 void handle_close(struct handle *handle)

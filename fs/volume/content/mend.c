@@ -244,7 +244,9 @@ int mending_commit(struct mending *m, bool all)
 int mending_confirm_draft(struct mending *m, struct handle *handle)
 {
     /* A name that had hard links has now parted from them, with a record of its own. */
-    int err = handle->file == m->file ? settle(m, handle, 0) : 0;
+    if (handle->file != m->file)
+        return handle_verify_range(handle, (struct range){0, TO_THE_END}, NULL, NULL, NULL);
 
+    int err = settle(m, handle, 0);
     return err ? err : read_back(m, handle);
 }

@@ -209,5 +209,7 @@ int handle_conclude(struct handle *handle, const struct cancel *cancel)
         err = handle_fill(handle, (struct range){0, TO_THE_END}, SUM_CRC32, cancel);
 
     int unsettled = file_end_pass(handle->file, &handle->pass, !err);
+    if (!err && sound && node_is_alias(handle->node))
+        alias_reunite(handle->content, handle->node, cancel);
     return err ? err : unsettled;
 }
