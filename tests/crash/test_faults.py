@@ -29,11 +29,17 @@ FAULTS = {
 }
 
 
+# The kernel may split a write. If a later part fails, the caller hears of it as a short count.
+short_counts = []
+
+
 def write(root, name, offset, flags=0, sync=False):
     with open(os.open(root / name, os.O_WRONLY | flags), "wb", buffering=0) as file:
         rest = NEW
         while rest:
             rest = rest[os.pwrite(file.fileno(), rest, offset + len(NEW) - len(rest)):]
+            if rest:
+                short_counts.append(len(NEW) - len(rest))
         if sync:
             os.fsync(file.fileno())
 
@@ -127,6 +133,7 @@ class Bench:
         rot(reference / "rotten", SEGMENT)
         expected = OPERATIONS[name](reference)
         self.mount()
+        short_counts.clear()
         arm()
         try:
             result, error = OPERATIONS[name](self.volume.mnt), None
@@ -141,7 +148,7 @@ class Bench:
         else:
             assert (result, content(self.volume.source)) == (expected, content(reference)), context
         if struck_meanwhile in (WRITE | FILES, CHANGE | FILES) and self.shim.action != SHORT:
-            assert error == self.shim.action, context
+            assert error == self.shim.action or (short_counts and not error), context
         if self.shim.struck == SYNC | FILES:
             assert error or status, context
 
