@@ -107,8 +107,9 @@ static int prepare(struct edit *e, bool *over_damage)
     if (*over_damage) {
         struct outcome outcome;
         edit_foresee(e, &outcome);
-        cover.outcome = outcome_text = outcome_encode(&outcome);
+        outcome_text = outcome_encode(&outcome);
     }
+    cover.outcome = outcome_text;
     return file_cover_bytes(file, e->handle->node, cover, only_appends(e));
 }
 

@@ -283,7 +283,7 @@ void node_set_name(struct node *dir, const char *name, struct node *node)
 
 void node_unlinked(struct node *node, int pin, bool deleted)
 {
-    AUTO_CLOSE int unused = pin;
+    int unused = pin;
 
     lock_take(&node->tree->lock);
     node->deleted |= deleted;
@@ -293,6 +293,7 @@ void node_unlinked(struct node *node, int pin, bool deleted)
         unused = held < 0 ? -1 : pin;
     }
     lock_drop(&node->tree->lock);
+    close_if_open(&unused);
 }
 
 void node_relinked(struct node *node)

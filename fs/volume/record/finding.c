@@ -16,11 +16,10 @@ static bool add_range(struct ranges *bad, struct range range)
 {
     if (bad->count >= FINDING_RANGES_MAX && range.start < range.end) {
         const struct range *next = ranges_next(bad, range.start);
-        const struct range *previous = next ? next - 1 : &bad->items[bad->count - 1];
-        if (next == bad->items)
+        if (!next)
+            range.start = bad->items[bad->count - 1].end;
+        else
             range.end = MAX(range.end, next->start);
-        else if (!next || next->start > range.end)
-            range.start = previous->end;
     }
     return ranges_add(bad, range.start, range.end);
 }
