@@ -227,13 +227,11 @@ static int mend(struct repair *r, struct target *t)
 static int open_and_mend(struct repair *r, struct target *t, int64_t id)
 {
     const struct upkeep *upkeep = volume_upkeep(r->job->volume);
-    bool as_draft = true;
-    int err = t->handle ? needs_draft(upkeep, t->handle, &as_draft) : 0;
-
-    if (!err)
-        err = as_draft
+    bool as_draft = !t->handle || node_alias(handle_node(t->handle));
+    int err = as_draft
                   ? draft_open(upkeep, id, t->handle, &t->draft)
                   : mending_open(upkeep->content, handle_file(t->handle), t->handle, &t->mending);
+
     if (err)
         return err;
     if (as_draft)
@@ -255,7 +253,7 @@ static const char *objection(const struct repair *r, const struct target *t,
                "backing directory, and it will be checked against that";
     if (t->edited && r->only != STATE_MODIFIED && strcmp(t->path, r->named) != 0)
         return "left alone, for it was changed outside the mount; to undo that, name it";
-    if (t->state == STATE_MODIFIED && !status->summed)
+    if (t->edited && !status->summed)
         return "was edited before all of it had sums, so the edit cannot be undone; copy the "
                "right one over it in the backing directory, or accept it";
     return NULL;

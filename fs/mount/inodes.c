@@ -109,12 +109,13 @@ void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
 
     if (!err && which & (OWNER | TIMES | FUSE_SET_ATTR_MODE))
         err = attributes_change(mount_of(req)->namespace, node, set_attributes,
-                                &(struct new_attributes){attr, which}, &inode);
+                                &(struct new_attributes){attr, which}, which & FUSE_SET_ATTR_MTIME,
+                                &inode);
     else if (!err)
         err = node_stat(node, &inode);
     if (!err && asks_to_clear_set_id(which) &&
         set_id_must_go(&inode, SET_ID_REQUEST, fuse_req_ctx(req)->uid))
-        err = attributes_change(mount_of(req)->namespace, node, clear_set_id, NULL, &inode);
+        err = attributes_change(mount_of(req)->namespace, node, clear_set_id, NULL, false, &inode);
     reply_attributes(req, err, node, &inode);
 }
 

@@ -82,7 +82,7 @@ void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *v
         reply_result(req, -EPERM);
     else
         reply_result(req, attributes_change(mount_of(req)->namespace, node_of(req, ino), set_stored,
-                                            &change, &inode));
+                                            &change, false, &inode));
 }
 
 /* The kernel removes capabilities before a write. A user's daemon may do that only by a chown. */
@@ -97,7 +97,7 @@ void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
 {
     struct inode inode;
     int err = attributes_change(mount_of(req)->namespace, node_of(req, ino), remove_stored,
-                                (char *)name, &inode);
+                                (char *)name, false, &inode);
 
     /* Programs that make one list match another remove what list_xattrs shows. */
     reply_result(req, (err == -ENODATA || err == -EOPNOTSUPP) && is_own_xattr(name) ? 0 : err);

@@ -163,3 +163,52 @@ def test_a_failed_attempt_to_make_a_missing_file_anew_leaves_it_missing(rotten, 
     shim.disarm()
     rotten.kill()
     assert rotten.verify().findings == {"file": "missing"}
+
+
+@pytest.fixture
+def mounted(volumes, memory, shim):
+    """Mounts a volume on tmpfs, where no checkpoint comes by itself."""
+    shim.hurry = 0
+    return lambda *options: volumes(source=memory / "source").mount(*options, env=shim.env)
+
+
+@pytest.mark.parametrize("size", [3 * SEGMENT, 2 * MIB], ids=["small", "large"])
+def test_a_touch_through_the_mount_and_a_kill_get_no_rot_adopted(mounted, size):
+    volume = mounted("outside=adopt")
+    volume.write("file", size)
+    volume.assert_clean()
+    rot(volume.source / "file", 100)
+    os.utime(volume.mnt / "file", (5, 5))
+    volume.kill()
+    assert volume.verify().findings == {"file": "corrupt"}
+
+
+def test_a_short_write_over_a_bad_tail_reads_back_after_a_sync_and_a_kill(mounted, shim):
+    volume = mounted()
+    data = volume.write("file", 2 * SEGMENT + 1000)
+    volume.assert_clean()
+    rot(volume.source / "file", 2 * SEGMENT)
+    assert volume.verify().findings == {"file": "corrupt"}
+
+    new = noise(4 * SEGMENT, "new")
+    shim.arm(SHORT, WRITE | FILES)
+    with open(volume.mnt / "file", "r+b", buffering=0) as file:
+        count = os.pwrite(file.fileno(), new, 2 * SEGMENT)
+        os.fsync(file.fileno())
+    assert 1000 < count < len(new)
+    volume.kill()
+    assert (volume.mount().mnt / "file").read_bytes() == data[:2 * SEGMENT] + new[:count]
+
+
+def test_rot_that_a_read_has_reported_outlasts_a_kill(mounted):
+    volume = mounted()
+    volume.write("file", 64 * SEGMENT)
+    volume.assert_clean()
+    rot(volume.source / "file", 41 * SEGMENT)
+    with open(volume.mnt / "file", "r+b", buffering=0) as file:
+        for index in 0, 8, 40:  # the last intent is padded over the rot
+            os.pwrite(file.fileno(), b"x", index * SEGMENT)
+    with fails_with():
+        read_at(volume.mnt / "file", 41 * SEGMENT, SEGMENT)
+    volume.kill()
+    assert volume.verify().findings == {"file": "corrupt"}

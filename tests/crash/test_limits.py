@@ -1,16 +1,20 @@
-"""Very many bad ranges, and very deep trees, get the same answers as a few and as shallow ones."""
+"""Very large cases get the same answers as small ones, for work in proportion."""
 
 import os
 import resource
+import subprocess
 
 import pytest
 
-from harness.oracle import noise
+from harness.oracle import SEGMENT, noise
+from harness.syscalls import KEEP_SIZE, PUNCH_HOLE, fallocate
 from harness.trees import plant
-from harness.volume import fails_with, keeping_mtime, read_at, rot
+from harness.volume import fails_with, keeping_mtime, read_at, rot, xattr
+from shim import FILES, LOOK, WATCH
 
 pytestmark = pytest.mark.root
 
+MIB = 1 << 20
 SMALL_SEGMENT = 4096
 DEEP_FILE = "d/" * 1100 + "file"
 
@@ -85,3 +89,46 @@ def test_recovery_reaches_the_bottom_of_a_deep_tree_with_few_descriptors(deep, s
     with fails_with():
         read_at(deep.mnt / DEEP_FILE, 0, 1)
     assert deep.verify(path=deep.source / DEEP_FILE).findings == {DEEP_FILE: "corrupt"}
+
+
+def test_a_scrub_of_a_touched_and_partly_recorded_file_keeps_to_its_budget(volumes, memory, shim):
+    shim.hurry = 0
+    volume = volumes(source=memory / "source").mount(env=shim.env)
+    plant(volume.source, {"file": 64 * MIB})
+    xattr(volume.mnt / "file", "user.crc32.segment.0")
+    os.utime(volume.source / "file", (5, 5))
+    read = []
+    for _ in range(17):
+        before = shim.file_bytes_read
+        volume.verify("--max-bytes", "8M")
+        read.append((shim.file_bytes_read - before) // MIB)
+    assert 0 < max(read) <= 9, str(read)
+    assert volume.ctl("status").events[0]["verified_files"] == 1
+
+
+def test_recovery_takes_no_step_for_each_unknown_segment_of_a_hole(volumes, memory, shim):
+    shim.hurry = 0
+    volume = volumes(source=memory / "source").mount(env=shim.env)
+    plant(volume.source, {"file": SEGMENT})
+    os.truncate(volume.source / "file", 1 << 48)
+    xattr(volume.mnt / "file", "user.crc32.segment.0")
+    volume.unmount()
+    volume.mount(env=shim.env)
+    os.utime(volume.source / "file", (5, 5))
+    with open(volume.mnt / "file", "r+b") as file:
+        fallocate(file.fileno(), PUNCH_HOLE | KEEP_SIZE, SEGMENT, (1 << 48) - SEGMENT)
+    volume.kill()
+    assert xattr(volume.mount().mnt / "file", "user.crcfs.state") == "recovered"
+
+
+def test_listing_snapshots_looks_at_each_name_only_a_few_times(volumes, memory, shim):
+    volume = volumes(source=memory / "source")
+    plant(volume.source, {f"0/{number}": 10 for number in range(20)})
+    for number in range(1, 31):
+        if number == 30:
+            volume.verify("--init")
+        subprocess.run(["cp", "-al", volume.source / "0", volume.source / str(number)], check=True)
+    volume.mount(env=shim.env)
+    shim.arm(WATCH, LOOK | FILES, 5 * 20 * 31)
+    subprocess.run(["du", "-s", volume.mnt], check=True, capture_output=True)
+    assert shim.countdown < 4 * 20 * 31 and not shim.struck

@@ -8,7 +8,7 @@ import pytest
 
 from harness.oracle import SEGMENT
 from harness.trees import plant
-from harness.volume import fails_with, flip, read_at, report, rot
+from harness.volume import fails_with, flip, patch, read_at, report, rot
 
 FILES = {"a": 9, "dir/big": 3 * SEGMENT + 5, "dir/sub/c": 1000}
 
@@ -190,3 +190,16 @@ def test_a_volumes_own_backup_brings_back_its_evidence(original, scratch):
     original.catalog.unlink()
     restore(original, scratch / "backup.db")
     assert due(original) == {"a": "corrupt"}
+
+
+def test_a_corrupt_file_is_not_adopted_after_a_restore(unmounted, scratch):
+    volume = unmounted.mount("outside=adopt")
+    volume.write("file", 40 * SEGMENT)
+    back_up(volume, scratch / "saved")
+    patch(volume.mnt / "file", 0, b"changed")
+    volume.unmount()
+    rot(volume.source / "file", 30 * SEGMENT)
+    assert volume.verify().findings == {"file": "corrupt"}
+    restore(volume, scratch / "saved")
+    assert volume.ctl("findings").findings == {"file": "corrupt"}
+    assert volume.verify().findings == {"file": "corrupt"}

@@ -9,9 +9,9 @@ import subprocess
 import pytest
 
 from harness import syscalls
-from harness.oracle import SEGMENT
+from harness.oracle import SEGMENT, noise
 from harness.trees import plant
-from harness.volume import flip, patch, read_at, rot, xattr
+from harness.volume import fails_with, flip, patch, read_at, rot, xattr
 
 MIB = 1 << 20
 SIZE = 8 * MIB
@@ -121,3 +121,16 @@ def test_repair_makes_no_mixture_of_a_partly_recorded_file_and_its_edit(volume, 
     assert (result.status, path.read_bytes()) == (1, edited) and "cannot be undone" in result.stderr
     shutil.copy2(scratch / "file", path)
     volume.assert_clean()
+
+
+def test_repair_does_not_mix_versions_of_a_partly_recorded_file_that_was_corrupt(volume, scratch):
+    data = plant(volume.source, {"file": 40 * SEGMENT})["file"]
+    shutil.copy(volume.source / "file", scratch)
+    xattr(volume.mnt / "file", f"user.crc32.range.0-{2 * SEGMENT - 1}")
+    rot(volume.source / "file", 0)
+    with fails_with():
+        read_at(volume.mnt / "file", 0, 1)
+    edited = noise(40 * SEGMENT, seed="edited")
+    (volume.source / "file").write_bytes(edited)
+    volume.ctl("repair", "--from", scratch, path=volume.source / "file")
+    assert (volume.source / "file").read_bytes() in (data, edited)

@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
 from harness.oracle import SEGMENT
 from harness.trees import plant
-from harness.volume import fails_with, flip, patch, rot, xattr
+from harness.volume import fails_with, flip, patch, read_at, rot, xattr
 
 SIZE = 40 * SEGMENT
 
@@ -136,12 +137,116 @@ def test_a_link_that_was_made_a_copy_keeps_its_sums_though_another_makes_up_the_
     volume.assert_holds({"a": changed, "b": data, "c": changed})
 
 
-def test_an_edit_through_a_link_that_is_outside_the_volume_is_repaired_here_only(volume, scratch):
-    data = volume.write("file", SIZE)
+def dedupe_twins(volume, whole=False):
+    """`other` is wholly recorded, and `file` has had only its head read unless `whole`."""
+    data = plant(volume.source, {"other": SIZE})["other"]
+    shutil.copy(volume.source / "other", volume.source / "file")
+    xattr(volume.mnt / "other")
+    xattr(volume.mnt / "file", "user.crc32" if whole else "user.crc32.segment.0")
+    link_over(volume)
+    volume.remount()
+    return data
+
+
+@pytest.mark.parametrize("how", ["never-read", "same-stamp", "renamed"])
+def test_repair_after_a_scrub_leaves_the_file_that_was_linked_over_alone(volume, scratch, how):
+    volume.write("file", SIZE)
     shutil.copy(volume.source / "file", scratch)
-    os.link(volume.source / "file", volume.directory / "elsewhere")
-    flip(volume.directory / "elsewhere", 0)
-    edited = (volume.directory / "elsewhere").read_bytes()
-    assert volume.ctl("repair", "--from", scratch, path=volume.source / "file").status == 0
-    assert (volume.directory / "elsewhere").read_bytes() == edited
-    volume.assert_holds({"file": data})
+    data = plant(volume.source, {"other": SIZE})["other"]
+    if how == "same-stamp":
+        shutil.copystat(volume.source / "file", volume.source / "other")
+    if how == "renamed":
+        volume.assert_clean()
+    volume.unmount()
+    link_over(volume)
+    other = volume.source / "other"
+    if how == "renamed":
+        other = other.rename(volume.source / "moved")
+    volume.verify(path=volume.source / "file")
+    volume.verify()
+    volume.ctl("repair", "--from", scratch, path=volume.source / "file")
+    assert other.read_bytes() == data
+
+
+def test_an_alias_does_not_serve_bytes_that_its_inode_is_known_to_have_wrong(volume):
+    dedupe_twins(volume)
+    rot(volume.source / "other", 30 * SEGMENT)
+    with fails_with():
+        read_at(volume.mnt / "other", 30 * SEGMENT, 1)
+    with fails_with():
+        read_at(volume.mnt / "file", 30 * SEGMENT, 1)
+
+
+def test_an_alias_does_not_learn_the_rot_of_its_inode(volume, scratch):
+    data = dedupe_twins(volume)
+    for name in "file", "other":
+        (scratch / name).write_bytes(data)
+    rot(volume.source / "other", 30 * SEGMENT)
+    volume.verify()
+    volume.ctl("repair", "--from", scratch)
+    volume.assert_clean()
+    assert (volume.mnt / "file").read_bytes() == data
+
+
+@pytest.mark.parametrize("whole", [False, True], ids=["partly-recorded", "wholly-recorded"])
+@pytest.mark.parametrize("seen", ["listed", "opened"])
+def test_a_write_to_one_of_two_deduplicated_names_does_not_blame_the_other(volume, whole, seen):
+    dedupe_twins(volume, whole)
+    if seen == "listed":
+        os.stat(volume.mnt / "file")
+    if seen == "opened":
+        read_at(volume.mnt / "file", 0, 1)
+    patch(volume.mnt / "other", 0, b"changed")
+    volume.assert_clean()
+
+
+def test_a_reader_of_an_alias_can_go_on_after_a_write_to_the_same_name(volume, opened):
+    dedupe_twins(volume)
+    reader = opened("file", os.O_RDONLY)
+    patch(volume.mnt / "file", 30 * SEGMENT, b"changed")
+    assert os.pread(reader, 7, 30 * SEGMENT) == b"changed"
+
+
+def test_touching_an_alias_does_not_get_rot_adopted(unmounted):
+    volume = unmounted.mount("outside=adopt")
+    dedupe_twins(volume)
+    rot(volume.source / "other", 30 * SEGMENT)
+    os.utime(volume.mnt / "file", (1, 1))
+    with fails_with():
+        read_at(volume.mnt / "other", 30 * SEGMENT, 1)
+
+
+def test_copying_a_tree_does_not_pass_an_alias_for_a_hard_link(volume, scratch):
+    data = volume.write("file", SIZE)
+    volume.write("other", SIZE)
+    link_over(volume)
+    assert volume.remount().verify().findings == {"file": "modified"}
+    copied = subprocess.run(["cp", "-a", volume.mnt / "other", volume.mnt / "file", scratch])
+    assert copied.returncode or (scratch / "file").read_bytes() == data
+
+
+@pytest.mark.root
+def test_a_linked_file_on_a_nested_file_system_can_be_repaired(volume, disks, scratch):
+    disk = disks("tmpfs", under=volume.source)
+    name = f"{disk.path.name}/file"
+    data = volume.write(name, SIZE)
+    volume.unmount()
+    shutil.copy(volume.source / name, scratch)
+    os.link(volume.source / name, disk.path / "link")
+    os.truncate(volume.source / name, 100)
+    result = volume.ctl("repair", "--from", scratch / "file", path=volume.source / name)
+    assert result.status == 0, result.stderr
+    assert (volume.source / name).read_bytes() == data
+
+
+def test_repair_keeps_the_recorded_links_of_a_file_with_another_link(volume, scratch):
+    volume.write("a", SIZE)
+    os.link(volume.mnt / "a", volume.mnt / "b")
+    for name in "ab":
+        shutil.copy(volume.source / name, scratch)
+    os.link(volume.source / "a", volume.directory / "elsewhere")
+    flip(volume.source / "a", 0)
+    volume.verify()
+    assert volume.ctl("repair", "--state", "modified", "--from", scratch).status == 0
+    volume.assert_clean()
+    assert os.path.samefile(volume.source / "a", volume.source / "b")

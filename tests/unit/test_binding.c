@@ -58,53 +58,55 @@ static void check_table(const struct row *rows, size_t count, const char *highes
 
 static int verdict_of(const int *f)
 {
-    return (int)decide(&(struct name_facts){f[0], f[1], f[2], (enum sameness)f[3], f[4], f[5], f[6],
-                                            f[7], f[8], f[9], f[10]});
+    return (int)decide(&(struct name_facts){f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7],
+                                            (enum sameness)f[8], f[9], f[10], f[11]});
 }
 
 static void each_name_gets_the_verdict_of_the_table(void **state)
 {
     /*
-     * Has a record, has a rival, links unmatched; sums (0 unknown, 1 same, 2 different); its record
-     * knows nothing, has a finding, is adoptable, is proven; the rival is in use, knows nothing,
-     * has a finding.
+     * Has a record, has a rival, links unmatched. The inode is strange; the record knows nothing,
+     * has a finding, is adoptable, is proven. Sums (0 unknown, 1 same, 2 different). The rival is
+     * in use, knows nothing, has a finding.
      */
     static const struct row rows[] = {
-        {"000 . .... ...", VERDICT_NEW},
-        {"001 . .... ...", VERDICT_WAIT},
-        {"01. . .... ...", VERDICT_JOIN},
-        {"10. . .... ...", VERDICT_KEEP},
+        {"000 ..... . ...", VERDICT_NEW},
+        {"001 ..... . ...", VERDICT_WAIT},
+        {"01. ..... . ...", VERDICT_JOIN},
 
-        /* With no finding, a record that adds nothing goes. */
-        {"11. . 10.. ...", VERDICT_MERGE},
-        {"11. 1 00.. ...", VERDICT_MERGE},
+        /* A record takes an inode that has other names only once it has matched. */
+        {"10. 0.... . ...", VERDICT_KEEP},
+        {"10. 11... . ...", VERDICT_KEEP},
+        {"10. 100.1 . ...", VERDICT_KEEP},
+        {"10. 100.0 . ...", VERDICT_APART},
+        {"10. 101.. . ...", VERDICT_APART},
 
-        /* One that may add something stays, unless it is of an edit that is to be adopted. */
-        {"11. 0 00.0 ...", VERDICT_APART},
-        {"11. 2 0000 ...", VERDICT_APART},
-        {"11. 2 0010 ...", VERDICT_ADOPT},
+        /* With no finding, a record that adds nothing to the rival goes. */
+        {"11. .10.. . ...", VERDICT_MERGE},
+        {"11. .00.. 1 ...", VERDICT_MERGE},
 
-        /* If it has been checked, it outranks an idle rival that is wrong or empty. */
-        {"11. 0 00.1 01.", VERDICT_TAKE_OVER},
-        {"11. 0 00.1 001", VERDICT_TAKE_OVER},
-        {"11. 2 00.1 01.", VERDICT_TAKE_OVER},
-        {"11. 2 00.1 001", VERDICT_TAKE_OVER},
-        {"11. 0 00.1 000", VERDICT_APART},
-        {"11. 0 00.1 1..", VERDICT_APART},
-        {"11. 2 0001 000", VERDICT_APART},
-        {"11. 2 0001 1..", VERDICT_APART},
-        {"11. 2 0011 000", VERDICT_ADOPT},
-        {"11. 2 0011 1..", VERDICT_ADOPT},
+        /* Any other stays until it is checked, unless it is of an edit that is to be adopted. */
+        {"11. .00.0 0 ...", VERDICT_APART},
+        {"11. .0000 2 ...", VERDICT_APART},
+        {"11. .0010 2 ...", VERDICT_ADOPT},
+
+        /* Once it has matched, it outranks an idle rival that is empty or wrong. */
+        {"11. .00.1 0 01.", VERDICT_TAKE_OVER},
+        {"11. .00.1 0 00.", VERDICT_MERGE},
+        {"11. .00.1 0 1..", VERDICT_MERGE},
+        {"11. .00.1 2 0..", VERDICT_TAKE_OVER},
+        {"11. .0001 2 1..", VERDICT_APART},
+        {"11. .0011 2 1..", VERDICT_ADOPT},
 
         /* A finding goes only into the same finding, or by adoption. Unknown is not same. */
-        {"11. 0 .1.. ...", VERDICT_APART},
-        {"11. 1 .1.. ..0", VERDICT_APART},
-        {"11. 1 .1.. ..1", VERDICT_MERGE},
-        {"11. 2 .10. ...", VERDICT_APART},
-        {"11. 2 .11. ...", VERDICT_ADOPT},
+        {"11. ..1.. 0 ...", VERDICT_APART},
+        {"11. ..1.. 1 ..0", VERDICT_APART},
+        {"11. ..1.. 1 ..1", VERDICT_MERGE},
+        {"11. ..10. 2 ...", VERDICT_APART},
+        {"11. ..11. 2 ...", VERDICT_ADOPT},
     };
 
-    check_table(rows, ARRAY_SIZE(rows), "11121111111", verdict_of);
+    check_table(rows, ARRAY_SIZE(rows), "111111112111", verdict_of);
 }
 
 static int is_rival(const int *f)

@@ -102,8 +102,8 @@ static void a_deleted_file_stays_held_to_its_manifest(void **state)
 
 static void a_difference_is_judged_by_the_evidence(void **state)
 {
-    for (size_t n = 0; n < 8 * CONDITION_COUNT; n++) {
-        struct evidence evidence = {nth_condition(n / 8), n & 1, n & 2, n & 4};
+    for (size_t n = 0; n < 16 * CONDITION_COUNT; n++) {
+        struct evidence evidence = {nth_condition(n / 16), n & 1, n & 2, n & 4, n & 8};
         unsigned flags = evidence.condition.flags;
         bool untouched = evidence.same_stamp && !(flags & RECORD_TOUCHED);
         bool defended = flags & (RECORD_ROTTEN | RECORD_MENDING | RECORD_EXPECTED) ||
@@ -113,7 +113,8 @@ static void a_difference_is_judged_by_the_evidence(void **state)
                                                     : defended ? FOUND_MODIFIED
                                                                : END_ADOPTED);
         assert_int_equal(evidence_allows_learning(&evidence),
-                         untouched && evidence.condition.finding != STATE_MODIFIED &&
+                         untouched && evidence.same_inode &&
+                             evidence.condition.finding != STATE_MODIFIED &&
                              !(flags & RECORD_EXPECTED));
     }
 }

@@ -26,16 +26,13 @@ struct handover {
 struct recorded {
     struct record record; /* its id is 0 if there is none */
     struct finding finding;
-    int64_t names;
 };
 
 static int load(struct catalog *catalog, int64_t id, struct recorded *file)
 {
     int err = catalog_get_record(catalog, id, &file->record);
 
-    if (!err)
-        err = catalog_get_finding(catalog, id, &file->finding);
-    return err ? err : catalog_count_names(catalog, id, &file->names);
+    return err ? err : catalog_get_finding(catalog, id, &file->finding);
 }
 
 static void unload(struct recorded *file)
@@ -127,10 +124,12 @@ static bool has_same_names(const struct handover *h, const struct recorded *old,
                            const struct recorded *new)
 {
     struct entry name = {0}, other;
+    int64_t old_names, new_names;
 
-    if (old->names != new->names)
+    if (catalog_count_names(h->old, old->record.id, &old_names) ||
+        catalog_count_names(h->draft, new->record.id, &new_names) || old_names != new_names)
         return false;
-    for (int64_t i = 0; old->names > 1 && i < old->names; i++) {
+    for (int64_t i = 0; old_names > 1 && i < old_names; i++) {
         AUTO_FREE char *path = NULL;
         if (catalog_next_name(h->old, old->record.id, &name) ||
             catalog_entry_path(h->old, &name, &path) ||
@@ -147,10 +146,8 @@ static int keep_verification(struct handover *h, const struct recorded *old, str
     struct record *to = &new->record;
     bool is_current =
         has_our_marker(h, &h->old_settings) && from->generation == h->old_settings.generation;
-    bool is_kept = to->attempted == from->attempted; /* by way of another of its names */
 
-    if (!is_current || !from->attempted || is_kept || !has_same_sums(from, to) ||
-        !has_same_names(h, old, new))
+    if (!is_current || !from->attempted || !has_same_sums(from, to) || !has_same_names(h, old, new))
         return 0;
     to->hint = from->hint;
     to->generation = h->settings.generation;
@@ -220,11 +217,11 @@ static int keep_record(struct handover *h, const char *path, const struct record
         err = catalog_put_finding(h->draft, record.id, &old->finding);
     if (!err)
         err = add_name(h, path, record.id);
-    if (!err && new->names == 1)
-        err = catalog_drop_finding(h->draft, new->record.id);
-    if (!err && new->names == 1)
-        err = catalog_delete_record(h->draft, new->record.id);
-    return err;
+    if (err || !new->record.id ||
+        catalog_next_name(h->draft, new->record.id, &(struct entry){0}) != -ENOENT)
+        return err;
+    err = catalog_drop_finding(h->draft, new->record.id);
+    return err ? err : catalog_delete_record(h->draft, new->record.id);
 }
 
 /* Whether the tree still has what the finding is about: the same inode, or no file. */
@@ -265,8 +262,7 @@ static int keep_finding(struct handover *h, const char *path, const struct recor
     if (new->record.flags & RECORD_EXPECTED) /* its own finding covers all of it */
         return 0;
 
-    if (same)
-        new->record.flags |= old->record.flags &RECORD_ROTTEN;
+    new->record.flags |= RECORD_ROTTEN & old->record.flags;
     int err = catalog_update_record(h->draft, &new->record);
     return err ? err : catalog_put_finding(h->draft, new->record.id, &old->finding);
 }
@@ -275,6 +271,14 @@ struct walk {
     struct handover *handover;
     int error; /* of the draft */
 };
+
+static bool is_first_name(struct catalog *catalog, const struct entry *entry)
+{
+    struct entry first = {0};
+
+    return !catalog_next_name(catalog, entry->id, &first) && first.parent == entry->parent &&
+           !strcmp(first.name, entry->name);
+}
 
 static int keep_file(void *context, const struct entry *entry, const char *path)
 {
@@ -288,7 +292,7 @@ static int keep_file(void *context, const struct entry *entry, const char *path)
         (old.record.attempted || old.finding.state)) {
         err = catalog_find_path(h->draft, path, false, &found);
         err = err == -ENOENT ? 0 : err ? err : load(h->draft, found.id, &new);
-        if (!err)
+        if (!err && is_first_name(h->old, entry)) /* once is enough for all its links */
             err = keep_verification(h, &old, &new);
         if (!err && old.finding.state)
             err = keep_finding(h, path, &old, &new);

@@ -27,7 +27,7 @@ struct target {
     uint64_t offset; /* of the first slice that no reader has taken */
     uint64_t gap;    /* of the first that was taken and not read, or UINT64_MAX */
     struct reader *readers;
-    bool exhausted;
+    bool exhausted, repeated;
     int error;
 };
 
@@ -40,7 +40,13 @@ static void free_target(struct target *target)
     free(target);
 }
 
-/* A file that was adopted or touched is read again here, and that can add to what is told. */
+static bool has_read_all(const struct target *target, uint64_t size)
+{
+    return !target->error &&
+           MIN(target->offset, target->gap) >= MIN(size, part_limit(&target->found.part));
+}
+
+/* A file that was adopted is read again here, and that can add to what is told. */
 static int conclude(struct scrub *scrub, struct target *target, struct file_status *status)
 {
     int err = handle_conclude(target->handle, &scrub->job->cancel);
@@ -58,8 +64,7 @@ static void finish(struct scrub *scrub, struct target *target)
     const struct part *part = &target->found.part;
     int64_t id = file_id(handle_file(target->handle));
     struct file_status status = file_status(handle_file(target->handle));
-    bool whole =
-        !target->error && MIN(target->offset, target->gap) >= MIN(status.size, part_limit(part));
+    bool whole = has_read_all(target, status.size);
     int err = target->error;
 
     if (!part_is_whole(part))
@@ -149,8 +154,27 @@ static void read_slice(struct scrub *scrub, struct target *target, struct reader
     save_place(target);
 }
 
-/* With scrub.mutex held, though not throughout. The last reader to leave finishes the file. */
-static void read_slices(struct scrub *scrub, struct target *target, struct reader *reader)
+/* A partly recorded file that was touched learns the rest only after its first pass. */
+static bool start_again(struct target *target)
+{
+    bool again = !target->repeated && part_is_whole(&target->found.part) &&
+                 has_read_all(target, file_size(handle_file(target->handle))) &&
+                 handle_wants_second_pass(target->handle);
+
+    if (again) {
+        target->offset = 0;
+        target->exhausted = false;
+        target->repeated = true;
+        save_place(target);
+    }
+    return again;
+}
+
+/*
+ * With scrub.mutex held, though not throughout. The last reader to leave finishes the file, or is
+ * told to go over it again.
+ */
+static bool read_slices(struct scrub *scrub, struct target *target, struct reader *reader)
 {
     struct reader **slot = &target->readers;
     struct range slice;
@@ -162,11 +186,15 @@ static void read_slices(struct scrub *scrub, struct target *target, struct reade
     while (*slot != reader)
         slot = &(*slot)->next;
     *slot = reader->next;
-    if (!target->readers) {
-        pthread_mutex_unlock(&scrub->mutex);
+    if (target->readers)
+        return false;
+
+    pthread_mutex_unlock(&scrub->mutex);
+    bool again = start_again(target);
+    if (!again)
         finish(scrub, target);
-        busy_mutex_lock(&scrub->mutex);
-    }
+    busy_mutex_lock(&scrub->mutex);
+    return again;
 }
 
 /* NULL if there is nothing to read, as for a second hard link. */
@@ -256,7 +284,8 @@ static void *run_reader(void *argument)
         if (!target && (scrub->walked || (scrub->one_by_one && scrub->opening)))
             pthread_cond_wait(&scrub->changed, &scrub->mutex);
         else if (target || (target = next_target(scrub)))
-            read_slices(scrub, target, &reader);
+            while (read_slices(scrub, target, &reader))
+                continue;
     }
     pthread_mutex_unlock(&scrub->mutex);
     deputy_close(reader.deputy);

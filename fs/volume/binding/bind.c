@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/path.h"
-#include "fs/volume/binding/inside.h"
+#include "fs/volume/binding/facts.h"
 
 struct binder *binder_open(struct home *home, struct tree *tree, struct journal *journal,
                            struct files *files)
@@ -42,7 +42,7 @@ void binder_unlock(struct binder *binder)
 static int bind_either(struct binder *binder, struct node *node, const struct place *place,
                        const struct inode *inode, enum bind_reach reach, struct bound *bound)
 {
-    AUTO_NODE struct node *shared = node_is_alias(node) ? node_twin(node, inode, false) : NULL;
+    AUTO_NODE struct node *shared = node_alias(node) ? node_twin(node, inode, NO_ALIAS) : NULL;
 
     return bind_name(binder, shared ? shared : node, place, inode, reach, bound);
 }
@@ -50,7 +50,7 @@ static int bind_either(struct binder *binder, struct node *node, const struct pl
 int bind_file(struct binder *binder, struct node *node, const struct place *place,
               const struct inode *inode, bool create, struct file **out)
 {
-    bool alias = node_is_alias(node);
+    bool alias = node_alias(node);
     struct bound bound;
     int err = bind_either(binder, node, place, inode,
                           alias    ? BIND_OWN
@@ -60,7 +60,7 @@ int bind_file(struct binder *binder, struct node *node, const struct place *plac
 
     *out = alias ? bound.apart : bound.of_inode;
     file_put(alias ? bound.of_inode : bound.apart);
-    return alias && !*out && (!err || err == -ENOENT) ? -ESTALE : err;
+    return !*out && (!err || (alias && err == -ENOENT)) ? -ESTALE : err;
 }
 
 /* At `place` if the node is still there, and otherwise wherever it is now. */
@@ -87,7 +87,7 @@ static int try_use(struct binder *binder, struct node *node, const struct inode 
     binder_lock(binder);
     struct file *file = tied_file(binder, node);
     int err = 0;
-    if (file && (!use.by_that_name || node_is_alias(node)))
+    if (file && (!use.by_that_name || node_alias(node)))
         *out = file_hold(file);
     else
         err = bind_wherever(binder, node, inode, use, out);
@@ -127,7 +127,7 @@ void bind_release(struct binder *binder, struct node *node, struct file *file)
     file_put(file);
 }
 
-int bind_alias(struct binder *binder, struct node *alias, char **rival_path)
+int bind_alias(struct binder *binder, struct node *alias, struct file **rival)
 {
     struct place place = {0};
     struct bound bound = {0};
@@ -136,37 +136,56 @@ int bind_alias(struct binder *binder, struct node *alias, char **rival_path)
     binder_lock(binder);
     AUTO_CLOSE int fd = node_open(alias, O_PATH, &inode, &place);
     int err = fd < 0 ? fd : bind_either(binder, alias, &place, &inode, BIND_OWN, &bound);
-    if (bound.apart && rival_path)
-        err = catalog_record_path(binder->catalog, file_id(bound.of_inode), rival_path);
     binder_unlock(binder);
-    file_put(bound.of_inode);
+    if (rival && bound.apart)
+        *rival = bound.of_inode;
+    else
+        file_put(bound.of_inode);
     file_put(bound.apart);
     place_clear(&place);
-    return err;
+    return err == -ENOENT || (!err && !bound.apart) ? -ESTALE : err;
 }
 
-/* Only an inode that has another name, or is open, can have a rival to a name's record. */
-static bool may_be_apart(struct node *node, const struct inode *inode)
+/*
+ * Only an inode that has another name, or is open, can be another file's. Nearly always the name's
+ * record says that it is not, which takes no lock to see.
+ */
+static bool may_be_apart(struct binder *binder, const struct place *place, struct node *node,
+                         const struct inode *inode)
 {
-    return S_ISREG(inode->st.st_mode) &&
-           (inode->st.st_nlink > 1 || node_is_alias(node) || node_any_fd(node));
+    struct record record = {0};
+    int64_t id;
+
+    if (!S_ISREG(inode->st.st_mode) || node_alias(node))
+        return node_alias(node);
+    if (inode->st.st_nlink == 1 && !node_any_fd(node))
+        return false;
+
+    int64_t parent = node_tag(place->dir);
+    if (!parent)
+        return true;
+
+    int err = catalog_get_entry(binder->catalog, parent, place->name, false, &id);
+    if (!err)
+        err = catalog_get_record(binder->catalog, id, &record);
+    ranges_clear(&record.blank);
+    return err != -ENOENT && !has_hint_of(binder, &record, node);
 }
 
-/* Swaps the node for its alias, or the alias for its node. An error is left for an open to meet. */
+/* Swaps the node for an alias, or the reverse. An error is left for an open to meet. */
 static void choose_node(struct binder *binder, const struct place *place, struct node **node,
                         const struct inode *inode)
 {
     struct bound bound;
-    int err = bind_either(binder, *node, place, inode, BIND_OWN, &bound);
-    bool known = !err || err == -ENOENT, apart = bound.apart;
+    int err = bind_either(binder, *node, place, inode, BIND_LOOK, &bound);
 
     file_put(bound.of_inode);
     file_put(bound.apart);
-    if (!known || apart == node_is_alias(*node))
+    if ((err && err != -ENOENT) || bound.alias == node_alias(*node))
         return;
 
     AUTO_NODE struct node *old = *node;
-    *node = node_twin(old, inode, apart);
+    *node = node_twin(old, inode, bound.alias);
     tree_begin_move(binder->tree);
     node_set_name(place->dir, place->name, *node);
     tree_end_move(binder->tree);
@@ -177,7 +196,7 @@ int bind_lookup_locked(struct binder *binder, const struct place *place, struct 
 {
     int err = node_lookup(place->dir, place->name, node, inode);
 
-    if (!err && may_be_apart(*node, inode))
+    if (!err && may_be_apart(binder, place, *node, inode))
         choose_node(binder, place, node, inode);
     return err;
 }
@@ -188,7 +207,7 @@ int bind_lookup(struct binder *binder, struct node *dir, const char *name, struc
     struct place place = {dir, (char *)name};
     int err = node_lookup(dir, name, node, inode);
 
-    if (err || !may_be_apart(*node, inode))
+    if (err || !may_be_apart(binder, &place, *node, inode))
         return err;
     binder_lock(binder);
     if (node_is_at(*node, &place)) {

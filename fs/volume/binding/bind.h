@@ -38,9 +38,11 @@ void bind_release(struct binder *binder, struct node *node, struct file *file);
 /* Some node that is tied to its record, or NULL. No other thread may be using the binder. */
 struct node *bind_any_in_use(struct binder *binder);
 
-/* Binds an alias's name again. If it is still apart, gives a path of the rival, for the caller to
- * free. */
-int bind_alias(struct binder *binder, struct node *alias, char **rival_path);
+/*
+ * Binds an alias's name again: -ESTALE if it is apart no more. Otherwise `*rival`, unless that is
+ * NULL, gets a reference to the inode's own record, or NULL if it has none.
+ */
+int bind_alias(struct binder *binder, struct node *alias, struct file **rival);
 
 /* The record of a directory, and whether it has moved since the last call. */
 int bind_visit_directory(struct binder *binder, struct node *dir, int64_t *id, bool *moved);

@@ -1,169 +1,5 @@
-/* Binding one name of a regular file: gathers the facts, asks decide.h, and carries that out. */
-#include <string.h>
-
-#include "fs/volume/binding/decide.h"
-#include "fs/volume/binding/inside.h"
-
-struct binding {
-    struct binder *binder;
-    struct node *node;
-    const struct inode *inode;
-    struct entry
-        entry; /* `parent` is 0 for a node with no name, and `id` for a name with no entry */
-    struct file *own, *rival;
-};
-
-/* Where one of a record's names leads now. */
-enum whereabouts {
-    HERE = 1, /* to the inode being bound */
-    ELSEWHERE = 2,
-    GONE = 4,
-};
-
-static bool is_own_name(const struct binding *b, const struct entry *name)
-{
-    return name->parent == b->entry.parent && !strcmp(name->name, b->entry.name);
-}
-
-static int locate(const struct binding *b, const struct entry *name)
-{
-    struct inode inode;
-
-    if (is_own_name(b, name))
-        return HERE;
-
-    int err = entry_stat(b->binder, name, &inode);
-    if (err)
-        return err == -ENOENT ? GONE : err == -EACCES ? HERE : err;
-    return node_is(b->node, &inode) ? HERE : ELSEWHERE;
-}
-
-/* Steps `name` to the record's next name that is in one of the `wanted` whereabouts. */
-static int next_name(const struct binding *b, struct file *file, unsigned wanted,
-                     struct entry *name)
-{
-    for (;;) {
-        int err = catalog_next_name(b->binder->catalog, file_id(file), name);
-        int where = err ? err : locate(b, name);
-        if (where < 0 || (unsigned)where & wanted)
-            return MIN(where, 0);
-    }
-}
-
-static bool has_our_hint(const struct binding *b, const struct record *record)
-{
-    return hint_equal(record->hint, node_hint(b->node)) &&
-           record->generation == home_settings(b->binder->home)->generation;
-}
-
-/* ---- The facts ---- */
-
-static enum first_name find_first_name(const struct binding *b, struct file *file)
-{
-    struct entry name = {0};
-    struct inode inode;
-    int err = catalog_next_name(b->binder->catalog, file_id(file), &name);
-
-    if (err == -ENOENT)
-        return FIRST_NAME_NONE;
-    err = err ? err : entry_stat(b->binder, &name, &inode);
-    if (err == -ENOENT)
-        return FIRST_NAME_GONE;
-    return err || hint_equal(hint_of(&inode), node_hint(b->node)) ? FIRST_NAME_TWIN
-                                                                  : FIRST_NAME_REPLACED;
-}
-
-static int weigh_candidate(const struct binding *b, struct file *file, bool *is_rival)
-{
-    struct record record = file_view(file).record;
-    struct stamp stamp = stamp_of(b->inode);
-    struct entry name = {0};
-    struct candidate_facts facts = {
-        .same_birth = S_ISREG(record.mode) && record.hint.birth == b->inode->birth,
-        .birth_is_known = b->inode->birth,
-        .open_elsewhere = is_tied_elsewhere(b->binder, file, b->node, b->inode),
-        .name_has_record = b->own,
-        .same_stamp = record.stamp.size == stamp.size && record.stamp.mtime == stamp.mtime,
-    };
-    int err = facts.same_birth ? next_name(b, file, HERE, &name) : -ENOENT;
-
-    if (!err && is_own_name(b, &name))
-        return -ECATALOG; /* the index has the entry that the table has lost */
-    if (err && err != -ENOENT)
-        return err;
-    facts.has_name_here = !err;
-    if (facts.same_birth && !facts.has_name_here)
-        facts.first_name = find_first_name(b, file);
-    *is_rival = candidate_is_rival(&facts);
-    return 0;
-}
-
-/* The node itself knows its record while it is in use, and after that has lost its last name. */
-static struct file *file_of_node(const struct binding *b)
-{
-    struct file *file = tied_file(b->binder, b->node);
-    int64_t names;
-
-    if (file || b->own)
-        return file;
-    file = node_kept(b->node);
-    return file && !entry_count(b->binder, file_id(file), &names) && !names ? file : NULL;
-}
-
-static int find_rival(struct binding *b)
-{
-    struct file *file = file_of_node(b);
-
-    if (file && file != b->own)
-        b->rival = file_hold(file);
-    if (file || (b->own && b->inode->st.st_nlink == 1))
-        return 0;
-
-    for (int64_t id = 0; !b->rival;) {
-        int err = catalog_next_with_inode(b->binder->catalog, b->inode->st.st_ino, id, &id);
-        if (err)
-            return err == -ENOENT ? 0 : err;
-        if (id == b->entry.id)
-            continue;
-        err = file_get(b->binder->files, id, &file);
-        if (err == -ECATALOG)
-            continue;
-        if (err)
-            return err;
-
-        bool is_rival = false;
-        err = weigh_candidate(b, file, &is_rival);
-        if (is_rival)
-            b->rival = file;
-        else
-            file_put(file);
-        if (err)
-            return err;
-    }
-    return 0;
-}
-
-static struct name_facts facts_of(const struct binding *b)
-{
-    struct name_facts facts = {b->own, b->rival,
-                               b->inode->st.st_nlink > 1 && b->binder->links_unmatched};
-
-    if (!b->own || !b->rival)
-        return facts;
-
-    struct file_view own = file_view(b->own), rival = file_view(b->rival);
-    facts.sums = compare_records(&own, &rival);
-    facts.knows_nothing = own.knows_nothing;
-    facts.has_finding = own.condition.finding;
-    facts.adoptable =
-        home_settings(b->binder->home)->adopt && transition_is_allowed(own.condition, END_ADOPTED);
-    facts.proven = !(own.condition.flags & RECORD_TOUCHED) &&
-                   stamp_equal(own.record.stamp, stamp_of(b->inode));
-    facts.rival_in_use = tied_file(b->binder, b->node);
-    facts.rival_knows_nothing = rival.knows_nothing;
-    facts.rival_has_finding = rival.condition.finding;
-    return facts;
-}
+/* Binding one name of a regular file: takes the facts to decide.h, and carries out its verdict. */
+#include "fs/volume/binding/facts.h"
 
 /* ---- Keeping the name's own record ---- */
 
@@ -177,7 +13,7 @@ static int part(struct binding *b, enum whereabouts leaving, struct file **copy)
     if (!err && leaving == HERE)
         err = entry_repoint(b->binder, &b->entry, file_id(*copy));
     for (; !err && left; left--) {
-        err = next_name(b, b->own, leaving, &name);
+        err = binding_next_name(b, b->own, leaving, &name);
         if (!err)
             err = entry_repoint(b->binder, &name, file_id(*copy));
     }
@@ -188,7 +24,7 @@ static int part(struct binding *b, enum whereabouts leaving, struct file **copy)
 /* 1 if one of the record's names leads to another inode. A change to any of them moves ctime. */
 static int has_stray_name(struct binding *b, const struct record *record)
 {
-    bool is_ours = has_our_hint(b, record);
+    bool is_ours = has_hint_of(b->binder, record, b->node);
     struct entry name = {0};
     int64_t names;
 
@@ -203,7 +39,7 @@ static int has_stray_name(struct binding *b, const struct record *record)
         record->stamp.ctime == stamp_of(b->inode).ctime)
         return 0;
 
-    err = next_name(b, b->own, ELSEWHERE, &name);
+    err = binding_next_name(b, b->own, ELSEWHERE, &name);
     if (err == -ENOENT && many)
         many->surveyed = stamp_digest(b->inode);
     return err == -ENOENT ? 0 : err ? err : 1;
@@ -214,8 +50,8 @@ static int separate(struct binding *b)
 {
     struct record record = file_view(b->own).record;
     bool tied_elsewhere = is_tied_elsewhere(b->binder, b->own, b->node, b->inode);
-    bool we_stay =
-        !tied_elsewhere && (has_our_hint(b, &record) || tied_file(b->binder, b->node) == b->own);
+    bool we_stay = !tied_elsewhere && (has_hint_of(b->binder, &record, b->node) ||
+                                       tied_file(b->binder, b->node) == b->own);
     int must_part = tied_elsewhere ? 1 : has_stray_name(b, &record);
     struct file *copy = NULL;
 
@@ -245,9 +81,11 @@ static int set_apart(struct binding *b)
     int err = separate(b);
     struct record record = file_view(b->own).record;
 
-    if (!stamp_equal(record.stamp, stamp_of(b->inode)) && !has_our_hint(b, &record))
+    if (!stamp_equal(record.stamp, stamp_of(b->inode)) && !has_hint_of(b->binder, &record, b->node))
         file_note(b->own, NOTE_TOUCHED);
-    return err || !has_our_hint(b, &record) ? err : file_set_hint(b->own, (struct hint){0});
+    return err || !has_hint_of(b->binder, &record, b->node)
+               ? err
+               : file_set_hint(b->own, (struct hint){0});
 }
 
 /* ---- Taking the rival's ---- */
@@ -256,7 +94,7 @@ static int set_apart(struct binding *b)
 static int give_up(const struct binding *b, const struct entry *name)
 {
     struct file *copy = NULL;
-    int where = locate(b, name);
+    int where = binding_locate(b, name);
     int err = where < 0       ? where
               : where == GONE ? entry_remove(b->binder, name)
                               : entry_unshare(b->binder, name, &copy);
@@ -273,7 +111,7 @@ static int join(struct binding *b)
     int err = entry_count(b->binder, file_id(b->rival), &names);
 
     if (!err && (uint64_t)names >= b->inode->st.st_nlink)
-        err = next_name(b, b->rival, GONE | ELSEWHERE, &old);
+        err = binding_next_name(b, b->rival, GONE | ELSEWHERE, &old);
     bool moved = !err && old.id;
     if (err && err != -ENOENT)
         return err;
@@ -318,7 +156,7 @@ int bind_new(struct binder *binder, struct node *node, const struct place *place
     return err;
 }
 
-static int carry_out(struct binding *b, enum verdict verdict)
+static int carry_out(struct binding *b, enum verdict verdict, const struct name_facts *facts)
 {
     int err;
 
@@ -332,10 +170,15 @@ static int carry_out(struct binding *b, enum verdict verdict)
     case VERDICT_JOIN:
         return b->entry.parent ? join(b) : 0;
     case VERDICT_MERGE:
+        err = facts->sums == SUMS_UNKNOWN ? binding_hand_over_sums(b) : 0;
+        if (!err)
+            err = entry_drop(b->binder, &b->entry, END_MERGED);
+        return err ? err : join(b);
     case VERDICT_ADOPT:
-        err = entry_drop(b->binder, &b->entry, verdict == VERDICT_MERGE ? END_MERGED : END_ADOPTED);
+        err = entry_drop(b->binder, &b->entry, END_ADOPTED);
         return err ? err : join(b);
     case VERDICT_TAKE_OVER:
+        file_note(b->rival, NOTE_TOUCHED);
         err = file_set_hint(b->rival, (struct hint){0});
         return err ? err : keep(b);
     case VERDICT_APART:
@@ -360,18 +203,19 @@ int bind_name(struct binder *binder, struct node *node, const struct place *plac
               const struct inode *inode, enum bind_reach reach, struct bound *bound)
 {
     struct binding b = {binder, node, inode};
+    struct name_facts facts;
     int err = place->dir ? find_own(&b, place) : 0;
 
-    assert(lock_is_held(LOCK_NAMES) && !node_is_alias(node));
+    assert(lock_is_held(LOCK_NAMES) && !node_alias(node));
     *bound = (struct bound){0};
     if (!err)
-        err = b.own || reach != BIND_OWN ? find_rival(&b) : -ENOENT;
+        err = b.own || reach > BIND_OWN ? binding_gather(&b, &facts) : -ENOENT;
     if (err) {
+        file_put(b.rival);
         file_put(b.own);
         return err;
     }
 
-    struct name_facts facts = facts_of(&b);
     enum verdict verdict = decide(&facts);
     if (verdict == VERDICT_NEW && reach == BIND_CREATE) {
         /* A catalog's last room is kept for deletions. With no name, a record goes when it is
@@ -381,11 +225,15 @@ int bind_name(struct binder *binder, struct node *node, const struct place *plac
                         &bound->of_inode);
     }
 
-    err = carry_out(&b, verdict);
+    /* Keeping can mean a look at every other name, so a mere lookup leaves that to an open. */
+    err = verdict == VERDICT_KEEP && reach == BIND_LOOK ? 0 : carry_out(&b, verdict, &facts);
     bool own_has_inode = verdict == VERDICT_KEEP || verdict == VERDICT_TAKE_OVER;
     if (!err)
         *bound = (struct bound){own_has_inode ? b.own : b.rival,
                                 verdict == VERDICT_APART ? b.own : NULL};
+    if (bound->apart)
+        bound->alias =
+            facts.sums == SUMS_DIFFERENT || facts.has_finding ? ALIAS_DISTINCT : ALIAS_UNSURE;
     if (b.own != bound->of_inode && b.own != bound->apart)
         file_put(b.own);
     if (b.rival != bound->of_inode)

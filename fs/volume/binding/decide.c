@@ -1,7 +1,6 @@
 #include "fs/volume/binding/decide.h"
 
-/* With a manifest's sum a record has neither its own segments nor its own size. */
-static bool has_own_sums(const struct file_view *view)
+bool has_own_sums(const struct file_view *view)
 {
     return !view->knows_nothing && !(view->condition.flags & RECORD_EXPECTED);
 }
@@ -35,15 +34,20 @@ enum verdict decide(const struct name_facts *facts)
         return facts->has_rival         ? VERDICT_JOIN
                : facts->links_unmatched ? VERDICT_WAIT
                                         : VERDICT_NEW;
+
+    bool proven = facts->proven && !facts->has_finding;
     if (!facts->has_rival)
-        return VERDICT_KEEP;
+        return facts->inode_is_strange && !proven && !facts->knows_nothing ? VERDICT_APART
+                                                                           : VERDICT_KEEP;
 
     /* A finding ends when the bytes are seen to be right, never because of another's sums. */
     if (facts->has_finding ? facts->sums == SUMS_SAME && facts->rival_has_finding
                            : facts->sums == SUMS_SAME || facts->knows_nothing)
         return VERDICT_MERGE;
-    if (facts->proven && !facts->has_finding && !facts->rival_in_use &&
-        (facts->rival_has_finding || facts->rival_knows_nothing))
+    if (proven && !facts->rival_in_use &&
+        (facts->sums == SUMS_DIFFERENT || facts->rival_knows_nothing))
         return VERDICT_TAKE_OVER;
-    return facts->adoptable && facts->sums == SUMS_DIFFERENT ? VERDICT_ADOPT : VERDICT_APART;
+    if (facts->sums == SUMS_DIFFERENT)
+        return facts->adoptable ? VERDICT_ADOPT : VERDICT_APART;
+    return proven ? VERDICT_MERGE : VERDICT_APART;
 }

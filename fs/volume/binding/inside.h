@@ -62,9 +62,11 @@ bool is_tied_elsewhere(struct binder *binder, struct file *file, const struct no
 struct bound {
     struct file *of_inode; /* by which the inode is written */
     struct file *apart;    /* the name's own, if that is another */
+    enum alias alias;
 };
 
 enum bind_reach {
+    BIND_LOOK,     /* as the next, but only to see whether the name is apart */
     BIND_OWN,      /* only if the name has a record */
     BIND_EXISTING, /* or its inode has */
     BIND_CREATE,

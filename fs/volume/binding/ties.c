@@ -61,7 +61,7 @@ bool is_tied_elsewhere(struct binder *binder, struct file *file, const struct no
     for (struct hash_link *link = hash_find(&binder->ties_by_record, address_hash(file)); link;
          link = hash_find_next(link)) {
         const struct tie *tie = container_of(link, struct tie, by_record);
-        bool is_here = tie->node == node || (node_is_alias(tie->node) && node_is(tie->node, inode));
+        bool is_here = tie->node == node || (node_alias(tie->node) && node_is(tie->node, inode));
         if (tie->file == file && !is_here)
             return true;
     }

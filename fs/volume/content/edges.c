@@ -1,5 +1,4 @@
-/* What an edit makes of each segment, from the caller's bytes and the edges', with no second read.
- */
+/* What an edit makes of each segment, from the caller's bytes and those of its edges. */
 #include <string.h>
 
 #include "fs/volume/content/edit.h"
@@ -37,8 +36,7 @@ static void append(struct known_sums *sums, const uint8_t *data, size_t availabl
     known_extend(sums, length - available);
 }
 
-/* The CRCs that a segment will have. It must be an edge if it keeps any bytes that are not zeros.
- */
+/* The CRCs that a segment will have. It must be an edge if it keeps any old bytes. */
 static struct known_sums sums_after(const struct edit *e, uint64_t index, sum_set wanted)
 {
     const struct edge *edge = edit_find_edge(e, index);

@@ -152,52 +152,40 @@ static int open_regular(struct content *content, struct node *node,
     return err;
 }
 
-static int check_all(struct content *content, struct node *node, const struct cancel *cancel)
+/*
+ * The bytes of an alias may be another file's, so it is used only once its own sums have matched.
+ * Then its name is nearly always apart no more, and the caller is sent to look it up again.
+ */
+static int prove_alias(struct content *content, struct node *alias, const struct cancel *cancel)
 {
-    struct open_options options = {OPEN_NOATIME | OPEN_ANY_MODE | OPEN_DAMAGED};
+    struct open_options options = {OPEN_NOATIME | OPEN_ANY_MODE | OPEN_DAMAGED, .cancel = *cancel};
     struct handle *handle;
-    int err = open_regular(content, node, &options, &handle);
+    int err = open_regular(content, alias, &options, &handle);
 
     if (err)
         return err;
-    err = handle_verify_range(handle, (struct range){0, TO_THE_END}, cancel, NULL, NULL);
-    if (!err)
-        err = handle_conclude(handle, cancel);
-    if (!err && file_view(handle->file).condition.finding)
-        err = -EDAMAGE;
+    err = handle_prove(handle, cancel);
     handle_close(handle);
     return err;
-}
-
-void alias_reunite(struct content *content, struct node *alias, const struct cancel *cancel)
-{
-    AUTO_NODE struct node *rival = NULL;
-    AUTO_FREE char *path = NULL;
-    struct inode inode;
-
-    if (bind_alias(content->binder, alias, &path) || !path ||
-        bind_resolve(content->binder, path, &rival, &inode) || node_is_alias(rival) ||
-        !node_is(alias, &inode))
-        return;
-    check_all(content, rival, cancel);
-    bind_alias(content->binder, alias, NULL);
 }
 
 int handle_open(struct content *content, struct node *node, const struct open_options *options,
                 struct handle **out)
 {
+    const struct volume_options *volume = home_options(content->home);
     bool writes = options->flags & (OPEN_WRITE | OPEN_TRUNCATE);
+    bool serves = writes || !(options->flags & (OPEN_DAMAGED | OPEN_BLINDLY));
 
     if (node_type(node) != S_IFREG)
         return node_type(node) == S_IFDIR ? -EISDIR : -EINVAL;
-    if (writes && home_options(content->home)->read_only)
+    if (writes && volume->read_only)
         return -EROFS;
-    if (!writes || !node_is_alias(node))
-        return open_regular(content, node, options, out);
-
-    /* The bytes are another record's too. If they pass the check, the name is apart no more. */
-    int err = check_all(content, node, &options->cancel);
-    return err ? err : -ESTALE;
+    if (node_alias(node) && serves) {
+        int err = prove_alias(content, node, &options->cancel);
+        if (writes || (err && !(err == -EDAMAGE && volume->serve_damage)))
+            return err ? err : -EBUSY;
+    }
+    return open_regular(content, node, options, out);
 }
 
 void handle_close(struct handle *handle)

@@ -45,8 +45,8 @@ struct open_options {
 };
 
 /*
- * Gives the file a record if it has none. An alias is never written: it is checked instead, and the
- * result is -EDAMAGE, or -ESTALE to have the name looked up again.
+ * Gives the file a record if it has none. An alias is checked first, unless it is only to be looked
+ * at, and is never written. -ESTALE means that its name is to be looked up again.
  */
 int handle_open(struct content *content, struct node *node, const struct open_options *options,
                 struct handle **out);

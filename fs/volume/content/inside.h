@@ -57,8 +57,11 @@ bool adopt_and_retry(struct handle *handle, ssize_t *result, int *tries);
 int handle_fill(struct handle *handle, struct range range, enum sum_id id,
                 const struct cancel *cancel);
 
-/* An alias has passed a full check. Once its rival has had one too, the two records can be one. */
-void alias_reunite(struct content *content, struct node *alias, const struct cancel *cancel);
+/*
+ * If the record is in doubt, checks the sums that it has: -EDAMAGE at the first that fails. An
+ * alias that passes is bound again, and that may give -ESTALE.
+ */
+int handle_prove(struct handle *handle, const struct cancel *cancel);
 
 /* expected.c: at an open, ends the finding of a file that now has the sum that a manifest gave. */
 int expected_recheck(struct handle *handle, const struct cancel *cancel);

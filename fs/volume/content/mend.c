@@ -137,7 +137,7 @@ static int begin_writing(struct mending *m)
     if (m->fd >= 0)
         return 0;
 
-    assert(m->handle && !node_is_alias(m->handle->node));
+    assert(m->handle && !node_alias(m->handle->node));
     m->fd = fd_reopen(m->handle->backing.fd, O_WRONLY);
     if (m->fd == -EACCES) /* archives are often read-only */
         m->fd = node_reopen_despite_mode(m->handle->node, m->handle->backing.fd, O_WRONLY);

@@ -11,6 +11,7 @@
 
 struct batch {
     struct handle *handle;
+    struct pipeline *pipeline;
     uint64_t offset;
     uint8_t *buffer;
 
@@ -34,6 +35,7 @@ static int plan(struct batch *batch, struct handle *handle, uint64_t offset, siz
     uint64_t end = MIN(ROUND_UP(offset + length, handle->segment_size), view.record.stamp.size);
 
     batch->handle = handle;
+    batch->pipeline = handle->pipeline;
     batch->offset = offset;
     batch->buffer = buffer;
     batch->version = file_version(handle->file);
@@ -58,7 +60,7 @@ static void fetch(void *argument)
     batch->summed = (size_t)batch->result == batch->length
                         ? batch->count
                         : (size_t)MAX(batch->result, 0) / handle->segment_size;
-    pipeline_run(handle->pipeline, handle->sums, batch->spans, batch->summed);
+    pipeline_run(batch->pipeline, handle->sums, batch->spans, batch->summed);
 }
 
 /*
@@ -110,7 +112,7 @@ static int learn(const struct batch *batch)
 static ssize_t judge(struct batch *batch, bool *damaged)
 {
     struct handle *handle = batch->handle;
-    bool has_news = false;
+    bool has_news = false, newly_bad = false;
 
     if (batch->result < 0 && !is_media_error(batch->result))
         return batch->result;
@@ -126,9 +128,12 @@ static ssize_t judge(struct batch *batch, bool *damaged)
         if (err && err != -EDAMAGE)
             return err;
         *damaged |= err != 0;
+        newly_bad |= err && !segment->bad;
         has_news |= !err && handle->sums & ~segment->sums.known;
         *segment = (struct segment){{handle->sums, span->sums}, err != 0};
     }
+    if (newly_bad)
+        file_outlast_crash(handle->file); /* if it cannot, the damage is still to be told */
 
     int err = has_news ? learn(batch) : 0;
     return err ? err : (ssize_t)batch->length;
@@ -159,10 +164,14 @@ static ssize_t check_by_deputy(struct handle *handle, uint64_t offset, size_t le
     file_end_access(handle->file);
     deputy->run(deputy->context, fetch, &batch);
     file_begin_reading(handle->file);
-    if (file_version(handle->file) == batch.version &&
-        file_size(handle->file) == batch.recorded.size)
-        return judge(&batch, damaged);
-    return check_segments(handle, offset, length, buffer, damaged);
+    if (file_version(handle->file) != batch.version ||
+        file_size(handle->file) != batch.recorded.size) {
+        err = plan(&batch, handle, offset, length, buffer);
+        batch.pipeline = handle->content->pipeline; /* the other's threads may be starved */
+        if (!err)
+            fetch(&batch);
+    }
+    return err ? err : judge(&batch, damaged);
 }
 
 int handle_verify(struct handle *handle, struct range slice, void *buffer,

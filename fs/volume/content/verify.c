@@ -136,22 +136,34 @@ static int vouch(struct handle *handle, const struct inode *before)
     if (!err && stamp_equal(stamp_of(before), stamp_of(&now)))
         file_vouch(handle->file, &now);
     file_end_access(handle->file);
-    return err;
+    return err || !node_alias(handle->node)
+               ? err
+               : bind_alias(handle->content->binder, handle->node, NULL);
 }
 
-/* A file that has been touched learns nothing until what it has recorded is seen to match still. */
-static int dispel_doubt(struct handle *handle, const struct cancel *cancel)
+static int stop_at_damage(void *handle, struct range slice, void *data)
+{
+    (void)data;
+    return file_next_bad(handle_file(handle), slice.start).start < slice.end ? -EDAMAGE : 0;
+}
+
+int handle_prove(struct handle *handle, const struct cancel *cancel)
 {
     struct sought recorded = {.recorded = true};
+    struct range all = {0, TO_THE_END}, bad = {0};
     struct inode inode;
     int err = handle_stat(handle, &inode);
 
     if (err || !file_is_in_doubt(handle->file, &inode))
         return err;
 
-    bool has_finding = file_view(handle->file).condition.finding; /* which may be anywhere */
-    err = run_sweep(handle, (struct range){0, TO_THE_END},
-                    (struct sweep){has_finding ? NULL : &recorded, cancel});
+    /* What was wrong last time most likely still is, which saves reading the rest. */
+    while (!err && (bad = file_next_bad(handle->file, bad.end)).start != TO_THE_END)
+        err = run_sweep(handle, bad, (struct sweep){NULL, cancel, stop_at_damage, handle});
+    if (!err && !file_view(handle->file).condition.finding)
+        err = run_sweep(handle, all, (struct sweep){&recorded, cancel, stop_at_damage, handle});
+    if (!err && file_view(handle->file).condition.finding)
+        err = -EDAMAGE;
     return err ? err : vouch(handle, &inode);
 }
 
@@ -159,8 +171,11 @@ int handle_fill(struct handle *handle, struct range range, enum sum_id id,
                 const struct cancel *cancel)
 {
     struct sought lacking = {.lacking = SUM_BIT(id)};
-    int err = dispel_doubt(handle, cancel);
+    int err = catalog_admit(home_catalog(handle->content->home), DEMAND_CHANGE);
 
+    /* A segment that has one sum may gain another in any case, since that one vouches for it. */
+    if (!err && !file_view(handle->file).record.total.known)
+        err = handle_prove(handle, cancel);
     range.start = ROUND_DOWN(range.start, handle->segment_size);
     return err ? err : run_sweep(handle, range, (struct sweep){&lacking, cancel});
 }
@@ -195,21 +210,44 @@ static bool pass_is_current(const struct handle *handle)
     return pass->begun >= pass->run || stamp_of(&handle->opened).ctime / NS_PER_US < pass->begun;
 }
 
-int handle_conclude(struct handle *handle, const struct cancel *cancel)
+/* All of the file has been checked. An alias that this has put right is none of the pass's concern.
+ */
+static int vouch_for_pass(struct handle *handle)
+{
+    bool due = !file_view(handle->file).condition.finding && pass_is_current(handle);
+    int err = due ? vouch(handle, &handle->opened) : 0;
+
+    return err == -ESTALE ? 0 : err;
+}
+
+/* Whether the record lacks sums that it could learn now. */
+static bool can_learn_more(struct handle *handle)
 {
     struct file_view view = file_view(handle->file);
-    bool sound = !view.condition.finding;
-    int err = 0;
+    struct inode inode;
 
-    if (sound && view.condition.flags & RECORD_MENDING)
+    return !view.record.total.known && (!view.condition.finding || handle->adopted) &&
+           !handle_stat(handle, &inode) && !file_is_in_doubt(handle->file, &inode);
+}
+
+bool handle_wants_second_pass(struct handle *handle)
+{
+    bool incomplete = !file_view(handle->file).record.total.known;
+
+    return incomplete && !handle->adopted && !vouch_for_pass(handle) && can_learn_more(handle);
+}
+
+int handle_conclude(struct handle *handle, const struct cancel *cancel)
+{
+    struct condition condition = file_view(handle->file).condition;
+
+    if (!condition.finding && condition.flags & RECORD_MENDING)
         finish_mending(handle);
-    if (sound && pass_is_current(handle))
-        err = vouch(handle, &handle->opened);
-    if (!err && (sound || handle->adopted) && !view.record.total.known)
+
+    int err = vouch_for_pass(handle);
+    if (!err && can_learn_more(handle))
         err = handle_fill(handle, (struct range){0, TO_THE_END}, SUM_CRC32, cancel);
 
     int unsettled = file_end_pass(handle->file, &handle->pass, !err);
-    if (!err && sound && node_is_alias(handle->node))
-        alias_reunite(handle->content, handle->node, cancel);
     return err ? err : unsettled;
 }

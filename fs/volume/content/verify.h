@@ -27,8 +27,7 @@ int handle_next_slice(struct handle *handle, uint64_t offset, struct range *slic
  */
 uint64_t handle_recorded_data(struct handle *handle, uint64_t offset);
 
-/* Runs `work` on another thread, and waits. No lock is held meanwhile, so that one may be starved.
- */
+/* Runs `work` on another thread, and waits. No lock is held meanwhile, so it may be starved. */
 struct deputy {
     void (*run)(void *context, void (*work)(void *argument), void *argument);
     void *context;
@@ -50,7 +49,13 @@ int handle_verify_range(struct handle *handle, struct range range, const struct 
 ssize_t handle_read_unchecked(struct handle *handle, uint64_t offset, size_t length, void *buffer);
 
 /*
+ * After the last slice, for a caller that keeps to a budget: whether some segments could not be
+ * learnt until the rest had matched. If it does not go over the file again, handle_conclude() will.
+ */
+bool handle_wants_second_pass(struct handle *handle);
+
+/*
  * After the last slice. A file with no finding counts as verified when the pass began; `moved` and
- * such are spent. Segments that could not be learnt until the rest had matched are read now.
+ * such are spent.
  */
 int handle_conclude(struct handle *handle, const struct cancel *cancel);

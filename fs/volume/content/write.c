@@ -212,7 +212,7 @@ static int edit_locked(struct edit *e)
 
     struct file_view view = file_view(file);
     bool changes = fit(e, &view);
-    err = changes ? prepare(e, &over_damage) : file_await_stamp(file);
+    err = changes ? prepare(e, &over_damage) : file_await_stamp(file, true);
     if (err)
         return err;
     if (changes && !only_appends(e))
@@ -225,6 +225,8 @@ static int edit_locked(struct edit *e)
         unrecorded = err ? record_failure(e, err) : record_success(e);
     if (unrecorded)
         return home_fail(handle->content->home, unrecorded, "cannot record a change to a file");
+    if (over_damage && e->data && e->written < e->asked.end - e->asked.start)
+        file_outlast_crash(file);       /* its intent foresaw more than it has left */
     if (!handle_stat(handle, &after)) { /* or at worst, later rot is called `modified` */
         file_after_change(file, &after);
         node_follow_seen(handle->node, &e->before, &after);
@@ -257,7 +259,7 @@ static int edit(struct edit *e, uint64_t end)
     ssize_t err = end > MAX_SIZE ? -EFBIG : journal_admit(journal, demand_of(e, end));
     int tries = 0;
 
-    assert(!node_is_alias(handle->node));
+    assert(!node_alias(handle->node));
     if (err)
         return (int)err;
     do {
@@ -315,8 +317,7 @@ int handle_truncate(struct handle *handle, uint64_t size, struct caller *caller)
     return edit(&e, size);
 }
 
-/* A segment that is left half zeroed could not be told from a rotten one, so space is found first.
- */
+/* A segment left half zeroed could not be told from a rotten one, so space is found first. */
 static int perform_allocate(struct edit *e)
 {
     const struct store *store = home_store(e->handle->content->home);

@@ -202,7 +202,7 @@ int intent_cover_bytes(struct journal *journal, struct node *node, struct byte_c
     return err;
 }
 
-int intent_cover_stamp(struct journal *journal, int64_t record, uint64_t *ticket)
+int intent_cover_stamp(struct journal *journal, int64_t record, bool insist, uint64_t *ticket)
 {
     struct intents *intents = &journal->intents;
     struct intent_row row = {.kind = INTENT_BYTES, .record = record};
@@ -212,11 +212,22 @@ int intent_cover_stamp(struct journal *journal, int64_t record, uint64_t *ticket
     int err = intent ? 0 : add(journal, row, &intent);
 
     /* A wide intent that is written later cannot commit sooner. */
-    if (!err && intents->wide_content_count)
+    if (!err && (insist || intents->wide_content_count))
         raise_ticket(intents, intent, true, ticket);
     *ticket = MAX(*ticket, intents->barrier);
     lock_drop(&intents->lock);
     return err;
+}
+
+bool intent_is_in_flight(struct journal *journal, int64_t record, uint64_t size)
+{
+    struct intents *intents = &journal->intents;
+
+    lock_take(&intents->lock);
+    bool in_flight = (intents->wide_content_count && size <= WIDE_FILE_SIZE) ||
+                     hash_find(&intents->table, intent_hash(INTENT_BYTES, record, NULL));
+    lock_drop(&intents->lock);
+    return in_flight;
 }
 
 void intent_heed_barrier(struct journal *journal, uint64_t *ticket)

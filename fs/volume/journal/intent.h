@@ -39,8 +39,11 @@ int intent_cover_name(struct journal *journal, struct node *dir, int64_t dir_rec
 int intent_cover_bytes(struct journal *journal, struct node *node, struct byte_cover *cover,
                        uint64_t *ticket);
 
-/* For a change to a small file's ctime that leaves its bytes alone. */
-int intent_cover_stamp(struct journal *journal, int64_t record, uint64_t *ticket);
+/* For a change to a file's times alone. Unless `insist`, it waits only beside a wide intent. */
+int intent_cover_stamp(struct journal *journal, int64_t record, bool insist, uint64_t *ticket);
+
+/* Whether a crash now might have recovery take the disk's word for some of the file. */
+bool intent_is_in_flight(struct journal *journal, int64_t record, uint64_t size);
 
 /* The catalog has learnt something that recovery will rely on: no change may overtake it. */
 void intent_barrier(struct journal *journal);

@@ -22,8 +22,7 @@
 
 struct journal;
 
-/* Called in each checkpoint, once the files are durable, to put what is in memory in the catalog.
- */
+/* Called in each checkpoint, once the files are durable, to store what is only in memory. */
 typedef int journal_flusher(void *context);
 
 /* journal_close() follows, even after an error. */

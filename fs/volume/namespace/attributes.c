@@ -9,6 +9,7 @@ struct request {
     int fd;
     attribute_changer *change;
     void *context;
+    bool sets_mtime;
     struct inode *after;
 };
 
@@ -36,7 +37,7 @@ static int change_recorded(const struct request *request, struct file *file)
     if (!err)
         err = file_before_change(file, &before);
     if (!err)
-        err = file_await_stamp(file);
+        err = file_await_stamp(file, request->sets_mtime);
     if (!err)
         err = change_inode(request, &seen);
     if (seen) {
@@ -49,10 +50,23 @@ static int change_recorded(const struct request *request, struct file *file)
     return err;
 }
 
-int attributes_change(struct namespace *namespace, struct node *node, attribute_changer *change,
-                      void *context, struct inode *after)
+/* The inode of an alias is its rival's, to which this must not look like an outside edit. */
+static int change_alias(const struct request *request)
 {
-    bool is_file = node_type(node) == S_IFREG, needs_name = is_file && !node_any_fd(node);
+    struct file *rival = NULL;
+    int err = bind_alias(request->namespace->binder, request->node, &rival);
+
+    if (!err)
+        err = rival ? change_recorded(request, rival) : change_inode(request, &(bool){0});
+    file_put(rival);
+    return err;
+}
+
+int attributes_change(struct namespace *namespace, struct node *node, attribute_changer *change,
+                      void *context, bool sets_mtime, struct inode *after)
+{
+    bool is_file = node_type(node) == S_IFREG && !node_alias(node),
+         needs_name = is_file && !node_any_fd(node);
     struct place place = {0};
     struct file *file;
     int err = journal_admit(namespace->journal, DEMAND_CHANGE);
@@ -62,8 +76,11 @@ int attributes_change(struct namespace *namespace, struct node *node, attribute_
     if (fd < 0)
         return fd;
 
+    struct request request = {namespace, node, fd, change, context, sets_mtime, after};
+    if (node_alias(node))
+        return change_alias(&request);
+
     /* A file with no record, or a damaged one, is simply changed. */
-    struct request request = {namespace, node, fd, change, context, after};
     err = is_file ? bind_use(namespace->binder, node, needs_name ? after : NULL,
                              (struct use){&place}, &file)
                   : -ENOENT;

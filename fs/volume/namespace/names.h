@@ -34,4 +34,4 @@ int names_rename(struct namespace *namespace, struct node *from_dir, const char 
 /* Lets `change` alter anything but the content, through an O_PATH descriptor. */
 typedef int attribute_changer(int fd, void *context);
 int attributes_change(struct namespace *namespace, struct node *node, attribute_changer *change,
-                      void *context, struct inode *after);
+                      void *context, bool sets_mtime, struct inode *after);

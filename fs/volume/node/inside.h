@@ -22,7 +22,8 @@ struct node {
     dev_t device;
     struct hint hint;
     uint16_t type;
-    bool local, foreign, alias;
+    bool local, foreign;
+    uint8_t alias; /* enum alias */
 
     /* Guarded by tree.lock. */
     bool unsynced, deleted;

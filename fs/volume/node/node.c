@@ -47,7 +47,7 @@ bool node_is_foreign(const struct node *node)
     return node->foreign;
 }
 
-bool node_is_alias(const struct node *node)
+enum alias node_alias(const struct node *node)
 {
     return node->alias;
 }
@@ -247,7 +247,7 @@ struct node *node_enter(struct node *dir, const char *name, const struct inode *
     return node;
 }
 
-struct node *node_twin(struct node *node, const struct inode *inode, bool alias)
+struct node *node_twin(struct node *node, const struct inode *inode, enum alias alias)
 {
     struct tree *tree = node->tree;
 
@@ -255,7 +255,7 @@ struct node *node_twin(struct node *node, const struct inode *inode, bool alias)
     struct node *twin = alias ? NULL : find_node(tree, inode);
     if (!twin) {
         twin = new_node(tree, inode);
-        twin->alias = alias;
+        twin->alias = (uint8_t)alias;
     }
     twin->refs++;
     lock_drop(&tree->lock);

@@ -15,6 +15,12 @@
 
 struct node;
 
+enum alias {
+    NO_ALIAS,
+    ALIAS_UNSURE,   /* the name may yet turn out to be of the same file as the others */
+    ALIAS_DISTINCT, /* it is known not to be */
+};
+
 /* A name in a directory, with a reference to the directory. All zeros is no place. */
 struct place {
     struct node *dir;
@@ -52,7 +58,7 @@ dev_t node_device(const struct node *node);
 struct hint node_hint(const struct node *node);
 bool node_is_local(const struct node *node); /* these two are as in struct inode */
 bool node_is_foreign(const struct node *node);
-bool node_is_alias(const struct node *node);
+enum alias node_alias(const struct node *node);
 
 /* Whether the result of a stat is of this node. */
 bool node_is(const struct node *node, const struct inode *inode);

@@ -56,8 +56,8 @@ void node_set_deleted(struct node *node, bool deleted);
 /* Returns a reference to a new inode, or NULL. With a NULL name, it is as good as deleted. */
 struct node *node_enter(struct node *dir, const char *name, const struct inode *inode);
 
-/* A reference to a new alias for the inode of `node`, or else to the node that its links share. */
-struct node *node_twin(struct node *node, const struct inode *inode, bool alias);
+/* A reference to a new alias for the inode of `node`, or to the node that its links share. */
+struct node *node_twin(struct node *node, const struct inode *inode, enum alias alias);
 
 /* ---- What other layers hang on a node ---- */
 

@@ -68,16 +68,30 @@ int file_cover_bytes(struct file *file, struct node *node, struct byte_cover cov
 /* Only where recovery might take a new ctime for a write. */
 int file_cover_stamp(struct file *file, uint64_t *ticket)
 {
-    if (!file || file_is_provisional(file) || !home_store(file->files->home)->trusts_ctime ||
+    if (file_is_provisional(file) || !home_store(file->files->home)->trusts_ctime ||
         file_size(file) > WIDE_FILE_SIZE)
         return 0;
-    return intent_cover_stamp(file->files->journal, file->id, ticket);
+    return intent_cover_stamp(file->files->journal, file->id, false, ticket);
 }
 
-int file_await_stamp(struct file *file)
+/* After a crash, an mtime that no intent explains looks like an edit, and adopting that takes in
+ * rot. */
+int file_await_stamp(struct file *file, bool sets_mtime)
 {
+    struct files *files = file->files;
     uint64_t ticket = 0;
-    int err = file_cover_stamp(file, &ticket);
+    int err = sets_mtime && home_settings(files->home)->adopt && !file_is_provisional(file)
+                  ? intent_cover_stamp(files->journal, file->id, true, &ticket)
+                  : file_cover_stamp(file, &ticket);
 
-    return err ? err : catalog_wait(file->files->ledgers.catalog, ticket);
+    return err ? err : catalog_wait(files->ledgers.catalog, ticket);
+}
+
+int file_outlast_crash(struct file *file)
+{
+    if (!intent_is_in_flight(file->files->journal, file->id, file_size(file)))
+        return 0;
+
+    int err = file_store(file);
+    return err ? err : catalog_sync(file->files->ledgers.catalog);
 }

@@ -92,10 +92,13 @@ bool file_was_forgotten(const struct file *file);
 
 /* For a writer, inside a change: makes an intent durable. That for bytes is padded if it can be. */
 int file_cover_bytes(struct file *file, struct node *node, struct byte_cover cover, bool appends);
-int file_await_stamp(struct file *file);
+int file_await_stamp(struct file *file, bool sets_mtime);
 
-/* As intent_cover_stamp(), if the file needs that. It may be NULL. */
+/* As intent_cover_stamp(), if the file needs that. */
 int file_cover_stamp(struct file *file, uint64_t *ticket);
+
+/* Makes the record durable now, if recovery could otherwise undo what it has just been told. */
+int file_outlast_crash(struct file *file);
 
 /* ---- What was seen of its inode ---- */
 
@@ -108,7 +111,7 @@ bool file_is_adoptable(struct file *file, const struct inode *inode);
 /* While the count is above 0, an edit is a finding even under outside=adopt. */
 void file_forbid_adoption(struct file *file, int step);
 
-/* Whether it lacks sums, and may not learn them until those that it has are seen to match. */
+/* Whether it may learn nothing from this inode, until the sums that it has are seen to match. */
 bool file_is_in_doubt(struct file *file, const struct inode *inode);
 
 /* Every recorded segment has matched, unless there is a finding, while the inode was like this. */

@@ -234,20 +234,25 @@ static int resum_in_flight(struct file *file, uint64_t from, uint64_t to,
 {
     struct ledger *ledger = &file->ledger;
     uint32_t segment_size = segment_size_of(file);
-    struct evidence evidence = {record_condition(file), .same_stamp = true};
-    struct sought unknown = {.lacking =
-                                 evidence_allows_learning(&evidence) ? 0 : SUM_BIT(SUM_CRC32)};
+    struct evidence evidence = {record_condition(file), .same_stamp = true, .same_inode = true};
+    bool learns = evidence_allows_learning(&evidence);
     int err = 0;
 
-    while (from < to && !err) {
+    for (uint64_t end; from < to && !err; from = end) {
+        if (!learns)
+            err = ledger_find(ledger, from, to, (struct sought){.recorded = true}, &from);
+
         const struct range *bad = ranges_next(&file->finding.ranges, from * segment_size);
-        uint64_t end = bad ? MIN(to, MAX(from, bad->start / segment_size)) : to;
-        if (unknown.lacking)
-            err = ledger_find(ledger, from, end, unknown, &end);
-        if (!err && from < end)
+        end = bad ? MIN(to, bad->start / segment_size) : to;
+        if (end <= from) {
+            end = bad ? DIV_ROUND_UP(bad->end, segment_size) : to;
+            continue;
+        }
+        if (!err && !learns)
+            err = ledger_find(ledger, from, end, (struct sought){.lacking = SUM_BIT(SUM_CRC32)},
+                              &end);
+        if (!err)
             err = sums ? ledger_set(ledger, from, sums) : ledger_set_zeros(ledger, from, end);
-        from = bad && end >= bad->start / segment_size ? DIV_ROUND_UP(bad->end, segment_size)
-                                                       : end + 1;
     }
     return err;
 }

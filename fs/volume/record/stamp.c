@@ -18,6 +18,7 @@ struct evidence record_evidence(const struct file *file, const struct inode *ino
     return (struct evidence){
         .condition = record_condition(file),
         .same_stamp = now.size == recorded.size && now.mtime == recorded.mtime,
+        .same_inode = hint_equal(file->ledger.record.hint, hint_of(inode)),
         .knows_nothing = ledger_knows_nothing(&file->ledger),
         .adopts = home_settings(file->files->home)->adopt && !file->adoption_forbidden,
     };
@@ -104,9 +105,8 @@ bool file_is_in_doubt(struct file *file, const struct inode *inode)
 {
     file_lock(file);
     struct evidence evidence = record_evidence(file, inode);
-    bool in_doubt = !file->ledger.record.total.known && !evidence_allows_learning(&evidence);
     file_unlock(file);
-    return in_doubt;
+    return !evidence_allows_learning(&evidence);
 }
 
 bool file_is_adoptable(struct file *file, const struct inode *inode)

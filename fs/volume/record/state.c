@@ -101,7 +101,8 @@ enum transition evidence_judge(const struct evidence *evidence)
 
 bool evidence_allows_learning(const struct evidence *evidence)
 {
-    return !evidence_of_edit(evidence) && evidence->condition.finding != STATE_MODIFIED &&
+    return evidence->same_inode && !evidence_of_edit(evidence) &&
+           evidence->condition.finding != STATE_MODIFIED &&
            !(evidence->condition.flags & RECORD_EXPECTED);
 }
 

@@ -59,6 +59,7 @@ const char *transition_reason(enum transition transition);
 struct evidence {
     struct condition condition;
     bool same_stamp;    /* size and mtime are as recorded */
+    bool same_inode;    /* or at least, binding has given the record this one */
     bool knows_nothing; /* no segment has sums */
     bool adopts;        /* outside=adopt holds for the file */
 };

@@ -14,25 +14,6 @@ struct draft {
     struct short_text name; /* that `fd` has in the volume's home, if it needs one */
 };
 
-/* After `ln -f other file`, the bytes at `file` are other's, and are right for that. */
-int needs_draft(const struct upkeep *upkeep, struct handle *handle, bool *needs)
-{
-    struct inode inode;
-    int64_t names = 0;
-    bool edited = false;
-    int err = handle_stat(handle, &inode);
-
-    if (!err && inode.st.st_nlink > 1)
-        err = handle_was_edited(handle, &edited);
-    if (!err && edited) {
-        binder_lock(upkeep->binder);
-        err = entry_count(upkeep->binder, file_id(handle_file(handle)), &names);
-        binder_unlock(upkeep->binder);
-    }
-    *needs = node_is_alias(handle_node(handle)) || (edited && (uint64_t)names < inode.st.st_nlink);
-    return err;
-}
-
 int draft_open(const struct upkeep *upkeep, int64_t id, bool replaces, struct draft **out)
 {
     struct draft draft = {upkeep, .replaces = replaces, .fd = -1};

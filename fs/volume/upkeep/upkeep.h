@@ -16,13 +16,10 @@ struct upkeep {
 int upkeep_recover(const struct upkeep *upkeep);
 
 /*
- * A file that cannot be mended where it is gets a *draft*: a new file, built in the volume's home
- * from its mending, that then takes the name in one step.
+ * A file that is missing, or whose name leads to another's inode, gets a *draft*: a new file, built
+ * in the volume's home from its mending, that then takes the name in one step.
  */
 struct draft;
-
-/* Whether writing to this file could destroy another: it is an edited inode with strange names. */
-int needs_draft(const struct upkeep *upkeep, struct handle *handle, bool *needs);
 
 /* For the record `id`. With `replaces`, a file stands at the name. Nothing is written yet. */
 int draft_open(const struct upkeep *upkeep, int64_t id, bool replaces, struct draft **out);
