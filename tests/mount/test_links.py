@@ -250,3 +250,28 @@ def test_repair_keeps_the_recorded_links_of_a_file_with_another_link(volume, scr
     assert volume.ctl("repair", "--state", "modified", "--from", scratch).status == 0
     volume.assert_clean()
     assert os.path.samefile(volume.source / "a", volume.source / "b")
+
+
+def test_a_file_that_was_linked_over_one_of_two_links_still_reads(volume):
+    data = volume.write("twin", SIZE)
+    os.link(volume.mnt / "twin", volume.mnt / "file")
+    files = plant(volume.source, {"other": SIZE})
+    link_over(volume)
+    volume.remount()
+    for name in "other", "file":
+        os.stat(volume.mnt / name)
+    assert (volume.mnt / "twin").read_bytes() == data
+    assert (volume.mnt / "other").read_bytes() == files["other"]
+    assert volume.verify().findings == {"file": "modified"}
+
+
+def test_a_new_link_joins_the_record_that_has_a_name_on_its_inode(volume):
+    volume.write("other", SIZE)
+    volume.write("file", SIZE)
+    volume.unmount()
+    os.rename(volume.source / "other", volume.source / "file")
+    assert volume.ctl("accept", path=volume.source / "file").status == 0
+    changed = volume.mount().write("file", b"changed")
+    os.link(volume.source / "file", volume.source / "link")
+    assert (volume.remount().mnt / "link").read_bytes() == changed
+    assert volume.verify().findings == {"other": "missing"}

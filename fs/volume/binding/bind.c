@@ -58,6 +58,11 @@ int bind_file(struct binder *binder, struct node *node, const struct place *plac
                                    : BIND_EXISTING,
                           &bound);
 
+    if (bound.apart && !alias) { /* it has come apart since it was looked up */
+        tree_begin_move(binder->tree);
+        node_set_name(place->dir, place->name, NULL);
+        tree_end_move(binder->tree);
+    }
     *out = alias ? bound.apart : bound.of_inode;
     file_put(alias ? bound.of_inode : bound.apart);
     return !*out && (!err || (alias && err == -ENOENT)) ? -ESTALE : err;
@@ -67,17 +72,23 @@ int bind_file(struct binder *binder, struct node *node, const struct place *plac
 static int bind_wherever(struct binder *binder, struct node *node, const struct inode *inode,
                          struct use use, struct file **out)
 {
-    struct place now = {0};
-    struct inode fresh;
+    bool lost_name = true;
+    int err = -ESTALE;
 
-    if (use.place->dir && node_is_at(node, use.place))
-        return bind_file(binder, node, use.place, inode, use.create, out);
-
-    AUTO_CLOSE int fd = node_open(node, O_PATH, &fresh, &now);
-    int err = fd < 0 && (fd != -ESTALE || !inode)
+    if (use.place->dir && node_is_at(node, use.place)) {
+        err = bind_file(binder, node, use.place, inode, use.create, out);
+        lost_name = !node_is_at(node, use.place);
+    }
+    while (err == -ESTALE && lost_name) {
+        struct place now = {0};
+        struct inode fresh;
+        AUTO_CLOSE int fd = node_open(node, O_PATH, &fresh, &now);
+        err = fd < 0 && (fd != -ESTALE || !inode)
                   ? fd
                   : bind_file(binder, node, &now, fd < 0 ? inode : &fresh, use.create, out);
-    place_clear(&now);
+        lost_name = now.dir && !node_is_at(node, &now);
+        place_clear(&now);
+    }
     return err;
 }
 

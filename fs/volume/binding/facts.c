@@ -54,7 +54,8 @@ static enum first_name find_first_name(const struct binding *b, struct file *fil
                                                                   : FIRST_NAME_REPLACED;
 }
 
-static int weigh_candidate(const struct binding *b, struct file *file, bool *is_rival)
+/* `claim` is 0 unless it is a rival, and otherwise higher for better evidence. */
+static int weigh_candidate(const struct binding *b, struct file *file, int *claim)
 {
     struct record record = file_view(file).record;
     struct stamp stamp = stamp_of(b->inode);
@@ -75,7 +76,7 @@ static int weigh_candidate(const struct binding *b, struct file *file, bool *is_
     facts.has_name_here = !err;
     if (facts.same_birth && !facts.has_name_here)
         facts.first_name = find_first_name(b, file);
-    *is_rival = candidate_is_rival(&facts);
+    *claim = candidate_is_rival(&facts) ? 1 + facts.same_stamp + 2 * facts.has_name_here : 0;
     return 0;
 }
 
@@ -100,28 +101,25 @@ static int find_rival(struct binding *b)
     if (file || (b->own && b->inode->st.st_nlink == 1))
         return 0;
 
-    for (int64_t id = 0; !b->rival;) {
-        int err = catalog_next_with_inode(b->binder->catalog, b->inode->st.st_ino, id, &id);
-        if (err)
-            return err == -ENOENT ? 0 : err;
-        if (id == b->entry.id)
+    /* After `mv other file`, both records have this hint. */
+    int best = 0, err = 0;
+    for (int64_t id = 0; !err;) {
+        int claim = 0;
+        err = catalog_next_with_inode(b->binder->catalog, b->inode->st.st_ino, id, &id);
+        if (err || id == b->entry.id)
             continue;
         err = file_get(b->binder->files, id, &file);
-        if (err == -ECATALOG)
+        if (err) {
+            err = err == -ECATALOG ? 0 : err;
             continue;
-        if (err)
-            return err;
-
-        bool is_rival = false;
-        err = weigh_candidate(b, file, &is_rival);
-        if (is_rival)
+        }
+        err = weigh_candidate(b, file, &claim);
+        file_put(claim > best ? b->rival : file);
+        if (claim > best)
             b->rival = file;
-        else
-            file_put(file);
-        if (err)
-            return err;
+        best = MAX(best, claim);
     }
-    return 0;
+    return err == -ENOENT ? 0 : err;
 }
 
 /* Steps [*from, *from + *count) to the next run of segments that begins with a recorded one. */
@@ -176,17 +174,28 @@ int binding_hand_over_sums(const struct binding *b)
     return err;
 }
 
-/* In a copy of the volume every inode is new, so there it shows nothing. */
+/*
+ * In a copy of the volume every inode is new, so there it shows nothing. Of the record's other
+ * names one is looked at, to tell links that were restored together from one that was replaced.
+ */
 static int is_strange(const struct binding *b, const struct record *record, bool *strange)
 {
-    int64_t names = INT64_MAX;
-    bool replaced = record->generation == home_settings(b->binder->home)->generation &&
-                    !hint_equal(record->hint, node_hint(b->node)) &&
-                    tied_file(b->binder, b->node) != b->own;
-    int err =
-        replaced && b->inode->st.st_nlink > 1 ? entry_count(b->binder, record->id, &names) : 0;
+    struct entry other = {0};
+    int64_t names;
 
-    *strange = (uint64_t)names < b->inode->st.st_nlink;
+    if (b->inode->st.st_nlink == 1 || hint_equal(record->hint, node_hint(b->node)) ||
+        record->generation != home_settings(b->binder->home)->generation ||
+        tied_file(b->binder, b->node) == b->own)
+        return 0;
+
+    int err = entry_count(b->binder, record->id, &names);
+    *strange = !err && (uint64_t)names < b->inode->st.st_nlink;
+    if (err || *strange)
+        return err;
+    do
+        err = catalog_next_name(b->binder->catalog, record->id, &other);
+    while (!err && is_own_name(b, &other));
+    *strange = !err && binding_locate(b, &other) != HERE;
     return err;
 }
 
