@@ -212,3 +212,13 @@ def test_rot_that_a_read_has_reported_outlasts_a_kill(mounted):
         read_at(volume.mnt / "file", 41 * SEGMENT, SEGMENT)
     volume.kill()
     assert volume.verify().findings == {"file": "corrupt"}
+
+
+def test_a_missing_file_that_is_made_anew_and_deleted_is_not_missing_after_a_kill(rotten):
+    (rotten.source / "file").unlink()
+    assert rotten.verify().findings == {"file": "missing"}
+    wait_until(lambda: not (rotten.mnt / "file").exists(), "the kernel to forget the name")
+    rotten.write("file", b"new")
+    (rotten.mnt / "file").unlink()
+    rotten.kill()
+    rotten.assert_clean()

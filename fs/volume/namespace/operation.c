@@ -126,9 +126,8 @@ int end_cover(struct operation *op, const struct end *end, const struct end *arr
 {
     struct journal *journal = op->namespace->journal;
 
-    /* The catalog on disk may still have an entry here, for a file that was moved or accepted. */
-    if (end == &op->to)
-        intent_heed_barrier(journal, &op->ticket);
+    /* The catalog on disk may still have an entry here, for a file that was moved or missing. */
+    intent_heed_barrier(journal, &op->ticket);
     if (!is_durable(end) && !(arriving && is_durable(arriving)))
         return 0;
 
