@@ -33,6 +33,9 @@ struct catalog {
 
     struct snapshot *snapshot; /* that holds off WAL checkpoints, or NULL */
 
+    /* Whether the table of findings has had a row since this opened: 0 until that is known. */
+    atomic_int findings;
+
     uint64_t committed; /* transactions so far; the open one is the next */
     _Atomic uint64_t durable;
     atomic_bool untroubled; /* growth has been admitted, and no commit has failed since */

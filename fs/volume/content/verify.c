@@ -214,7 +214,10 @@ static bool pass_is_current(const struct handle *handle)
  */
 static int vouch_for_pass(struct handle *handle)
 {
-    bool due = !file_view(handle->file).condition.finding && pass_is_current(handle);
+    struct file_view view = file_view(handle->file);
+    bool as_recorded = stamp_equal(view.record.stamp, stamp_of(&handle->opened)) &&
+                       !(view.condition.flags & RECORD_TOUCHED);
+    bool due = !as_recorded && !view.condition.finding && pass_is_current(handle);
     int err = due ? vouch(handle, &handle->opened) : 0;
 
     return err == -ESTALE ? 0 : err;
