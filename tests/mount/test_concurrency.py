@@ -152,6 +152,7 @@ class Tenant:
             syscalls.rename(path, other_path, syscalls.EXCHANGE)
             self.files[place], self.files[other] = self.files[other], data
         elif action == 3:
+            os.stat(path)  # as ln does: docs/compatibility.md says why
             os.link(path, other_path)
             self.files[other] = data
         elif action == 4:
