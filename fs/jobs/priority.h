@@ -13,8 +13,7 @@
 /* Adds the calling thread's "nice", "cpu_idle" and "io_priority" to a request. */
 void priority_describe(json_object *request);
 
-/* NULL if the caller's own priority is no higher. With `tells`, a failure to lower it is a notice.
- */
+/* NULL if the caller's priority is no higher. With `tells`, a failure to lower it is a notice. */
 struct deputy *deputy_open(struct job *job, bool tells);
 
 /* Accepts NULL. */

@@ -66,8 +66,7 @@ struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct
 
     entry.attr.st_ino = visible_inode(mount_of(req), inode->st.st_dev, inode->st.st_ino);
 
-    /* Or cp -a would take the name for a hard link, and copy the other file there without a read.
-     */
+    /* Or cp -a would take it for a hard link, and copy the other file there without a read. */
     if (node_alias(node) == ALIAS_DISTINCT) {
         entry.attr.st_ino = visible_inode(mount_of(req), ~inode->st.st_dev, inode->st.st_ino);
         entry.attr.st_nlink = 1;

@@ -121,6 +121,10 @@ def test_other_files_open_while_a_copy_is_searched_for_hard_links(copy, shim):
     with overlapping(shim) as request:
         link, plain = (request((copy.mnt / name).read_bytes) for name in ("a-link", "plain"))
         link.run_to(LOOK | FILES, FILES_IN_COPY // 4)
-        plain.run()
+        for _ in range(10):  # one record is bound at a time, and that much an open may wait for
+            plain.run()
+            if plain.go_on():
+                break
+            link.run_to(LOOK | FILES)
         assert plain.result(PATIENCE) == b"plain"
     assert link.result() == b"a"

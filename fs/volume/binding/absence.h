@@ -1,5 +1,4 @@
-/* Names that the catalog has and the disk may not. Both are -EVANISHED if the whole volume is gone.
- */
+/* Names that the catalog has and the disk may not. Both give -EVANISHED if the volume is gone. */
 #pragma once
 
 #include "fs/volume/binding/bind.h"

@@ -218,8 +218,7 @@ int bind_name(struct binder *binder, struct node *node, const struct place *plac
 
     enum verdict verdict = decide(&facts);
     if (verdict == VERDICT_NEW && reach == BIND_CREATE) {
-        /* A catalog's last room is kept for deletions. With no name, a record goes when it is
-         * closed. */
+        /* A catalog's last room is for deletions. With no name, a record goes at its close. */
         bool has_room = !catalog_admit(binder->catalog, DEMAND_CHANGE);
         return bind_new(binder, node, has_room ? place : &(struct place){0}, inode,
                         &bound->of_inode);

@@ -210,8 +210,7 @@ static bool pass_is_current(const struct handle *handle)
     return pass->begun >= pass->run || stamp_of(&handle->opened).ctime / NS_PER_US < pass->begun;
 }
 
-/* All of the file has been checked. An alias that this has put right is none of the pass's concern.
- */
+/* All of the file has been checked. An alias that this puts right is not the pass's concern. */
 static int vouch_for_pass(struct handle *handle)
 {
     struct file_view view = file_view(handle->file);

@@ -74,8 +74,7 @@ int file_cover_stamp(struct file *file, uint64_t *ticket)
     return intent_cover_stamp(file->files->journal, file->id, false, ticket);
 }
 
-/* After a crash, an mtime that no intent explains looks like an edit, and adopting that takes in
- * rot. */
+/* After a crash, an mtime with no intent looks like an edit, and adopting that takes in rot. */
 int file_await_stamp(struct file *file, bool sets_mtime)
 {
     struct files *files = file->files;
