@@ -224,7 +224,7 @@ int bind_lookup(struct binder *binder, struct node *dir, const char *name, struc
     if (node_is_at(*node, &place)) {
         choose_node(binder, &place, node, inode);
     } else {
-        AUTO_NODE struct node *outdated = *node;
+        node_put(*node, 1);
         *node = NULL;
         err = bind_lookup_locked(binder, &place, node, inode);
     }
