@@ -300,8 +300,9 @@ void node_relinked(struct node *node)
 {
     node_keep(node, NULL);
     lock_take(&node->tree->lock);
-    AUTO_CLOSE int pin = node_take_fd(node);
+    int pin = node_take_fd(node);
     lock_drop(&node->tree->lock);
+    close_if_open(&pin);
 }
 
 struct node *node_get(struct node *node)
@@ -323,8 +324,9 @@ void node_put(struct node *node, uint64_t count)
         node_keep(node, NULL);
         lock_take(&tree->lock);
     }
-    AUTO_CLOSE int fd = release(node, count);
+    int fd = release(node, count);
     lock_drop(&tree->lock);
+    close_if_open(&fd);
 }
 
 void node_put_if_held(struct node **node)
