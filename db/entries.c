@@ -20,6 +20,7 @@ static struct key make_key(const char *name, bool is_dir)
     return key;
 }
 
+/* In a damaged tree a search can end at an intact row of another key. Callers see to that. */
 static int read_entry(void *context, const struct value *row, bool intact)
 {
     struct entry *entry = context;
@@ -45,8 +46,11 @@ int catalog_get_entry(struct catalog *catalog, int64_t parent, const char *name,
     int err = query_rows(catalog, "SELECT * FROM entry WHERE parent = ? AND name = ?",
                          VALUES(INT(parent), text_value(key.text)), read_entry, &entry);
 
+    if (!err && (entry.damaged || entry.parent != parent ||
+                 strcmp(make_key(entry.name, entry.is_dir).text, key.text)))
+        err = -ECATALOG;
     *id = err ? 0 : entry.id;
-    return !err && entry.damaged ? -ECATALOG : err;
+    return err;
 }
 
 int catalog_put_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir,
@@ -82,9 +86,11 @@ static int step(struct catalog *catalog, const char *sql, int64_t id, struct ent
 
 int catalog_next_child(struct catalog *catalog, int64_t parent, struct entry *entry)
 {
-    return step(catalog,
-                "SELECT * FROM entry WHERE parent = ?1 AND name > ?3 ORDER BY name LIMIT 1", parent,
-                entry);
+    int err =
+        step(catalog, "SELECT * FROM entry WHERE parent = ?1 AND name > ?3 ORDER BY name LIMIT 1",
+             parent, entry);
+
+    return !err && entry->parent != parent ? -ECATALOG : err;
 }
 
 int catalog_next_name(struct catalog *catalog, int64_t id, struct entry *entry)
@@ -94,7 +100,7 @@ int catalog_next_name(struct catalog *catalog, int64_t id, struct entry *entry)
                    "(parent, name) > (?2, ?3) ORDER BY parent, name LIMIT 1",
                    id, entry);
 
-    return !err && entry->damaged ? -ECATALOG : err;
+    return !err && (entry->damaged || entry->id != id) ? -ECATALOG : err;
 }
 
 int catalog_count_names(struct catalog *catalog, int64_t id, int64_t *count)
@@ -104,6 +110,7 @@ int catalog_count_names(struct catalog *catalog, int64_t id, int64_t *count)
 }
 
 struct digesting {
+    int64_t parent;
     uint64_t sum;
     struct key last;
 };
@@ -113,7 +120,8 @@ static int digest_entry(void *context, const struct value *row, bool intact)
     struct digesting *digest = context;
     struct entry entry;
 
-    if (!intact || read_entry(&entry, row, intact) || strcmp(row[1].data, digest->last.text) <= 0)
+    if (!intact || read_entry(&entry, row, intact) || entry.parent != digest->parent ||
+        strcmp(row[1].data, digest->last.text) <= 0)
         return -ECATALOG;
     digest->sum += hash_key(entry.is_dir, entry.name, strlen(entry.name));
     memcpy(digest->last.text, row[1].data, row[1].size + 1);
@@ -122,7 +130,7 @@ static int digest_entry(void *context, const struct value *row, bool intact)
 
 int catalog_digest_children(struct catalog *catalog, int64_t parent, uint64_t *digest)
 {
-    struct digesting so_far = {0};
+    struct digesting so_far = {parent};
     int err;
 
     do { /* in pages, so that a huge directory does not hold the lock for long */

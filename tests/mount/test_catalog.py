@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import random
 import shutil
@@ -265,20 +266,39 @@ def bytes_in_use(catalog):
             if any(content[offset - 1:offset + 2])]
 
 
-@pytest.mark.parametrize("trials", [150, pytest.param(5000, marks=pytest.mark.soak)])
-def test_rot_anywhere_in_the_catalog_blames_no_file_and_hides_no_damage(unmounted, trials):
+def some_bits(catalog):
+    generator = random.Random(1)
+    return [(offset, generator.randrange(8))
+            for offset in generator.choices(bytes_in_use(catalog), k=150)]
+
+
+def pointers_to_names(catalog):
+    """A flip in one of these can put an intact row in the place of another."""
+    with contextlib.closing(sqlite3.connect(catalog)) as db:
+        (page, rows), = db.execute("SELECT rootpage, (SELECT count(*) FROM entry) "
+                                   "FROM sqlite_schema WHERE name = 'entry'")
+    first = (page - 1) * 8192 + 8
+    return itertools.product(range(first, first + 2 * rows), range(8))
+
+
+def every_bit(catalog):
+    return itertools.product(bytes_in_use(catalog), range(8))
+
+
+@pytest.mark.parametrize("flips", [some_bits, pointers_to_names,
+                                   pytest.param(every_bit, marks=pytest.mark.soak)])
+def test_rot_anywhere_in_the_catalog_blames_no_file_and_hides_no_damage(unmounted, flips):
     volume = unmounted.mount("segment=4K")
     for index in range(9):
         volume.write(f"dir{index % 3}/file{index}", 3000 * index)
     volume.unmount()
     rot(volume.source / "dir1/file4", 5000)
-    good, offsets = volume.catalog.read_bytes(), bytes_in_use(volume.catalog)
-    generator = random.Random(1)
+    good = volume.catalog.read_bytes()
 
     statuses = set()
-    for offset in generator.choices(offsets, k=trials):
+    for offset, bit in flips(volume.catalog):
         rotten = bytearray(good)
-        rotten[offset] ^= 1 << generator.randrange(8)
+        rotten[offset] ^= 1 << bit
         volume.catalog.write_bytes(rotten)
         result = volume.verify("--read-only", "--cached")
         blamed = {path for path, state in result.findings.items() if state != "unverifiable"}
