@@ -47,7 +47,7 @@ int catalog_get_entry(struct catalog *catalog, int64_t parent, const char *name,
                          VALUES(INT(parent), text_value(key.text)), read_entry, &entry);
 
     if (!err && (entry.damaged || entry.parent != parent ||
-                 strcmp(make_key(entry.name, entry.is_dir).text, key.text)))
+                 strcmp(make_key(entry.name, entry.is_dir).text, key.text) != 0))
         err = -ECATALOG;
     *id = err ? 0 : entry.id;
     return err;
