@@ -9,7 +9,6 @@
 #include "common/text.h"
 #include "db/query.h"
 
-#define VFS_NAME "crcfs"
 #define WAL_INDEX_SIZE (32 * KIB)
 
 /* Everything that may stand beside a catalog. The lock belongs to fs/volume. */
@@ -25,24 +24,6 @@ bool catalog_owns_name(const char *catalog_name, const char *name)
     return false;
 }
 
-/* SQLite would resolve /proc/self/fd/N/x to a path, which in an in-place mount leads into it. */
-static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
-{
-    (void)vfs;
-    return snprintf(out, (size_t)size, "%s", path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
-}
-
-static void register_vfs(void)
-{
-    static sqlite3_vfs vfs;
-
-    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* its counters take a global lock */
-    vfs = *sqlite3_vfs_find(NULL);
-    vfs.zName = VFS_NAME;
-    vfs.xFullPathname = keep_path;
-    sqlite3_vfs_register(&vfs, false);
-}
-
 static void disconnect(struct catalog *catalog)
 {
     query_finalize_all(catalog);
@@ -53,13 +34,11 @@ static void disconnect(struct catalog *catalog)
 /* Returns SQLite's result. Exclusive locking needs no shared memory, but shuts out readers. */
 static int connect_with(struct catalog *catalog, const char *name, bool create, bool exclusive)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d/%s", catalog->dir_fd, name);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE;
 
-    pthread_once(&once, register_vfs);
     disconnect(catalog);
-    int result = sqlite3_open_v2(path, &catalog->db, flags, VFS_NAME);
+    int result = sqlite3_open_v2(path, &catalog->db, flags, vfs_name());
     if (result == SQLITE_OK)
         result = sqlite3_busy_timeout(catalog->db, 10000);
     if (result == SQLITE_OK && exclusive)

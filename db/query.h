@@ -109,6 +109,9 @@ int query_execute(struct catalog *catalog, const char *sql, struct values values
 /* Empties the cache of prepared statements. */
 void query_finalize_all(struct catalog *catalog);
 
+/* vfs.c: what to give sqlite3_open_v2(), for a path that starts at a descriptor. */
+const char *vfs_name(void);
+
 /* transaction.c: reopens the transaction, with its pending changes, if SQLite has none open. */
 int transaction_resume(struct catalog *catalog, bool for_writing);
 

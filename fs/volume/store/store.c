@@ -130,8 +130,10 @@ int store_stat(const struct store *store, int dir_fd, const char *name, struct i
         .foreign = mount_of(&x) != store->mount_id,
     };
     inode->local = store->local && !inode->foreign;
-    if (inode->local && x.stx_mask & STATX_BTIME)
-        inode->birth = nanoseconds(to_timespec(x.stx_btime));
+    if (x.stx_mask & STATX_BTIME)
+        inode->btime = to_timespec(x.stx_btime);
+    if (inode->local)
+        inode->birth = nanoseconds(inode->btime);
     return 0;
 }
 

@@ -18,9 +18,10 @@ struct store {
 
 struct inode {
     struct stat st;
-    int64_t birth; /* 0 unless it and the inode number can be relied on */
-    bool foreign;  /* on another mount than the root */
-    bool local;    /* not foreign, and the store is `local` */
+    struct timespec btime; /* whatever the store says of its birth, or all zeros */
+    int64_t birth;         /* the same, but 0 unless it and the inode number can be relied on */
+    bool foreign;          /* on another mount than the root */
+    bool local;            /* not foreign, and the store is `local` */
 };
 
 /* Finds what kind of file system holds `path`. store_close() follows, even after an error. */
