@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import os
 import shutil
 import tempfile
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.disks import Disk
+from harness.stores import Store
 from harness.volume import FAKE_CUDA, Volume
 
 
@@ -60,7 +62,16 @@ def disks(scratch):
 
 
 @pytest.fixture
-def volumes(scratch, disks):
+def stores(scratch, disks):
+    """Makes stores of any kind, and unmounts them at the end, before the disks beneath them."""
+    numbers = itertools.count()
+    with contextlib.ExitStack() as made:
+        yield lambda kind, under=scratch, **how: made.enter_context(contextlib.closing(
+            Store(under / f"{kind}-store-{next(numbers)}", kind, disks, **how)))
+
+
+@pytest.fixture
+def volumes(scratch, stores):
     """Makes volumes, and unmounts whichever are still mounted at the end, before their disks."""
     with contextlib.ExitStack() as made:
         yield lambda name="volume", **where: made.enter_context(

@@ -55,6 +55,7 @@ static void print_summary(struct listed *listed, const struct session *session)
         }
     }
     puts(".");
+    session_print_maybe_cached(listed->summary);
 }
 
 bool listed_open(struct listed *listed, struct session *session, const char *manifest,

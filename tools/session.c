@@ -88,6 +88,15 @@ void session_print_links(const struct session *session, json_object *event)
     }
 }
 
+void session_print_maybe_cached(json_object *summary)
+{
+    int64_t count = json_int(summary, "maybe_cached");
+
+    if (count)
+        printf("%s may have come from a cache, as the store could not be made to read its disk.\n",
+               format_files(count).text);
+}
+
 static void print_message(struct session *session, json_object *event)
 {
     AUTO_FREE char *path = json_text(event, "path") ? session_path(session, event) : NULL;

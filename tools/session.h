@@ -38,5 +38,8 @@ void session_print_file(const struct session *session, json_object *event);
 /* Prints the other names of a "file" event, a line each. */
 void session_print_links(const struct session *session, json_object *event);
 
+/* Prints a line, if a "summary" event says that some files may not have been read from the disk. */
+void session_print_maybe_cached(json_object *summary);
+
 /* A line on standard error that the next output wipes. NULL wipes it now. */
 void status_line(const char *text);

@@ -4,6 +4,7 @@
 
 #include "fs/volume/binding/absence.h"
 #include "fs/volume/namespace/names.h"
+#include "fs/volume/store/cache.h"
 #include "fs/volume/upkeep/upkeep.h"
 
 struct volume {
@@ -215,6 +216,16 @@ struct volume_info volume_info(struct volume *volume)
 unsigned volume_readers(struct volume *volume)
 {
     return store_readers(home_store(volume->home));
+}
+
+void volume_evict_device(struct volume *volume)
+{
+    cache_evict_device(home_store(volume->home));
+}
+
+char *volume_disk_of(struct volume *volume, const char *path)
+{
+    return store_disk_of(home_store(volume->home), path);
 }
 
 struct node *volume_root(struct volume *volume)

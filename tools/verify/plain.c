@@ -5,36 +5,52 @@
 
 #include "common/path.h"
 #include "fs/volume/content/expected.h"
+#include "fs/volume/store/cache.h"
 #include "tools/listed.h"
 
-/* Returns the state of the file in hand, or a negative errno. */
-static int check_file(const struct listed *listed, struct pipeline *pipeline,
-                      const struct sink *sink)
+struct checking {
+    struct listed listed;
+    struct store store;
+    struct pipeline *pipeline;
+};
+
+static int open_listed(const struct listed *listed)
 {
-    struct known_sums actual = {listed->entry.sums.known};
-    uint64_t size = 0;
+    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    int fd = sys_result(openat(listed->parent_fd, basename(listed->path), flags | O_NOATIME));
 
-    if (listed->parent_fd < 0)
-        return STATE_MISSING;
-
-    AUTO_CLOSE int fd = openat(listed->parent_fd, basename(listed->path),
-                               O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    int err = fd < 0
-                  ? -errno
-                  : sum_unrecorded(fd, pipeline, &(struct cancel){sink->cancelled, sink->context},
-                                   &actual, &size);
-    if (err)
-        return err == -EIO ? STATE_UNREADABLE : err;
-    return manifest_agrees(&listed->entry, &actual, size) ? STATE_OK : STATE_MODIFIED;
+    return fd == -EPERM ? sys_result(openat(listed->parent_fd, basename(listed->path), flags)) : fd;
 }
 
-static int check_files(struct session *session, struct listed *listed, struct pipeline *pipeline)
+/* Returns the state of the file in hand, or a negative errno. */
+static int check_file(struct checking *c, const struct sink *sink)
 {
+    struct known_sums actual = {c->listed.entry.sums.known};
+    json_object *summary = c->listed.summary;
+    uint64_t size = 0;
+
+    if (c->listed.parent_fd < 0)
+        return STATE_MISSING;
+
+    AUTO_CLOSE int fd = open_listed(&c->listed);
+    if (fd >= 0 && !cache_evict(&c->store, fd))
+        json_set_int(summary, "maybe_cached", json_int(summary, "maybe_cached") + 1);
+
+    struct cancel cancel = {sink->cancelled, sink->context};
+    int err = fd < 0 ? fd : sum_unrecorded(fd, c->pipeline, &cancel, &actual, &size);
+    if (err)
+        return err == -EIO ? STATE_UNREADABLE : err;
+    return manifest_agrees(&c->listed.entry, &actual, size) ? STATE_OK : STATE_MODIFIED;
+}
+
+static int check_files(struct session *session, struct checking *c)
+{
+    struct listed *listed = &c->listed;
     struct sink sink = session_sink(session);
     int status = 0;
 
     while (!sink.cancelled(session) && listed_next(listed)) {
-        int result = check_file(listed, pipeline, &sink);
+        int result = check_file(c, &sink);
         AUTO_JSON json_object *event = event_new(result < 0 ? "error" : "file", listed->path);
         if (result < 0)
             json_set_text(event, "message", strerror(-result));
@@ -52,24 +68,27 @@ int verify_plain(struct session *session, const char *manifest, const char *dir)
     AUTO_FREE char *root = realpath(base, NULL);
     struct pipeline_config config = session->options.pipeline;
     const char *engine = json_text(session->request, "engine");
-    struct pipeline *pipeline;
-    struct listed listed;
+    struct checking c;
     struct error error;
     int status = EXIT_TROUBLE;
 
     if (engine)
         engine_find(engine, &config.engine);
     config.threads = (unsigned)json_int(session->request, "threads");
-    if (pipeline_open(&config, &pipeline, &error)) {
+    if (pipeline_open(&config, &c.pipeline, &error)) {
         log_error("%s", error.text);
         return status;
     }
-    if (listed_open(&listed, session, manifest, base)) {
-        listed.verbose = json_flag(session->request, "verbose");
+    store_open(&c.store, base); /* without it, each file's file system is looked up */
+    cache_evict_device(&c.store);
+    if (listed_open(&c.listed, session, manifest, base)) {
+        c.listed.verbose = json_flag(session->request, "verbose");
         session->root = root;
-        status = check_files(session, &listed, pipeline);
-        status |= listed_close(&listed, session, status);
+        json_set_int(c.listed.summary, "maybe_cached", 0);
+        status = check_files(session, &c);
+        status |= listed_close(&c.listed, session, status);
     }
-    pipeline_close(pipeline);
+    store_close(&c.store);
+    pipeline_close(c.pipeline);
     return status;
 }

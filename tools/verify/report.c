@@ -166,6 +166,7 @@ static void print_summary(const struct report *report, int status)
         }
     }
     puts(".");
+    session_print_maybe_cached(summary);
     if (!json_flag(summary, "complete") && !report->shard.number && !report->merged)
         puts("The next run with --max-time, --max-bytes or --older-than goes on from there.");
     if (status & EXIT_FINDINGS)

@@ -11,6 +11,7 @@
 #include "fs/jobs/job.h"
 #include "fs/jobs/manifest/manifest.h"
 #include "fs/volume/content/expected.h"
+#include "fs/volume/store/cache.h"
 
 struct importing {
     struct job *job;
@@ -33,10 +34,12 @@ static int try_unrecorded(struct importing *i, struct node *node)
     AUTO_CLOSE int fd = node_open(node, O_RDONLY, NULL, NULL);
     struct known_sums actual = {i->entry.sums.known};
     uint64_t size;
-    int err = fd < 0 ? fd
-                     : sum_unrecorded(fd, volume_pipeline(i->job->volume), &i->job->cancel, &actual,
-                                      &size);
 
+    if (fd < 0)
+        return fd;
+    cache_drop(fd, 0, 0);
+
+    int err = sum_unrecorded(fd, volume_pipeline(i->job->volume), &i->job->cancel, &actual, &size);
     if (!err) {
         bool agrees = manifest_agrees(&i->entry, &actual, size);
         report(i, state_name(agrees ? STATE_NEW : STATE_MODIFIED), agrees);

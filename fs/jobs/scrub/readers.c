@@ -225,6 +225,8 @@ static struct target *open_target(struct scrub *scrub, const struct found_file *
         return NULL;
     }
     target->before = file_status(handle_file(handle));
+    if (scrub->open_flags & OPEN_UNCACHED && !handle_reads_disk(handle) && !found->part.start)
+        scrub->tally.maybe_cached++;
     return target;
 }
 

@@ -6,8 +6,6 @@
  */
 #include "fs/jobs/scrub/scrub.h"
 
-#include <unistd.h>
-
 bool scrub_should_stop(struct scrub *scrub)
 {
     if (job_cancelled(scrub->job) || volume_failure(scrub->job->volume))
@@ -118,7 +116,9 @@ void scrub_job(struct job *job)
     budget_init(&scrub.budget, job);
     scrub.queue = queue_open(job, &scrub.budget, scrub.tally.started);
     if (cached && readers > 1)
-        readers = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
+        readers = pipeline_default_threads();
+    if (!cached)
+        volume_evict_device(job->volume);
     if (scrub.tally.sharded) {
         scrub.shard = shard_open(job, scrub.queue, scrub.tally.started);
         tally_bytes(&scrub.tally, 0, shard_bytes(scrub.shard));

@@ -145,6 +145,7 @@ void tally_summarize(const struct tally *tally, struct pipeline *pipeline, bool 
     json_set_int(event, "bytes", (int64_t)tally->bytes);
     for (enum state state = 0; state < STATE_COUNT; state++)
         json_set_int(event, state_name(state), (int64_t)tally->states[state]);
+    json_set_int(event, "maybe_cached", (int64_t)tally->maybe_cached);
     json_set_bool(event, "complete", complete);
     json_set_int(event, "cpu_bytes", (int64_t)stats.cpu_bytes);
     json_set_int(event, "gpu_bytes", (int64_t)stats.gpu_bytes);

@@ -15,6 +15,8 @@ struct tally {
     int64_t started; /* microseconds; what handle_claim() marks files with */
     bool verbose, progress, mark_fresh, sharded;
     struct ranges known; /* records whose findings might pass for this run's, by their age */
+    _Atomic uint64_t
+        maybe_cached; /* files that the store could not be made to read from the disk */
 
     pthread_mutex_t mutex;
     uint64_t files, bytes, states[STATE_COUNT];

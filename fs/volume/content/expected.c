@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "fs/volume/content/inside.h"
+#include "fs/volume/store/cache.h"
 
 /* Sums the hole at `*size`, if there is one, without reading it. */
 static void skip_hole(int fd, struct known_sums *sums, uint64_t *size)
@@ -26,7 +27,6 @@ int sum_unrecorded(int fd, struct pipeline *pipeline, const struct cancel *cance
 
     sums->sums = (struct sums){0};
     *size = 0;
-    disk_drop_cached(fd, 0, 0);
     do {
         skip_hole(fd, sums, size);
         count = cancel_check(cancel) ? -ECANCELED : pread_full(fd, buffer, HANDLE_MAX_IO, *size);
@@ -53,11 +53,15 @@ int handle_total(struct handle *handle, const struct cancel *cancel, struct know
 static int disk_agrees(struct handle *handle, const struct known_sums *expected,
                        const struct cancel *cancel)
 {
-    AUTO_CLOSE int fd = fd_reopen(handle->backing.fd, O_RDONLY); /* without O_DIRECT */
+    AUTO_CLOSE int fd = fd_reopen_quietly(handle->backing.fd, O_RDONLY); /* without O_DIRECT */
     struct known_sums actual = {expected->known};
     uint64_t size;
-    int err = fd < 0 ? fd : sum_unrecorded(fd, handle->pipeline, cancel, &actual, &size);
 
+    if (fd < 0)
+        return fd;
+    cache_evict(handle->backing.store, fd);
+
+    int err = sum_unrecorded(fd, handle->pipeline, cancel, &actual, &size);
     return err ? err : !known_differ(&actual, expected);
 }
 

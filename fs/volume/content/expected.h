@@ -9,7 +9,7 @@
 
 #include "fs/volume/content/handle.h"
 
-/* The CRCs `sums->known` of any file, read from the disk with no record. `cancel` may be NULL. */
+/* The CRCs `sums->known` of any file, read with no record. `cancel` may be NULL. */
 int sum_unrecorded(int fd, struct pipeline *pipeline, const struct cancel *cancel,
                    struct known_sums *sums, uint64_t *size);
 

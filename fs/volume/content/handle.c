@@ -67,8 +67,8 @@ struct handle *handle_of_new(struct content *content, struct node *node, struct 
 
     *handle = (struct handle){content,           node_get(node),         file,
                               content->pipeline, settings->segment_size, settings->sums,
-                              OPEN_WRITE,        .backing.fd = fd,       .open_fd.fd = fd,
-                              .opened = *inode};
+                              OPEN_WRITE,        .open_fd.fd = fd,       .opened = *inode};
+    handle->backing = (struct backing){home_store(content->home), fd, inode->honours_direct};
     node_add_fd(node, &handle->open_fd);
     return handle;
 }
@@ -105,8 +105,7 @@ static int prepare(struct handle *handle, const struct open_options *options)
         handle->cache_is_stale = true;
         return handle_truncate(handle, 0, options->caller);
     }
-    if (options->flags & OPEN_UNCACHED && !handle->backing.direct)
-        disk_drop_cached(handle->backing.fd, 0, 0);
+    handle->reads_disk = options->flags & OPEN_UNCACHED && disk_get_past_cache(&handle->backing);
     if (options->flags & OPEN_BLINDLY)
         return 0;
 
@@ -202,6 +201,11 @@ void handle_close(struct handle *handle)
 bool handle_cache_is_stale(const struct handle *handle)
 {
     return handle->cache_is_stale;
+}
+
+bool handle_reads_disk(const struct handle *handle)
+{
+    return handle->reads_disk;
 }
 
 struct file *handle_file(const struct handle *handle)

@@ -59,6 +59,9 @@ struct handle *handle_of_new(struct content *content, struct node *node, struct 
 /* Whether pages that were cached before this open may be outdated. */
 bool handle_cache_is_stale(const struct handle *handle);
 
+/* Whether it has OPEN_UNCACHED, and the store could be made to honour that. */
+bool handle_reads_disk(const struct handle *handle);
+
 /* These stay the handle's. */
 struct file *handle_file(const struct handle *handle);
 struct node *handle_node(const struct handle *handle);

@@ -28,7 +28,7 @@ struct handle {
     struct backing backing;
     struct open_fd open_fd;
     struct inode opened;
-    bool cache_is_stale;
+    bool cache_is_stale, reads_disk;
     atomic_bool adopted;
     struct pass pass;
 };

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "fs/volume/content/inside.h"
+#include "fs/volume/store/cache.h"
 
 struct batch {
     struct handle *handle;
@@ -83,7 +84,7 @@ static int confirm(struct handle *handle, uint64_t offset, struct span *span,
     sum_set differ = known_differ(&(struct known_sums){handle->sums, span->sums}, &segment->sums);
     if ((size_t)count == span->size && !differ) {
         if (!handle->backing.direct) /* the cache may hold a bad copy */
-            disk_drop_cached(handle->backing.fd, offset, span->size);
+            cache_drop(handle->backing.fd, offset, span->size);
         return file_is_right(handle->file, END_RESTORED, range);
     }
 

@@ -8,6 +8,7 @@ int home_open(const char *source, const struct volume_options *options, struct h
     struct home *home = *out = xcalloc(1, sizeof(*home));
 
     home->options = *options;
+    home->store.fs = NO_FILESYSTEM;
     home->store.root_fd = home->fd = -1;
     home->lock_fd = home->catalog_lock_fd = home->catalog_dir_fd = -1;
     home->source = realpath(source, NULL);

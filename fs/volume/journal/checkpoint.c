@@ -107,41 +107,56 @@ void journal_include(struct journal *journal, struct node *node)
     journal_request(journal);
 }
 
-/* Nodes that could not be synced by themselves, and so take a sync of the whole store. */
+/* Nodes that could not be synced by themselves, and so take a sync of all that holds them. */
 struct missed {
-    bool any, foreign;
+    bool in_store, elsewhere;
 };
 
+/* A file system that is mounted inside the store may be of another kind. */
+static int sync_foreign_directory(int fd)
+{
+    AUTO_FILESYSTEM struct filesystem fs = NO_FILESYSTEM;
+    int err = filesystem_open(&fs, fd);
+
+    return err ? err : fs.kind == FILESYSTEM_KERNEL ? sync_directory(fd) : filesystem_sync(&fs, fd);
+}
+
+/* -EINVAL if that is not possible. FUSE often answers for a directory without doing anything. */
+static int sync_open(struct node *node, int fd)
+{
+    if (node_type(node) != S_IFDIR || node_is_local(node))
+        return sys_result(fsync(fd));
+    return node_is_foreign(node) ? sync_foreign_directory(fd) : -EINVAL;
+}
+
 /* A deleted file that still keeps its record counts, since a power cut can restore its name. */
-static int sync_alone(const struct store *store, struct node *node, struct missed *missed)
+static int sync_alone(struct node *node, struct missed *missed)
 {
     if (node_is_gone(node))
         return 0;
 
     AUTO_CLOSE int fd = node_open(node, O_RDONLY, NULL, NULL);
-    bool can_sync = fd >= 0 && (node_type(node) != S_IFDIR || store->local);
-    int err = can_sync ? sys_result(fsync(fd)) : 0;
-    if (can_sync && err != -EINVAL)
+    int err = fd < 0 ? -EINVAL : sync_open(node, fd);
+    if (err != -EINVAL)
         return err;
     if (!node_is_gone(node))
-        *missed = (struct missed){true, missed->foreign || node_is_foreign(node)};
+        *missed = (struct missed){true, missed->elsewhere || node_is_foreign(node)};
     return 0;
 }
 
 static int sync_missed(const struct store *store, struct missed missed)
 {
-    if (missed.foreign)
+    if (missed.elsewhere)
         sync();
-    return missed.any ? store_sync(store) : 0;
+    return missed.in_store ? store_sync(store) : 0;
 }
 
 int journal_sync_node(struct journal *journal, struct node *node)
 {
-    const struct store *store = home_store(journal->home);
     struct missed missed = {0};
-    int err = sync_alone(store, node, &missed);
+    int err = sync_alone(node, &missed);
 
-    return err ? err : sync_missed(store, missed);
+    return err ? err : sync_missed(home_store(journal->home), missed);
 }
 
 static int sync_unsynced(const struct store *store, struct unsynced *unsynced)
@@ -155,7 +170,7 @@ static int sync_unsynced(const struct store *store, struct unsynced *unsynced)
         bool done = everything &&
                     (node_is_local(node) || (node_type(node) == S_IFDIR && !node_is_foreign(node)));
         if (!err && !done)
-            err = sync_alone(store, node, &missed);
+            err = sync_alone(node, &missed);
         node_put(node, 1);
     }
     free(unsynced->nodes);

@@ -42,9 +42,15 @@ static void note_ctime(struct operation *op, struct file *file, int dir_fd, cons
         file_note_ctime(file, &inode);
 }
 
-static void pin(struct end *end)
+/* NFS would keep a pinned file under a hidden name, and refuse to remove its directory. */
+static void pin(struct operation *op, struct end *end)
 {
-    if (end->node)
+    AUTO_FILESYSTEM struct filesystem other = NO_FILESYSTEM;
+    const struct filesystem *fs = &op->namespace->store->fs;
+
+    if (node_is_foreign(end->dir))
+        fs = filesystem_of(end->at.fd, fs, &other);
+    if (end->node && fs->kind != FILESYSTEM_NETWORK)
         end->pin = openat(end->at.fd, end->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 }
 
@@ -256,7 +262,7 @@ static int apply_remove(struct operation *op)
 {
     struct end *end = &op->from;
 
-    pin(end);
+    pin(op, end);
     tree_begin_move(op->namespace->tree);
     int err = sys_result(unlinkat(end->at.fd, end->name, op->is_dir ? AT_REMOVEDIR : 0));
     if (!err) {
@@ -317,7 +323,7 @@ static int rename_on_disk(struct operation *op)
     bool exchange = op->flags & RENAME_EXCHANGE;
 
     if (!exchange)
-        pin(to);
+        pin(op, to);
     tree_begin_move(op->namespace->tree);
     int err = sys_result(renameat2(from->at.fd, from->name, to->at.fd, to->name, op->flags));
     if (!err)
@@ -376,7 +382,8 @@ static int move_directory(struct operation *op)
         recorded(op, catalog_delete_intent(namespace->catalog, serial));
     } else {
         err = journal_sync_node(namespace->journal, op->to.dir);
-        if (!err && op->from.dir != op->to.dir && namespace->store->local)
+        if (!err && op->from.dir != op->to.dir &&
+            (namespace->store->local || node_is_foreign(op->from.dir)))
             err = journal_sync_node(namespace->journal, op->from.dir);
         err = recorded(op, err ? err : rename_in_catalog(op, serial));
     }

@@ -4,21 +4,11 @@
 #include <unistd.h>
 
 #include "crc/pipeline.h"
-#include "fs/volume/store/store.h"
+#include "fs/volume/store/cache.h"
 
 bool is_media_error(ssize_t err)
 {
     return err == -EIO || err == -EBADMSG || err == -EUCLEAN || err == -ENODATA || err == -EILSEQ;
-}
-
-/* Waiting on `fd` itself would consume a write error that its next fsync() has to report. */
-void disk_drop_cached(int fd, uint64_t offset, uint64_t length)
-{
-    AUTO_CLOSE int own_fd = fd_reopen(fd, O_RDONLY);
-
-    if (own_fd >= 0)
-        sync_file_range(own_fd, (off_t)offset, (off_t)length, SYNC_FILE_RANGE_WRITE_AND_WAIT);
-    posix_fadvise(fd, (off_t)offset, (off_t)length, POSIX_FADV_DONTNEED);
 }
 
 /* -EINVAL where the store wants another alignment, or no O_DIRECT after all. */
@@ -38,27 +28,52 @@ static ssize_t read_direct(int fd, uint8_t *buffer, size_t length, uint64_t offs
     return done < length ? -EINVAL : (ssize_t)length;
 }
 
-ssize_t disk_read_uncached(struct backing *file, uint8_t *buffer, size_t length, uint64_t offset)
+/* Clearing the flag would not do: a pool has passed it on to the file beneath. */
+static int give_up_direct(struct backing *file)
 {
-    bool direct = file->direct;
-    AUTO_CLOSE int own_fd = direct ? -1 : fd_reopen(file->fd, O_RDONLY | O_DIRECT);
-    int fd = direct ? file->fd : own_fd;
+    AUTO_CLOSE int fd = fd_reopen_quietly(file->fd, O_RDONLY);
+    int err = fd < 0 ? fd : MIN(sys_result(dup3(fd, file->fd, O_CLOEXEC)), 0);
+
+    if (!err)
+        file->direct = false;
+    return err;
+}
+
+/* Through a descriptor that has O_DIRECT, or else after the cache has been dropped. */
+static ssize_t read_by(struct backing *file, int fd, uint8_t *buffer, size_t length,
+                       uint64_t offset)
+{
     ssize_t count = fd < 0 ? -EINVAL : read_direct(fd, buffer, length, offset);
 
     if (count != -EINVAL)
         return count;
-    if (direct) {
-        fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_DIRECT);
-        file->direct = false;
-    }
-    disk_drop_cached(file->fd, 0, 0); /* a range can leave large pages behind */
+
+    int err = fd == file->fd ? give_up_direct(file) : 0;
+    if (err)
+        return err;
+    cache_evict(file->store, file->fd);
     return pread_full(file->fd, buffer, length, offset);
 }
 
 ssize_t disk_read(struct backing *file, uint8_t *buffer, size_t length, uint64_t offset)
 {
-    return file->direct ? disk_read_uncached(file, buffer, length, offset)
+    return file->direct ? read_by(file, file->fd, buffer, length, offset)
                         : pread_full(file->fd, buffer, length, offset);
+}
+
+ssize_t disk_read_uncached(struct backing *file, uint8_t *buffer, size_t length, uint64_t offset)
+{
+    bool direct = file->direct;
+    AUTO_CLOSE int own_fd = direct ? -1 : fd_reopen_quietly(file->fd, O_DIRECT);
+
+    if (!file->honours_direct)
+        cache_evict(file->store, file->fd); /* a range can leave large pages behind */
+    return read_by(file, direct ? file->fd : own_fd, buffer, length, offset);
+}
+
+bool disk_get_past_cache(struct backing *file)
+{
+    return (file->direct && file->honours_direct) || cache_evict(file->store, file->fd);
 }
 
 uint64_t disk_next_data(int fd, uint64_t offset, uint64_t size)

@@ -3,12 +3,14 @@
 
 #include <stdatomic.h>
 
-#include "common/util.h"
+#include "fs/volume/store/store.h"
 
 /* An open file of the store. */
 struct backing {
+    const struct store *store;
     int fd;
-    atomic_bool direct; /* it has O_DIRECT, which is dropped if the store turns out to refuse it */
+    bool honours_direct; /* as its inode said */
+    atomic_bool direct;  /* it has O_DIRECT, which is dropped if the store turns out to refuse it */
 };
 
 /*
@@ -21,8 +23,8 @@ ssize_t disk_read_uncached(struct backing *file, uint8_t *buffer, size_t length,
 /* Whether a read failed because the disk, or the store's own checksums, cannot give the bytes. */
 bool is_media_error(ssize_t err);
 
-/* A length of 0 means to the end. */
-void disk_drop_cached(int fd, uint64_t offset, uint64_t length);
+/* Sees to it that the next disk_read() of each byte reads the disk. False if some may not. */
+bool disk_get_past_cache(struct backing *file);
 
 /* Where the file next has data, or its `size` if nowhere. */
 uint64_t disk_next_data(int fd, uint64_t offset, uint64_t size);

@@ -6,12 +6,17 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "common/hash.h"
 
-#define ZFS_MAGIC 0x2fc12fc1
+/* Headers before Linux 6.1 lack it, and then no store is taken to honour O_DIRECT. */
+#ifdef STATX_DIOALIGN
+#define ALIGNS_DIRECT(x) ((x).stx_mask & STATX_DIOALIGN && (x).stx_dio_offset_align)
+#else
+#define STATX_DIOALIGN 0
+#define ALIGNS_DIRECT(x) false
+#endif
 
 /* By the kind of disk. */
 #define READERS_SPINNING 1
@@ -49,27 +54,20 @@ static bool ext4_orders_data(const struct store *store)
 static int extended_stat(int dir_fd, const char *name, int flags, struct statx *x)
 {
     return sys_result(statx(dir_fd, name, flags | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW,
-                            STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, x));
-}
-
-static uint64_t mount_of(const struct statx *x)
-{
-    return x->stx_mask & STATX_MNT_ID ? x->stx_mnt_id : makedev(x->stx_dev_major, x->stx_dev_minor);
+                            STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID | STATX_DIOALIGN, x));
 }
 
 int store_open(struct store *store, const char *path)
 {
-    struct statfs fs;
-    struct statx x;
+    struct stat st;
 
-    *store = (struct store){open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-    if (store->root_fd < 0 || fstatfs(store->root_fd, &fs) < 0 ||
-        extended_stat(store->root_fd, "", 0, &x))
+    *store = (struct store){open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), .fs = NO_FILESYSTEM};
+    if (store->root_fd < 0 || fstat(store->root_fd, &st) < 0)
         return -errno;
-    store->device = makedev(x.stx_dev_major, x.stx_dev_minor);
-    store->mount_id = mount_of(&x);
+    store->device = st.st_dev;
 
-    switch ((uint32_t)fs.f_type) {
+    int err = filesystem_open(&store->fs, store->root_fd);
+    switch (store->fs.magic) {
     case EXT4_SUPER_MAGIC:
         store->local = store->zeroes_in_steps = true;
         store->trusts_ctime = ext4_orders_data(store);
@@ -87,11 +85,12 @@ int store_open(struct store *store, const char *path)
         store->local = true;
         break;
     }
-    return 0;
+    return err;
 }
 
 void store_close(struct store *store)
 {
+    filesystem_close(&store->fs);
     close_if_open(&store->root_fd);
 }
 
@@ -127,42 +126,69 @@ int store_stat(const struct store *store, int dir_fd, const char *name, struct i
         .st.st_atim = to_timespec(x.stx_atime),
         .st.st_mtim = to_timespec(x.stx_mtime),
         .st.st_ctim = to_timespec(x.stx_ctime),
-        .foreign = mount_of(&x) != store->mount_id,
+        .foreign = mount_id_in(&x) != store->fs.mount_id,
+        .mount_root = x.stx_attributes & STATX_ATTR_MOUNT_ROOT,
     };
     inode->local = store->local && !inode->foreign;
     if (x.stx_mask & STATX_BTIME)
         inode->btime = to_timespec(x.stx_btime);
     if (inode->local)
         inode->birth = nanoseconds(inode->btime);
+
+    /* Whatever they say, btrfs reads what is compressed through the cache, and ZFS has its own. */
+    inode->honours_direct = inode->local && ALIGNS_DIRECT(x) &&
+                            store->fs.magic != BTRFS_SUPER_MAGIC && store->fs.magic != ZFS_MAGIC;
     return 0;
+}
+
+/* An O_PATH descriptor of the directory that holds `path`. */
+static int open_parent(const struct store *store, const char *path)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    int dir_fd = sys_result(fcntl(store->root_fd, F_DUPFD_CLOEXEC, 0));
+
+    for (char *name = copy, *slash; dir_fd >= 0 && (slash = strchr(name, '/')); name = slash + 1) {
+        AUTO_CLOSE int above = dir_fd;
+        *slash = '\0';
+        dir_fd = sys_result(openat(above, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    }
+    return dir_fd == -ENOTDIR || dir_fd == -ELOOP ? -ENOENT : dir_fd;
 }
 
 int store_stat_path(const struct store *store, const char *path, struct inode *inode)
 {
-    AUTO_FREE char *copy = xstrdup(path);
-    AUTO_CLOSE int opened = -1;
-    int dir_fd = store->root_fd;
-    char *name = copy;
+    AUTO_CLOSE int dir_fd = open_parent(store, path);
 
-    for (char *slash; (slash = strchr(name, '/')); name = slash + 1) {
-        *slash = '\0';
-        dir_fd = openat(dir_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (dir_fd < 0)
-            return errno == ENOTDIR || errno == ELOOP ? -ENOENT : -errno;
-        close_if_open(&opened);
-        opened = dir_fd;
-    }
-    return store_stat(store, dir_fd, name, inode);
+    return dir_fd < 0 ? dir_fd : store_stat(store, dir_fd, basename(path), inode);
 }
 
 int store_sync(const struct store *store)
 {
-    int err = sys_result(syncfs(store->root_fd));
+    return filesystem_sync(&store->fs, store->root_fd);
+}
 
-    /* FUSE answers syncfs(), and often a directory's fsync(), without doing anything. */
-    if (!store->local)
-        sync();
-    return err;
+char *store_disk_at(const struct store *store, int dir_fd, const char *name)
+{
+    AUTO_FILESYSTEM struct filesystem other = NO_FILESYSTEM;
+    const struct filesystem *fs = dir_fd < 0 ? &other : filesystem_of(dir_fd, &store->fs, &other);
+    AUTO_CLOSE int fd =
+        fs->kind == FILESYSTEM_POOL ? openat(dir_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
+
+    return fd < 0 ? NULL : filesystem_ask_pool(fs, fd, "basepath");
+}
+
+char *store_disk_of(const struct store *store, const char *path)
+{
+    AUTO_CLOSE int dir_fd = open_parent(store, path);
+
+    return store_disk_at(store, dir_fd, basename(path));
+}
+
+bool is_name_of_deleted(const char *name)
+{
+    const char *number = after_prefix(name, name[0] && name[1] == 'n' ? ".nfs" : ".fuse_hidden");
+
+    return number && strlen(number) >= 16 && !number[strspn(number, "0123456789abcdef")];
 }
 
 unsigned store_readers(const struct store *store)
@@ -196,17 +222,4 @@ uint64_t stamp_digest(const struct inode *inode)
     struct stamp stamp = stamp_of(inode);
 
     return hash_key(0, &stamp, sizeof(stamp)) | 1;
-}
-
-struct short_text fd_path(int fd)
-{
-    struct short_text path;
-
-    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-    return path;
-}
-
-int fd_reopen(int fd, int flags)
-{
-    return sys_result(open(fd_path(fd).text, flags | O_CLOEXEC));
 }

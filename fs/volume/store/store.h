@@ -4,12 +4,13 @@
 #include <sys/stat.h>
 
 #include "common/stamp.h"
-#include "common/text.h"
+#include "fs/volume/store/descriptor.h"
+#include "fs/volume/store/filesystem.h"
 
 struct store {
     int root_fd;
     dev_t device;
-    uint64_t mount_id;
+    struct filesystem fs;
     bool local;        /* inode numbers last, and syncfs() makes everything durable */
     bool trusts_ctime; /* after a power cut, a file that was rewritten differs in size or ctime */
     bool zeroes_in_steps; /* zeroing a range can run out of space with part of it done */
@@ -22,6 +23,8 @@ struct inode {
     int64_t birth;         /* the same, but 0 unless it and the inode number can be relied on */
     bool foreign;          /* on another mount than the root */
     bool local;            /* not foreign, and the store is `local` */
+    bool mount_root;       /* something is mounted at its name */
+    bool honours_direct;   /* O_DIRECT is known to read the disk, and never the cache */
 };
 
 /* Finds what kind of file system holds `path`. store_close() follows, even after an error. */
@@ -34,8 +37,15 @@ int store_stat(const struct store *store, int dir_fd, const char *name, struct i
 /* By a path of any length from the root, following no link. -ENOENT if a part is no directory. */
 int store_stat_path(const struct store *store, const char *path, struct inode *inode);
 
-/* Makes all of the root's file system durable, with whatever lies under it if it is FUSE. */
+/* Makes all of the volume that is on the root's file system durable. */
 int store_sync(const struct store *store);
+
+/* The disk of a pool that holds a file, by its mountpoint; or NULL. The caller frees it. */
+char *store_disk_at(const struct store *store, int dir_fd, const char *name);
+char *store_disk_of(const struct store *store, const char *path);
+
+/* NFS and FUSE give a file that is deleted while it is open such a name, until it is closed. */
+bool is_name_of_deleted(const char *name);
 
 /* How many readers keep the disk busy without making it seek. */
 unsigned store_readers(const struct store *store);
@@ -46,9 +56,3 @@ struct stamp stamp_of(const struct inode *inode);
 
 /* Changes when the stamp does. Never 0. */
 uint64_t stamp_digest(const struct inode *inode);
-
-/* A path to an open file, for the calls that take no O_PATH descriptor. */
-struct short_text fd_path(int fd);
-
-/* A new descriptor of the same file, with other flags, or a negative errno. */
-int fd_reopen(int fd, int flags);
