@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -133,4 +134,14 @@ void sleep_ms(unsigned milliseconds)
 
     while (nanosleep(&left, &left) < 0 && errno == EINTR)
         continue;
+}
+
+uint64_t random_number(void)
+{
+    uint64_t number;
+
+    while (getrandom(&number, sizeof(number), 0) != sizeof(number))
+        if (errno != EINTR)
+            abort();
+    return number;
 }

@@ -60,5 +60,8 @@ void raise_descriptor_limit(void);
 int64_t monotonic_ns(void);
 int64_t realtime_ns(void);
 
+/* From the kernel. */
+uint64_t random_number(void);
+
 /* A signal does not cut it short. */
 void sleep_ms(unsigned milliseconds);

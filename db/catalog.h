@@ -13,7 +13,7 @@
 
 #include "common/log.h"
 
-#define CATALOG_FORMAT 1
+#define CATALOG_FORMAT 2
 
 struct catalog;
 

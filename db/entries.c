@@ -109,6 +109,13 @@ int catalog_count_names(struct catalog *catalog, int64_t id, int64_t *count)
                         count);
 }
 
+int catalog_count_files(struct catalog *catalog, int64_t below, int64_t *count)
+{
+    return query_number(catalog,
+                        "SELECT count(*) FROM entry WHERE record < ? AND substr(name, -1) <> '/'",
+                        VALUES(INT(below)), count);
+}
+
 struct digesting {
     int64_t parent;
     uint64_t sum;

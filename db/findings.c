@@ -15,28 +15,10 @@ static int read_finding(void *context, const struct value *row, bool intact)
     return 0;
 }
 
-enum {
-    NO_FINDINGS = 1,
-    SOME_FINDINGS,
-};
-
-/* Most volumes have none, and this spares them a query for each file that is used. */
-static bool may_have_findings(struct catalog *catalog)
-{
-    int unknown = 0;
-    int64_t id;
-
-    if (!catalog->findings)
-        atomic_compare_exchange_strong(
-            &catalog->findings, &unknown,
-            catalog_next_finding(catalog, 0, &id) == -ENOENT ? NO_FINDINGS : SOME_FINDINGS);
-    return catalog->findings == SOME_FINDINGS;
-}
-
 int catalog_get_finding(struct catalog *catalog, int64_t id, struct finding *finding)
 {
     *finding = (struct finding){STATE_OK};
-    if (!may_have_findings(catalog))
+    if (!query_may_find(catalog, &catalog->findings, "SELECT min(record) FROM finding"))
         return 0;
 
     int err = query_rows(catalog, "SELECT * FROM finding WHERE record = ?", VALUES(INT(id)),
@@ -48,7 +30,7 @@ int catalog_put_finding(struct catalog *catalog, int64_t id, const struct findin
 {
     AUTO_FREE char *ranges = ranges_encode(&finding->ranges);
 
-    catalog->findings = SOME_FINDINGS;
+    catalog->findings = SOME_ROWS;
     return query_put(catalog, "REPLACE INTO finding VALUES (?, ?, ?, ?, ?, ?)",
                      VALUES(INT(id), INT(finding->state), text_value(ranges),
                             INT(finding->first_seen), INT(finding->last_verified)));

@@ -33,8 +33,8 @@ struct catalog {
 
     struct snapshot *snapshot; /* that holds off WAL checkpoints, or NULL */
 
-    /* Whether the table of findings has had a row since this opened: 0 until that is known. */
-    atomic_int findings;
+    /* Whether these tables have had a row since this opened: 0 until that is known. */
+    atomic_int findings, numbers, vanished;
 
     uint64_t committed; /* transactions so far; the open one is the next */
     _Atomic uint64_t durable;
@@ -100,6 +100,26 @@ int query_number(struct catalog *catalog, const char *sql, struct values values,
  */
 int query_next(struct catalog *catalog, const char *sql, struct values values, int64_t *next);
 
+enum {
+    NO_ROWS = 1,
+    SOME_ROWS,
+};
+
+/*
+ * Spares the queries of a table that is nearly always empty. `sql` selects a number from any row,
+ * and is run once; whoever adds a row first sets `known` to SOME_ROWS.
+ */
+static inline bool query_may_find(struct catalog *catalog, atomic_int *known, const char *sql)
+{
+    int64_t any;
+
+    if (!*known)
+        atomic_compare_exchange_strong(
+            known, &(int){0},
+            query_number(catalog, sql, NO_VALUES, &any) == -ENOENT ? NO_ROWS : SOME_ROWS);
+    return *known == SOME_ROWS;
+}
+
 /* An SQLite result as 0 or a negative errno. */
 int query_errno(struct catalog *catalog, int result);
 
@@ -114,6 +134,9 @@ const char *vfs_name(void);
 
 /* transaction.c: reopens the transaction, with its pending changes, if SQLite has none open. */
 int transaction_resume(struct catalog *catalog, bool for_writing);
+
+/* Commits what SQLite has open, once the database has the room for it. */
+int transaction_commit_reserved(struct catalog *catalog);
 
 /* Copies a change that has run, to run it again; and drops all such copies. */
 void transaction_remember(struct catalog *catalog, const char *sql, struct values values);

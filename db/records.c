@@ -119,6 +119,8 @@ int catalog_delete_record(struct catalog *catalog, int64_t id)
     if (!err)
         err = query_change(catalog, "DELETE FROM chunk WHERE record = ?", VALUES(INT(id)));
     if (!err)
+        err = catalog_delete_number(catalog, id);
+    if (!err)
         err = forget_orphan(catalog, id);
     catalog_unlock(catalog);
     return err;

@@ -51,6 +51,7 @@ enum record_flag {
     RECORD_LINKED = 32,    /* has had more than one name */
     RECORD_MENDING = 64,   /* a repair has written to it, and may not have put its mtime back */
     RECORD_EXPECTED = 128, /* `total` is from a manifest, and the file disagrees with it */
+    RECORD_MOUNT = 256,    /* a directory on which something has been mounted */
 };
 
 struct record {
@@ -98,6 +99,39 @@ int catalog_next_orphan(struct catalog *catalog, int64_t after, int64_t *id);
 /* Deletes it, and closes its finding; or if it has a name after all, takes it off the list. */
 int catalog_settle_orphan(struct catalog *catalog, int64_t id, bool *deleted);
 
+/* ---- Numbers: what NFS clients know records by. fs/volume/binding/number.h explains. ---- */
+
+/* The ids from `first` up have this salt. Those below every era have 0. */
+int catalog_begin_era(struct catalog *catalog, int64_t first, uint64_t salt);
+int catalog_get_salt(struct catalog *catalog, int64_t id, uint64_t *salt);
+
+/* For the few records whose number is not made of their id. A put takes it from any other. */
+int catalog_get_number(struct catalog *catalog, int64_t id, uint64_t *number);
+int catalog_find_number(struct catalog *catalog, uint64_t number, int64_t *id);
+int catalog_put_number(struct catalog *catalog, int64_t id, uint64_t number);
+int catalog_delete_number(struct catalog *catalog, int64_t id);
+
+/* Gives every record a number that none has had. */
+int catalog_renumber(struct catalog *catalog);
+
+/* ---- Records of files that have vanished, under outside=adopt ---- */
+
+struct vanished {
+    char *path;    /* owned, even after an error */
+    int64_t id;    /* 0 if the row is damaged */
+    int64_t since; /* seconds */
+};
+
+/* False saves working out a path. */
+bool catalog_may_have_vanished(struct catalog *catalog);
+
+int catalog_get_vanished(struct catalog *catalog, const char *path, struct vanished *vanished);
+int catalog_put_vanished(struct catalog *catalog, const struct vanished *vanished);
+int catalog_delete_vanished(struct catalog *catalog, const char *path);
+
+/* Steps `vanished`, at first all zeros, to the next. */
+int catalog_next_vanished(struct catalog *catalog, struct vanished *vanished);
+
 /* ---- Chunks: the sums of up to CHUNK_SEGMENTS whole segments ---- */
 
 struct chunk {
@@ -140,6 +174,9 @@ int catalog_next_name(struct catalog *catalog, int64_t id, struct entry *entry);
 
 /* How many entries lead to the record. */
 int catalog_count_names(struct catalog *catalog, int64_t id, int64_t *count);
+
+/* How many names of files lead to records below this id. */
+int catalog_count_files(struct catalog *catalog, int64_t below, int64_t *count);
 
 /* The sum of hash_key(is_dir, name) over a directory, to compare with a listing of the disk. */
 int catalog_digest_children(struct catalog *catalog, int64_t parent, uint64_t *digest);

@@ -14,6 +14,31 @@ _Static_assert(CHUNK_SEGMENTS == 128, "segment_sums spells this out");
 #define EACH_CHUNK SERIES("(" SEGMENT_COUNT " + 127) / 128")
 #define EACH_SEGMENT_OF_CHUNK SERIES("min(128, " SEGMENT_COUNT " - n.key * 128)")
 
+/* Whether chunk n.key is in b.value, a range of `blank` as JSON. */
+#define IN_RANGE_BY_JSON \
+    "n.key\n      BETWEEN json_extract(b.value, '$[0]') AND json_extract(b.value, '$[1]') - 1"
+
+/* The same where trusted_schema is off, and a view may not call json_extract(). */
+#define IN_RANGE_BY_TEXT                             \
+    "n.key >= CAST(substr(b.value, 2) AS INTEGER)\n" \
+    "      AND n.key < CAST(substr(b.value, instr(b.value, ',') + 1) AS INTEGER)"
+
+#define SEGMENT_SUMS(in_range)                                                                 \
+    "CREATE VIEW segment_sums(path, segment, crc32) AS\n"                                      \
+    "  SELECT f.path, n.key * 128 + s.key, CASE\n"                                             \
+    "    WHEN n.key * 128 + s.key = r.size / v.segment_size\n"                                 \
+    "      THEN nullif(lower(hex(substr(r.tail, 2, 4))), '')\n"                                \
+    "    WHEN c.length IS NULL AND EXISTS (SELECT 1 FROM json_each(r.blank) b WHERE " in_range \
+    ")\n"                                                                                      \
+    "      THEN NULL\n"                                                                        \
+    "    WHEN c.length IS NULL OR s.key >= c.length THEN v.zero_crc32\n"                       \
+    "    WHEN substr(c.known, s.key + 1, 1) = x'00' THEN NULL\n"                               \
+    "    ELSE nullif(lower(hex(substr(c.sums, 2 + 4 * s.key, 4))), '') END\n"                  \
+    "  FROM file_record f CROSS JOIN record r ON r.id = f.record CROSS JOIN volume v\n"        \
+    "  CROSS JOIN " EACH_CHUNK " n\n"                                                          \
+    "  LEFT JOIN chunk c ON c.record = r.id AND c.number = n.key\n"                            \
+    "  CROSS JOIN " EACH_SEGMENT_OF_CHUNK " s;\n"
+
 /* Step N takes a catalog from format N to format N + 1. A released step never changes. */
 static const char *const steps[CATALOG_FORMAT] = {
     "CREATE TABLE volume(one INTEGER PRIMARY KEY, id, segment_size, zero_crc32, sums, adopt,\n"
@@ -49,33 +74,37 @@ static const char *const steps[CATALOG_FORMAT] = {
     "  WHERE substr(e.name, -1) <> '/';\n"
     "CREATE VIEW file_sums(path, size, crc32) AS\n"
     "  SELECT f.path, r.size, nullif(lower(hex(substr(r.total, 2, 4))), '')\n"
-    "  FROM file_record f CROSS JOIN record r ON r.id = f.record;\n"
-    "CREATE VIEW segment_sums(path, segment, crc32) AS\n"
-    "  SELECT f.path, n.key * 128 + s.key, CASE\n"
-    "    WHEN n.key * 128 + s.key = r.size / v.segment_size\n"
-    "      THEN nullif(lower(hex(substr(r.tail, 2, 4))), '')\n"
-    "    WHEN c.length IS NULL AND EXISTS (SELECT 1 FROM json_each(r.blank) b WHERE n.key\n"
-    "      BETWEEN json_extract(b.value, '$[0]') AND json_extract(b.value, '$[1]') - 1)\n"
-    "      THEN NULL\n"
-    "    WHEN c.length IS NULL OR s.key >= c.length THEN v.zero_crc32\n"
-    "    WHEN substr(c.known, s.key + 1, 1) = x'00' THEN NULL\n"
-    "    ELSE nullif(lower(hex(substr(c.sums, 2 + 4 * s.key, 4))), '') END\n"
-    "  FROM file_record f CROSS JOIN record r ON r.id = f.record CROSS JOIN volume v\n"
-    "  CROSS JOIN " EACH_CHUNK " n\n"
-    "  LEFT JOIN chunk c ON c.record = r.id AND c.number = n.key\n"
-    "  CROSS JOIN " EACH_SEGMENT_OF_CHUNK " s;\n",
+    "  FROM file_record f CROSS JOIN record r ON r.id = f.record;\n" SEGMENT_SUMS(IN_RANGE_BY_JSON),
+
+    "CREATE TABLE era(first INTEGER PRIMARY KEY, salt, chk);\n"
+    "CREATE TABLE number(record INTEGER PRIMARY KEY, number INTEGER UNIQUE, chk);\n"
+    "CREATE TABLE vanished(path TEXT PRIMARY KEY, record, since, chk) WITHOUT ROWID;\n"
+    "DROP VIEW IF EXISTS segment_sums;\n" SEGMENT_SUMS(IN_RANGE_BY_TEXT),
 };
 
+static int run_script(struct catalog *catalog, const char *sql)
+{
+    return query_errno(catalog, sqlite3_exec(catalog->db, sql, NULL, NULL, NULL));
+}
+
+/* The steps commit together, so a catalog that has no room for them stays as it was. */
 static int upgrade(struct catalog *catalog, int64_t format)
 {
-    int err = 0;
+    AUTO_FREE char *sql = xasprintf("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d;",
+                                    APPLICATION_ID, CATALOG_FORMAT);
+    int err;
 
-    for (; format < CATALOG_FORMAT && !err; format++) {
-        AUTO_FREE char *sql =
-            xasprintf("BEGIN; %s PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
-                      steps[format], APPLICATION_ID, (int)format + 1);
-        err = query_errno(catalog, sqlite3_exec(catalog->db, sql, NULL, NULL, NULL));
-    }
+    if (format == CATALOG_FORMAT)
+        return 0;
+    do {
+        err = run_script(catalog, sql);
+        for (int64_t step = format; step < CATALOG_FORMAT && !err; step++)
+            err = run_script(catalog, steps[step]);
+        if (!err)
+            err = transaction_commit_reserved(catalog);
+        if (err)
+            run_script(catalog, "ROLLBACK");
+    } while (err == -ENOSPC && ballast_release(&catalog->ballast));
     return err;
 }
 

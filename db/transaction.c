@@ -138,11 +138,24 @@ static int reserve_pages(struct catalog *catalog, int64_t pages)
     return err == -ENOSPC || err == -EDQUOT ? -ENOSPC : 0;
 }
 
+int transaction_commit_reserved(struct catalog *catalog)
+{
+    int64_t pages = 0;
+    int err = query_number(catalog, "PRAGMA page_count", NO_VALUES, &pages);
+
+    if (!err)
+        err = reserve_pages(catalog, pages);
+    if (!err)
+        err = query_errno(catalog, query_execute(catalog, "COMMIT", NO_VALUES));
+    if (!err)
+        catalog->pages = pages;
+    return err;
+}
+
 /* Commits the oldest `count` changes, and the rest of the group that the last is in. */
 static int commit_part(struct catalog *catalog, size_t count)
 {
     struct pending_change *last = catalog->pending;
-    int64_t pages = 0;
 
     for (size_t taken = 1; last->next && (taken < count || !last->ends_group); taken++)
         last = last->next;
@@ -153,18 +166,13 @@ static int commit_part(struct catalog *catalog, size_t count)
     last->next = NULL;
     int err = transaction_resume(catalog, true);
     if (!err)
-        err = query_number(catalog, "PRAGMA page_count", NO_VALUES, &pages);
-    if (!err)
-        err = reserve_pages(catalog, pages);
-    if (!err)
-        err = query_errno(catalog, query_execute(catalog, "COMMIT", NO_VALUES));
+        err = transaction_commit_reserved(catalog);
     last->next = rest;
 
     if (err) {
         query_execute(catalog, "ROLLBACK", NO_VALUES);
         return err;
     }
-    catalog->pages = pages;
     forget_before(catalog, rest);
     return 0;
 }

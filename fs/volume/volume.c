@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/volume/binding/absence.h"
+#include "fs/volume/binding/number.h"
 #include "fs/volume/namespace/names.h"
 #include "fs/volume/store/cache.h"
 #include "fs/volume/upkeep/upkeep.h"
@@ -173,6 +174,22 @@ int volume_open_file(struct volume *volume, struct node *node, const struct open
                      struct handle **out)
 {
     return handle_open(volume->content, node, options, out);
+}
+
+struct number volume_number(struct volume *volume, struct node *node, const struct inode *inode)
+{
+    return bind_number(volume->binder, node, inode);
+}
+
+int volume_find_number(struct volume *volume, uint64_t value, struct node **node,
+                       struct inode *inode)
+{
+    return bind_find_number(volume->binder, value, node, inode);
+}
+
+struct node *volume_numbered(struct volume *volume, uint64_t value)
+{
+    return tree_numbered(volume->tree, value);
 }
 
 int volume_accept(struct volume *volume, const struct entry *entry, const char *path)

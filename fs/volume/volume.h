@@ -35,6 +35,12 @@ int volume_resolve(struct volume *volume, const char *path, struct node **node,
 int volume_open_file(struct volume *volume, struct node *node, const struct open_options *options,
                      struct handle **out);
 
+/* As bind_number(), bind_find_number() and tree_numbered(). */
+struct number volume_number(struct volume *volume, struct node *node, const struct inode *inode);
+int volume_find_number(struct volume *volume, uint64_t value, struct node **node,
+                       struct inode *inode);
+struct node *volume_numbered(struct volume *volume, uint64_t value);
+
 /* Forgets the sums of the file at an entry, or the entry itself if the file has gone. */
 int volume_accept(struct volume *volume, const struct entry *entry, const char *path);
 

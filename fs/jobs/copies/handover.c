@@ -341,6 +341,8 @@ static int hand_over(struct handover *h, bool restoring)
         err = strip(h, restoring && is_ours(h, &h->settings));
     if (!err && h->old)
         err = keep_evidence(h);
+    if (!err) /* a name may have another file by now than when the draft was made */
+        err = catalog_renumber(h->draft);
     return err ? err : catalog_sync(h->draft);
 }
 

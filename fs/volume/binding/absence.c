@@ -10,16 +10,48 @@ static int drop_if_empty(struct binder *binder, const struct entry *entry)
     return err == -ENOENT ? entry_drop(binder, entry, END_DELETED) : err;
 }
 
-static int adopt_removal(struct binder *binder, const struct entry *entry)
+static int adopt_removal(struct binder *binder, const struct entry *entry, struct file *file)
 {
     AUTO_FREE char *path = NULL;
     int err = catalog_entry_path(binder->catalog, entry, &path);
 
     if (!err)
-        err = entry_drop(binder, entry, END_ADOPTED);
+        err = vanished_add(binder, entry, file, path);
     if (!err)
         log_notice("%s: was removed outside the mount; adopted that", quoted(path));
     return err;
+}
+
+/* Whether that record has the inode, at a name of its own, and the file is as it says. */
+static bool is_sound_at_its_name(struct binder *binder, int64_t id, uint64_t number)
+{
+    struct entry name = {0};
+    struct file *file = NULL;
+    struct inode inode;
+
+    if (catalog_next_name(binder->catalog, id, &name) || entry_stat(binder, &name, &inode) ||
+        file_get(binder->files, id, &file))
+        return false;
+
+    struct file_view view = file_view(file);
+    struct stamp stamp = stamp_of(&inode);
+    file_put(file);
+    return inode.st.st_ino == number && !view.condition.finding && !view.knows_nothing &&
+           view.record.stamp.size == stamp.size && view.record.stamp.mtime == stamp.mtime;
+}
+
+/* rsync makes a copy of NAME as .NAME.XXXXXX, which a scrub may meet before it is renamed. */
+static bool is_movers_copy(struct binder *binder, const struct entry *entry, struct file *file)
+{
+    uint64_t number = file_view(file).record.hint.inode;
+    int64_t id = 0;
+
+    if (home_store(binder->home)->fs.kind != FILESYSTEM_POOL)
+        return false;
+    while (!catalog_next_with_inode(binder->catalog, number, id, &id))
+        if (id != entry->id && is_sound_at_its_name(binder, id, number))
+            return true;
+    return false;
 }
 
 static int report_missing(struct binder *binder, struct entry entry)
@@ -30,28 +62,62 @@ static int report_missing(struct binder *binder, struct entry entry)
     if (err)
         return err;
     entry.id = file_id(file);
-    if (home_settings(binder->home)->adopt &&
-        transition_is_allowed(file_view(file).condition, END_ADOPTED))
-        err = adopt_removal(binder, &entry);
+    if (is_name_of_deleted(entry.name) || is_movers_copy(binder, &entry, file))
+        err = entry_drop(binder, &entry, END_DELETED);
+    else if (home_settings(binder->home)->adopt &&
+             transition_is_allowed(file_view(file).condition, END_ADOPTED))
+        err = adopt_removal(binder, &entry, file);
     else
         err = file_found(file, FOUND_MISSING, (struct range){0, file_size(file)});
     file_put(file);
     return err;
 }
 
-int absence_check(struct binder *binder, const struct entry *entry, bool *absent)
+/* Of two names that a store takes for one, it can have only one. -ENOENT if that is the other. */
+static int check_spelling(struct binder *binder, const struct entry *entry)
+{
+    AUTO_NODE struct node *dir = NULL;
+    AUTO_FREE char *path = NULL;
+    AUTO_FREE char *spelled = NULL;
+    struct inode inode;
+    int64_t other;
+
+    if (catalog_record_path(binder->catalog, entry->parent, &path) ||
+        node_resolve(tree_root(binder->tree), path, &dir, &inode) ||
+        node_spell(dir, entry->name, &spelled) || !spelled)
+        return 0;
+    return catalog_get_entry(binder->catalog, entry->parent, spelled, entry->is_dir, &other)
+               ? 0
+               : -ENOENT;
+}
+
+static int look(struct binder *binder, const struct entry *entry, bool *absent)
 {
     struct inode inode;
-
-    binder_lock(binder);
     int err = entry_recheck(binder, entry);
+
     *absent = false;
-    if (!err) {
-        err = entry_stat(binder, entry, &inode);
-        *absent = err == -ENOENT;
-    }
-    if (*absent)
-        err = home_check_present(binder->home);
+    if (err)
+        return err;
+    err = entry_stat(binder, entry, &inode);
+    if (!err && !entry->is_dir && node_folds(tree_root(binder->tree)))
+        err = check_spelling(binder, entry);
+    *absent = err == -ENOENT;
+    return *absent ? home_check_present(binder->home) : err;
+}
+
+int absence_look(struct binder *binder, const struct entry *entry, bool *absent)
+{
+    binder_lock(binder);
+    int err = look(binder, entry, absent);
+    binder_unlock(binder);
+    return err == -ENOENT ? 0 : err;
+}
+
+int absence_check(struct binder *binder, const struct entry *entry, bool *absent)
+{
+    binder_lock(binder);
+    int err = look(binder, entry, absent);
     if (*absent && !err)
         err = entry->is_dir ? drop_if_empty(binder, entry) : report_missing(binder, *entry);
     binder_unlock(binder);
@@ -69,4 +135,47 @@ int absence_accept(struct binder *binder, const struct entry *entry)
     intent_barrier(binder->journal);
     binder_unlock(binder);
     return err == -ENOENT ? 0 : err;
+}
+
+/* Fills in its record, but for `blank`. */
+static bool is_lost_mount(struct binder *binder, const struct entry *dir, struct record *record)
+{
+    struct inode inode;
+    int err = catalog_get_record(binder->catalog, dir->id, record);
+
+    ranges_clear(&record->blank);
+    return !err && record->flags & RECORD_MOUNT &&
+           (entry_stat(binder, dir, &inode) || !inode.mount_root);
+}
+
+int absence_find_lost_mount(struct binder *binder, int64_t dir, char **path)
+{
+    struct entry entry = {.parent = dir};
+    struct record record;
+    int err = catalog_record_path(binder->catalog, dir, path); /* which would notice a cycle */
+
+    while (!err) {
+        free(*path);
+        *path = NULL;
+        dir = entry.parent;
+        entry = (struct entry){0};
+        err = dir == ROOT_RECORD ? -ENOENT : catalog_next_name(binder->catalog, dir, &entry);
+        if (!err && is_lost_mount(binder, &entry, &record))
+            return catalog_entry_path(binder->catalog, &entry, path);
+    }
+    return err;
+}
+
+int absence_accept_lost_mount(struct binder *binder, const struct entry *dir)
+{
+    struct record record;
+    int err = 0;
+
+    binder_lock(binder);
+    if (is_lost_mount(binder, dir, &record)) {
+        record.flags &= ~RECORD_MOUNT;
+        err = catalog_update_record(binder->catalog, &record);
+    }
+    binder_unlock(binder);
+    return err;
 }

@@ -16,7 +16,8 @@ struct binder *binder_open(struct home *home, struct tree *tree, struct journal 
                               journal,
                               files,
                               .matching = LOCK_INIT(LOCK_MATCHING),
-                              .lock = LOCK_INIT(LOCK_NAMES)};
+                              .lock = LOCK_INIT(LOCK_NAMES),
+                              .next_spare = random_number()};
     node_set_tag(tree_root(tree), ROOT_RECORD);
     return binder;
 }
@@ -65,6 +66,8 @@ int bind_file(struct binder *binder, struct node *node, const struct place *plac
     }
     *out = alias ? bound.apart : bound.of_inode;
     file_put(alias ? bound.of_inode : bound.apart);
+    if (*out && place->dir)
+        number_keep(binder, node, file_id(*out));
     return !*out && (!err || (alias && err == -ENOENT)) ? -ESTALE : err;
 }
 
@@ -202,21 +205,35 @@ static void choose_node(struct binder *binder, const struct place *place, struct
     tree_end_move(binder->tree);
 }
 
-int bind_lookup_locked(struct binder *binder, const struct place *place, struct node **node,
-                       struct inode *inode)
+/* As node_lookup(). It points `place` at the spelling that the node has, which `*spelled` owns. */
+static int look_up(struct place *place, char **spelled, struct node **node, struct inode *inode)
 {
     int err = node_lookup(place->dir, place->name, node, inode);
 
-    if (!err && may_be_apart(binder, place, *node, inode))
-        choose_node(binder, place, node, inode);
+    if (!err && node_folds(place->dir) && !node_is_at(*node, place))
+        node_spell(place->dir, place->name, spelled);
+    place->name = *spelled ? *spelled : place->name;
+    return err;
+}
+
+int bind_lookup_locked(struct binder *binder, const struct place *asked, struct node **node,
+                       struct inode *inode)
+{
+    AUTO_FREE char *spelled = NULL;
+    struct place place = *asked;
+    int err = look_up(&place, &spelled, node, inode);
+
+    if (!err && may_be_apart(binder, &place, *node, inode))
+        choose_node(binder, &place, node, inode);
     return err;
 }
 
 int bind_lookup(struct binder *binder, struct node *dir, const char *name, struct node **node,
                 struct inode *inode)
 {
+    AUTO_FREE char *spelled = NULL;
     struct place place = {dir, (char *)name};
-    int err = node_lookup(dir, name, node, inode);
+    int err = look_up(&place, &spelled, node, inode);
 
     if (err || !may_be_apart(binder, &place, *node, inode))
         return err;

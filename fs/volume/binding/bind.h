@@ -58,7 +58,7 @@ int bind_match_links(struct binder *binder);
 void binder_lock(struct binder *binder);
 void binder_unlock(struct binder *binder);
 
-int bind_lookup_locked(struct binder *binder, const struct place *place, struct node **node,
+int bind_lookup_locked(struct binder *binder, const struct place *asked, struct node **node,
                        struct inode *inode);
 
 /* Makes the directory's record, and those above it, if need be. */

@@ -8,6 +8,8 @@
 
 static int put_record(struct binder *binder, const struct trail *step, int64_t id, unsigned flags)
 {
+    flags |= node_is_mount_root(step->node) ? RECORD_MOUNT : 0;
+
     struct record record = {id, flags, node_hint(step->node),
                             home_settings(binder->home)->generation, .mode = S_IFDIR};
 
@@ -24,7 +26,7 @@ static int get_record(struct binder *binder, int64_t id, struct record *record)
 }
 
 /* There is nothing to lose, so a damaged record is simply written again. */
-static int refresh(struct binder *binder, const struct trail *step, int64_t id)
+static int refresh(struct binder *binder, const struct trail *step, int64_t id, unsigned news)
 {
     struct hint hint = node_hint(step->node);
     struct record record;
@@ -32,9 +34,10 @@ static int refresh(struct binder *binder, const struct trail *step, int64_t id)
 
     if (err && err != -ECATALOG)
         return err;
-    if (!err && (!hint.birth || hint_equal(record.hint, hint)))
+    news |= node_is_mount_root(step->node) ? RECORD_MOUNT : 0;
+    if (!err && (!hint.birth || hint_equal(record.hint, hint)) && !(news & ~record.flags))
         return 0;
-    return put_record(binder, step, id, err ? 0 : record.flags);
+    return put_record(binder, step, id, news | (err ? 0 : record.flags));
 }
 
 /*
@@ -42,14 +45,14 @@ static int refresh(struct binder *binder, const struct trail *step, int64_t id)
  * has taken that name, the record stays to check that one, and the files follow their inodes
  * singly.
  */
-static int has_left(struct binder *binder, struct hint hint, const struct entry *wanted,
+static int has_left(struct binder *binder, const struct trail *step, const struct entry *wanted,
                     struct entry *old)
 {
     struct record record;
     struct inode inode;
     int err = get_record(binder, wanted->id, &record);
 
-    if (err || !S_ISDIR(record.mode) || !hint_equal(record.hint, hint))
+    if (err || !S_ISDIR(record.mode) || !hint_equal(record.hint, node_hint(step->node)))
         return err == -ECATALOG ? 0 : err;
 
     *old = (struct entry){0};
@@ -58,7 +61,9 @@ static int has_left(struct binder *binder, struct hint hint, const struct entry 
         return err == -ENOENT ? 1 : err;
     if (old->parent == wanted->parent && !strcmp(old->name, wanted->name))
         return -ECATALOG; /* the index has the entry that the table has lost */
-    return entry_stat(binder, old, &inode) == -ENOENT;
+    return entry_stat(binder, old, &inode) == -ENOENT &&
+           (node_device(step->node) != node_device(step->place.dir) || /* a whole subvolume */
+            entry_is_near(binder, old, step->node));
 }
 
 /* Moves the record of a directory that was renamed outside the mount to `entry`. */
@@ -72,48 +77,49 @@ static int follow(struct binder *binder, const struct trail *step, struct entry 
     while (!found) {
         found = catalog_next_with_inode(catalog, hint.inode, entry->id, &entry->id);
         if (!found)
-            found = has_left(binder, hint, entry, &old);
+            found = has_left(binder, step, entry, &old);
     }
     if (found < 0)
         return found;
 
     int err = put_record(binder, step, entry->id, RECORD_MOVED);
-    catalog_lock(catalog);
+    return err ? err : entry_move(binder, &old, entry);
+}
+
+static int make_record(struct binder *binder, const struct trail *step, struct entry *entry)
+{
+    struct change change = change_begin(binder->journal);
+
+    entry->id = journal_new_id(binder->journal);
+
+    int err = put_record(binder, step, entry->id, 0);
     if (!err)
         err = entry_add(binder, entry);
-    if (!err && old.id) {
-        err = entry_remove(binder, &old);
-        if (err)
-            catalog_abandon(catalog, err);
-    }
-    catalog_unlock(catalog);
-    intent_barrier(binder->journal);
+    change_end(change);
     return err;
 }
 
 /* `*id` is that of the directory above, and then its own. */
-static int bind_step(struct binder *binder, const struct trail *step, int64_t *id)
+static int bind_step(struct binder *binder, const struct trail *step, bool create, int64_t *id)
 {
     struct entry entry = entry_make(*id, step->place.name, true, 0);
     int err = catalog_get_entry(binder->catalog, entry.parent, entry.name, true, id);
 
     if (err != -ENOENT)
-        return err ? err : refresh(binder, step, *id);
+        return err ? err : refresh(binder, step, *id, 0);
 
-    err = follow(binder, step, &entry);
-    if (err == -ENOENT) {
-        struct change change = change_begin(binder->journal);
-        entry.id = journal_new_id(binder->journal);
-        err = put_record(binder, step, entry.id, 0);
-        if (!err)
-            err = entry_add(binder, &entry);
-        change_end(change);
-    }
+    err = entry_respell(binder, &step->place, &entry);
+    if (!err)
+        err = refresh(binder, step, entry.id, RECORD_MOVED);
+    else if (err == -ENOENT)
+        err = follow(binder, step, &entry);
+    if (err == -ENOENT && create)
+        err = make_record(binder, step, &entry);
     *id = entry.id;
     return err;
 }
 
-int bind_directory(struct binder *binder, struct node *dir, int64_t *id)
+static int bind_trail(struct binder *binder, struct node *dir, bool create, int64_t *id)
 {
     struct trail *trail = NULL;
     int err = 0;
@@ -123,11 +129,23 @@ int bind_directory(struct binder *binder, struct node *dir, int64_t *id)
         err = trail_climb(&trail, &dir) ? 0 : -ENOENT;
     for (; trail; trail_descend(&trail)) {
         if (!err)
-            err = bind_step(binder, trail, id);
-        if (!err)
+            err = bind_step(binder, trail, create, id);
+        if (!err) {
             node_set_tag(trail->node, *id);
+            number_keep(binder, trail->node, *id);
+        }
     }
     return err;
+}
+
+int bind_directory(struct binder *binder, struct node *dir, int64_t *id)
+{
+    return bind_trail(binder, dir, true, id);
+}
+
+int bind_recorded_directory(struct binder *binder, struct node *dir, int64_t *id)
+{
+    return bind_trail(binder, dir, false, id);
 }
 
 int bind_visit_directory(struct binder *binder, struct node *dir, int64_t *id, bool *moved)
@@ -139,8 +157,10 @@ int bind_visit_directory(struct binder *binder, struct node *dir, int64_t *id, b
     if (!err && *id != ROOT_RECORD)
         err = get_record(binder, *id, &record);
     *moved = !err && record.flags & RECORD_MOVED;
-    if (*moved) {
-        record.flags = 0;
+
+    unsigned flags = (record.flags & ~RECORD_MOVED) | (node_is_mount_root(dir) ? RECORD_MOUNT : 0);
+    if (!err && record.id && flags != record.flags) {
+        record.flags = flags;
         err = catalog_update_record(binder->catalog, &record);
     }
     binder_unlock(binder);

@@ -138,6 +138,8 @@ int bind_new(struct binder *binder, struct node *node, const struct place *place
     struct change change = change_begin(binder->journal);
 
     *out = NULL;
+    if (!err && place->dir)
+        err = vanished_supersede(binder, place);
     if (!err)
         err = file_new(binder->files, inode, out);
     if (!err && place->dir) {
@@ -196,7 +198,18 @@ static int find_own(struct binding *b, const struct place *place)
         return err;
     b->entry = entry_make(parent, place->name, false, 0);
     err = catalog_get_entry(b->binder->catalog, parent, place->name, false, &b->entry.id);
-    return err == -ENOENT ? 0 : err ? err : file_get(b->binder->files, b->entry.id, &b->own);
+    if (err == -ENOENT)
+        err = vanished_recall(b->binder, place, b->inode, &b->entry);
+
+    bool respelt = err == -ENOENT;
+    if (respelt)
+        err = entry_respell(b->binder, place, &b->entry);
+    if (err)
+        return err == -ENOENT ? 0 : err;
+    err = file_get(b->binder->files, b->entry.id, &b->own);
+    if (!err && respelt)
+        file_note(b->own, NOTE_MOVED);
+    return err;
 }
 
 int bind_name(struct binder *binder, struct node *node, const struct place *place,

@@ -85,6 +85,20 @@ int entry_repoint(struct binder *binder, const struct entry *entry, int64_t id)
     return err;
 }
 
+int entry_move(struct binder *binder, const struct entry *from, const struct entry *to)
+{
+    catalog_lock(binder->catalog);
+    int err = entry_add(binder, to);
+    if (!err && from->id) {
+        err = entry_remove(binder, from);
+        if (err)
+            catalog_abandon(binder->catalog, err);
+    }
+    catalog_unlock(binder->catalog);
+    intent_barrier(binder->journal);
+    return err;
+}
+
 /* Says whether that was the record's last name. `file` is NULL if the record is not in use. */
 static int remove_name(struct binder *binder, const struct entry *entry, struct file *file,
                        bool *last)
@@ -260,4 +274,15 @@ int entry_stat(struct binder *binder, const struct entry *entry, struct inode *i
     if (!err && (inode->st.st_mode & S_IFMT) != (entry->is_dir ? S_IFDIR : S_IFREG))
         err = -ENOENT;
     return err;
+}
+
+bool entry_is_near(struct binder *binder, const struct entry *entry, const struct node *node)
+{
+    AUTO_FREE char *path = NULL;
+    struct inode above;
+    const char *rest;
+
+    return catalog_entry_path(binder->catalog, entry, &path) ||
+           store_stat_above(home_store(binder->home), path, &above, &rest) ||
+           above.st.st_dev == node_device(node);
 }

@@ -49,7 +49,7 @@ static enum first_name find_first_name(const struct binding *b, struct file *fil
         return FIRST_NAME_NONE;
     err = err ? err : entry_stat(b->binder, &name, &inode);
     if (err == -ENOENT)
-        return FIRST_NAME_GONE;
+        return entry_is_near(b->binder, &name, b->node) ? FIRST_NAME_GONE : FIRST_NAME_TWIN;
     return err || hint_equal(hint_of(&inode), node_hint(b->node)) ? FIRST_NAME_TWIN
                                                                   : FIRST_NAME_REPLACED;
 }

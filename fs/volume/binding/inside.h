@@ -29,6 +29,7 @@ struct binder {
     struct lock lock; /* guards the rest */
     struct hash_table ties_by_node, ties_by_record;
     int64_t grafted_below; /* provisional directories below this id may hold durable records */
+    uint64_t next_spare;   /* see number.h */
     struct link_count link_counts[LINK_COUNTS];
 };
 
@@ -42,6 +43,34 @@ int entry_repoint(struct binder *binder, const struct entry *entry, int64_t id);
 
 /* Gives the entry a record of its own, if it shares one. Returns a reference in either case. */
 int entry_unshare(struct binder *binder, const struct entry *entry, struct file **out);
+
+/* Puts `to` in the place of `from`, which is of the same record, or has no `id` if there is none.
+ */
+int entry_move(struct binder *binder, const struct entry *from, const struct entry *to);
+
+/* Whether a file at that entry could have been renamed to `node`: none leaves its subvolume. */
+bool entry_is_near(struct binder *binder, const struct entry *entry, const struct node *node);
+
+/* ---- For a name with no entry. These make `entry`, and fill in its `id`; or give -ENOENT ---- */
+
+/* respell.c: from an entry with another spelling of the name. */
+int entry_respell(struct binder *binder, const struct place *place, struct entry *entry);
+
+/* vanished.c: from a record that was set aside, if the file is still as that has it. */
+int vanished_recall(struct binder *binder, const struct place *place, const struct inode *inode,
+                    struct entry *entry);
+
+/* Sets a record aside, in place of its only entry; and gives up any that had this name. */
+int vanished_add(struct binder *binder, const struct entry *entry, struct file *file, char *path);
+int vanished_supersede(struct binder *binder, const struct place *place);
+
+/* ---- bind_directory.c and number.c ---- */
+
+/* As bind_directory(), but -ENOENT instead of making a record. */
+int bind_recorded_directory(struct binder *binder, struct node *dir, int64_t *id);
+
+/* The node has this record. If it has a spare number, that becomes the record's. */
+void number_keep(struct binder *binder, struct node *node, int64_t id);
 
 /* ---- ties.c: which nodes are in use, and by which record ---- */
 

@@ -112,6 +112,18 @@ bool home_has_catalog_file(const struct home *home, dev_t device, ino_t dir, con
            catalog_owns_name(basename(home->catalog_path), name);
 }
 
+char *home_draft_name(const struct home *home, int64_t id)
+{
+    return xasprintf(HOME_NAME "-%s-%lld", home->settings.id, (long long)id);
+}
+
+bool home_has_draft(const struct home *home, const char *name)
+{
+    const char *rest = after_prefix(name, HOME_NAME "-");
+
+    return rest && after_prefix(rest, home->settings.id);
+}
+
 int home_check_present(const struct home *home)
 {
     const char *path = home->scratch ? HOME_NAME : MARKER_PATH;

@@ -42,6 +42,10 @@ bool home_is(const struct home *home, const struct inode *inode);
 /* Whether `name`, in the directory with this device and number, is one of the catalog's files. */
 bool home_has_catalog_file(const struct home *home, dev_t device, ino_t dir, const char *name);
 
+/* The name under which a repair builds the file of a record, beside where it is to go. */
+char *home_draft_name(const struct home *home, int64_t id);
+bool home_has_draft(const struct home *home, const char *name);
+
 /* -EVANISHED once the volume has been deleted, or its disk has gone. */
 int home_check_present(const struct home *home);
 

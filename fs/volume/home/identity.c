@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "common/path.h"
 #include "db/evidence.h"
@@ -40,19 +39,18 @@ static int load_settings(struct opening *o, struct catalog *catalog, struct sett
 {
     const struct volume_options *options = o->options;
     int err = catalog_get_settings(catalog, settings);
-    uint64_t id[2];
 
     *created = err == -ENOENT && !o->had_marker;
     if (*created && !options->create)
         return opening_fail_no_catalog(o);
-    if (*created && getrandom(id, sizeof(id), 0) == sizeof(id)) {
+    if (*created) {
         *settings = (struct settings){
             .segment_size = options->segment_size ? options->segment_size : SEGMENT_SIZE_DEFAULT,
             .sums = SUMS_DEFAULT,
             .durable_below = ROOT_RECORD + 1,
         };
-        snprintf(settings->id, sizeof(settings->id), "%016llx%016llx", (unsigned long long)id[0],
-                 (unsigned long long)id[1]);
+        snprintf(settings->id, sizeof(settings->id), "%016llx%016llx",
+                 (unsigned long long)random_number(), (unsigned long long)random_number());
         return 0;
     }
     if (err)

@@ -24,21 +24,6 @@
 /* A change that finds more intents or unsynced nodes than this runs a checkpoint first. */
 #define PENDING_MAX 65536
 
-int64_t journal_new_id(struct journal *journal)
-{
-    return journal->next_id++;
-}
-
-int64_t journal_next_id(const struct journal *journal)
-{
-    return journal->next_id;
-}
-
-int64_t journal_provisional_from(const struct journal *journal)
-{
-    return journal->provisional_from;
-}
-
 static size_t pending(struct journal *journal)
 {
     size_t intents = intents_count(&journal->intents);
@@ -270,6 +255,8 @@ int journal_open(struct home *home, journal_flusher *flush, void *context, struc
                                 context,
                                 id,
                                 id,
+                                id,
+                                random_number(),
                                 .intents.lock = LOCK_INIT(LOCK_INTENTS),
                                 .running = LOCK_INIT(LOCK_CHECKPOINT),
                                 .lock = LOCK_INIT(LOCK_CHANGES)};

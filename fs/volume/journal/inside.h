@@ -34,6 +34,8 @@ struct journal {
     journal_flusher *flush;
     void *context;
     _Atomic int64_t next_id, provisional_from;
+    int64_t era_from;
+    uint64_t salt;
     struct intents intents;
     struct lock running; /* held for a whole checkpoint */
     atomic_bool wanted;

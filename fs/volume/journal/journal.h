@@ -72,3 +72,6 @@ int64_t journal_new_id(struct journal *journal);
 /* The id that is next to be given out, and the lowest that is provisional. */
 int64_t journal_next_id(const struct journal *journal);
 int64_t journal_provisional_from(const struct journal *journal);
+
+/* A random number that tells this use of an id from any before a crash or a restore. */
+int journal_salt(struct journal *journal, int64_t id, uint64_t *salt);

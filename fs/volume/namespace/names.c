@@ -148,6 +148,8 @@ static int apply_make(struct operation *op)
         op->node = node_enter(end->dir, end->name, op->inode);
         err = op->node ? 0 : -ELOOP;
     }
+    if (!err && S_ISDIR(op->inode->st.st_mode)) /* for its number; it can do without a record */
+        bind_directory(op->namespace->binder, op->node, &(int64_t){0});
     if (!err && opens)
         err = open_made(op, fd);
     if (err && opens)

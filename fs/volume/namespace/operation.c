@@ -55,8 +55,12 @@ static int look(struct binder *binder, struct end *end)
     int64_t id;
     int err = bind_lookup_locked(binder, &place, &end->node, &end->inode);
 
+    if (!err && node_folds(end->dir))
+        err = node_spell(end->dir, end->name, &end->spelled);
     if (err)
         return err;
+    if (end->spelled)
+        end->name = place.name = end->spelled;
     if (end_is_dir(end))
         return bind_directory(binder, end->node, &id);
     if (node_type(end->node) == S_IFREG)
@@ -99,7 +103,8 @@ static void release(struct end *end)
     close_if_open(&end->pin);
     file_put(end->file);
     node_put_if_held(&end->node);
-    *end = (struct end){end->dir, end->name, .at.fd = -1, .pin = -1};
+    free(end->spelled);
+    *end = (struct end){end->dir, end->asked, end->asked, .at.fd = -1, .pin = -1};
 }
 
 static bool is_durable(const struct end *end)
@@ -178,6 +183,8 @@ int operation_run(struct namespace *namespace, struct operation *op, enum demand
     int err = journal_admit(namespace->journal, demand);
 
     op->namespace = namespace;
+    op->from.asked = op->from.name;
+    op->to.asked = op->to.name;
     op->from.at.fd = op->from.pin = op->to.at.fd = op->to.pin = -1;
     if (!err)
         err = plan_and_apply(op);

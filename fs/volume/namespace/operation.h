@@ -23,7 +23,9 @@ struct namespace
 
 struct end {
     struct node *dir;
-    const char *name;
+    const char *name; /* once it is resolved, in the spelling that the disk has */
+    const char *asked;
+    char *spelled;
     struct dir_fd at;
     int64_t parent;
     struct node *node; /* what is there on the disk, if anything */

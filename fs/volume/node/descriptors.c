@@ -37,6 +37,8 @@ void node_remove_fd(struct node *node, struct open_fd *open_fd)
     while (*slot != open_fd)
         slot = &(*slot)->next;
     *slot = open_fd->next;
+    if (!node->open_fds)
+        node->whole_size = 0;
     lock_drop(&node->tree->lock);
 }
 

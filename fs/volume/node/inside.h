@@ -17,22 +17,34 @@ struct name {
     char text[];
 };
 
+/* What a directory has been found to do with other spellings. */
+enum folding {
+    FOLDS_CASE = 1,
+    KEEPS_CASE = 2,
+    FOLDS_FORM = 4,
+    KEEPS_FORM = 8,
+};
+
 struct node {
     struct tree *tree;
     dev_t device;
     struct hint hint;
     uint16_t type;
     bool local, foreign;
-    uint8_t alias; /* enum alias */
+    uint8_t alias;           /* enum alias */
+    _Atomic uint8_t folding; /* enum folding */
+    atomic_bool mount_root;  /* as of its last lookup */
 
     /* Guarded by tree.lock. */
     bool unsynced, deleted;
-    uint16_t fd_users;  /* of a directory's `fd`, which stays open meanwhile */
-    uint16_t releasing; /* calls of tree.release that are under way */
-    int fd;             /* O_PATH: a directory's cached one, or a pin; or -1 */
-    uint32_t changes;   /* counts removals and renames in a directory */
+    uint16_t fd_users;   /* of a directory's `fd`, which stays open meanwhile */
+    uint16_t releasing;  /* calls of tree.release that are under way */
+    int fd;              /* O_PATH: a directory's cached one, or a pin; or -1 */
+    uint32_t changes;    /* counts removals and renames in a directory */
+    uint32_t generation; /* of `number` */
     uint64_t refs;
-    struct hash_link link;
+    uint64_t number;
+    struct hash_link link, by_number;
     struct name *names;
     struct open_fd *open_fds;
     void *kept;
@@ -42,7 +54,9 @@ struct node {
             int64_t tag;
             uint64_t era;
         };
-        _Atomic uint64_t seen; /* of a file */
+        struct { /* of a file */
+            _Atomic uint64_t seen, whole_size;
+        };
     };
 };
 
@@ -55,7 +69,9 @@ struct tree {
     struct lock moves;
 
     struct lock lock;
-    struct hash_table nodes, names;
+    struct hash_table nodes, names, numbers;
+    struct listed_name *listed; /* NULL until a directory is found to fold */
+    _Atomic int64_t listing_ns; /* how long the last listing of one took */
     uint64_t era;
     struct node *cached[DIRECTORY_FDS]; /* directories that hold an fd, oldest at `hand` */
     size_t hand;
@@ -67,6 +83,13 @@ uint32_t node_changes(struct node *dir);
 /* Enters the result of a stat. -ECHANGED if the directory has changed since node_changes(). */
 int node_found(struct node *dir, const char *text, const struct inode *inode, uint32_t changes,
                struct node **out);
+
+/* After a stat of `name` gave `inode`: as node_spell(). */
+int folding_respell(struct node *dir, int dir_fd, const char *name, const struct inode *inode,
+                    char **spelled);
+
+/* With tree.lock held. A name has been made or removed, in just this spelling. */
+void folding_note(struct node *dir, const char *name, bool exists);
 
 /* With tree.lock held. Takes node.fd away, and returns it. */
 int node_take_fd(struct node *node);

@@ -42,6 +42,11 @@ bool node_is_local(const struct node *node)
     return node->local;
 }
 
+bool node_is_mount_root(const struct node *node)
+{
+    return node->mount_root;
+}
+
 bool node_is_foreign(const struct node *node)
 {
     return node->foreign;
@@ -62,7 +67,10 @@ bool node_is(const struct node *node, const struct inode *inode)
 
 bool node_hides(const struct node *dir, const char *name)
 {
-    return (dir == dir->tree->root && !strcmp(name, HOME_NAME)) ||
+    bool is_home = dir == dir->tree->root &&
+                   !(node_folds_case(dir) ? strcasecmp(name, HOME_NAME) : strcmp(name, HOME_NAME));
+
+    return is_home || home_has_draft(dir->tree->home, name) ||
            home_has_catalog_file(dir->tree->home, dir->device, dir->hint.inode, name);
 }
 
@@ -124,6 +132,8 @@ static int free_node(struct node *node)
     int fd = node_take_fd(node);
 
     hash_remove(&node->tree->nodes, &node->link);
+    if (node->number)
+        hash_remove(&node->tree->numbers, &node->by_number);
     free(node);
     return fd;
 }
@@ -217,6 +227,10 @@ int node_found(struct node *dir, const char *text, const struct inode *inode, ui
     } else {
         *out = node ? node : new_node(tree, inode);
         (*out)->refs++;
+        (*out)->mount_root = inode->mount_root;
+        if (!inode->local &&
+            inode->st.st_dev == dir->device) /* a whole disk folds, or none of it */
+            (*out)->folding |= dir->folding & (FOLDS_CASE | FOLDS_FORM);
         set_name(dir, text, *out);
     }
     lock_drop(&tree->lock);
@@ -235,14 +249,16 @@ struct node *node_enter(struct node *dir, const char *name, const struct inode *
 {
     struct node *node = NULL;
 
-    if (name) {
+    if (name)
         node_found(dir, name, inode, node_changes(dir), &node);
-        return node;
-    }
     lock_take(&dir->tree->lock);
-    node = new_node(dir->tree, inode);
-    node->refs = 1;
-    node->deleted = true;
+    if (name) {
+        folding_note(dir, name, true);
+    } else {
+        node = new_node(dir->tree, inode);
+        node->refs = 1;
+        node->deleted = true;
+    }
     lock_drop(&dir->tree->lock);
     return node;
 }
@@ -277,6 +293,7 @@ void node_set_name(struct node *dir, const char *name, struct node *node)
     assert(lock_is_held(LOCK_MOVES));
     lock_take(&dir->tree->lock);
     set_name(dir, name, node);
+    folding_note(dir, name, node);
     dir->changes++;
     lock_drop(&dir->tree->lock);
 }
@@ -356,6 +373,16 @@ bool node_nth_place(struct node *node, size_t index, struct place *place)
     return name;
 }
 
+struct node *node_parent(struct node *node)
+{
+    lock_take(&node->tree->lock);
+    struct node *dir = parent_of(node);
+    if (dir)
+        dir->refs++;
+    lock_drop(&node->tree->lock);
+    return dir;
+}
+
 bool node_is_at(struct node *node, const struct place *place)
 {
     lock_take(&node->tree->lock);
@@ -417,7 +444,13 @@ int tree_open(const struct home *home, void (*release_kept)(void *kept), struct 
     tree->root = new_node(tree, &inode);
     tree->root->refs = 1;
     tree->root->fd = fd_reopen(store->root_fd, O_PATH);
-    return MIN(tree->root->fd, 0);
+    node_take_number(tree->root, (struct number){ROOT_NUMBER});
+    if (tree->root->fd < 0)
+        return tree->root->fd;
+
+    AUTO_FREE char *spelled = NULL;
+    err = node_spell(tree->root, HOME_NAME, &spelled); /* finds out whether the store folds */
+    return err == -ENOENT ? 0 : err;
 }
 
 struct node *tree_root(const struct tree *tree)
@@ -442,5 +475,7 @@ void tree_close(struct tree *tree)
     }
     hash_free(names);
     hash_free(nodes);
+    hash_free(&tree->numbers);
+    free(tree->listed);
     free(tree);
 }

@@ -21,6 +21,14 @@ enum alias {
     ALIAS_DISTINCT, /* it is known not to be */
 };
 
+/* What the kernel knows a node by. binding/number.h gives them out. */
+struct number {
+    uint64_t value; /* 0 for none */
+    uint32_t generation;
+};
+
+#define ROOT_NUMBER 1
+
 /* A name in a directory, with a reference to the directory. All zeros is no place. */
 struct place {
     struct node *dir;
@@ -42,7 +50,19 @@ void place_clear(struct place *place);
 int node_lookup(struct node *dir, const char *name, struct node **node, struct inode *inode);
 int node_resolve(struct node *dir, const char *path, struct node **out, struct inode *inode);
 
-/* Whether a name belongs to the catalog, and so is neither shown nor creatable. */
+/*
+ * Some directories *fold* names, and find one by another case or Unicode form. A node has the
+ * spelling that is listed: the first says what that is, or NULL if `name` is, and the caller frees
+ * it. The others know once a name that has another spelling has been looked up there.
+ */
+int node_spell(struct node *dir, const char *name, char **spelled);
+bool node_folds(const struct node *dir);
+bool node_folds_case(const struct node *dir);
+
+/* A reference to the directory of its latest name, or NULL. */
+struct node *node_parent(struct node *node);
+
+/* Whether a name belongs to the catalog or a repair, and so is neither shown nor creatable. */
 bool node_hides(const struct node *dir, const char *name);
 
 /*
@@ -60,6 +80,9 @@ bool node_is_local(const struct node *node); /* these two are as in struct inode
 bool node_is_foreign(const struct node *node);
 enum alias node_alias(const struct node *node);
 
+/* Whether something was mounted at its name, when that was last looked up. */
+bool node_is_mount_root(const struct node *node);
+
 /* Whether the result of a stat is of this node. */
 bool node_is(const struct node *node, const struct inode *inode);
 
@@ -68,3 +91,6 @@ char *node_path(struct node *node);
 
 /* Whether a file that has handles may have been changed outside the mount since it was opened. */
 bool node_changed_while_open(struct node *node, const struct inode *inode);
+
+/* The size of an open file of which a pool shows only the part that it has moved so far, or 0. */
+uint64_t node_whole_size(const struct node *node);

@@ -48,6 +48,57 @@ void tree_drop_tags(struct tree *tree)
     lock_drop(&tree->lock);
 }
 
+static struct node *find_numbered(struct tree *tree, uint64_t value)
+{
+    for (struct hash_link *link = hash_find(&tree->numbers, hash_key(value, NULL, 0)); link;
+         link = hash_find_next(link))
+        if (container_of(link, struct node, by_number)->number == value)
+            return container_of(link, struct node, by_number);
+    return NULL;
+}
+
+bool node_take_number(struct node *node, struct number number)
+{
+    struct tree *tree = node->tree;
+
+    lock_take(&tree->lock);
+    assert(!node->number && number.value);
+    bool is_free = !find_numbered(tree, number.value);
+    if (is_free) {
+        node->number = number.value;
+        node->generation = number.generation;
+        hash_insert(&tree->numbers, &node->by_number, hash_key(number.value, NULL, 0));
+    }
+    lock_drop(&tree->lock);
+    return is_free;
+}
+
+struct number node_number(struct node *node)
+{
+    lock_take(&node->tree->lock);
+    struct number number = {node->number, node->generation};
+    lock_drop(&node->tree->lock);
+    return number;
+}
+
+struct node *tree_get_numbered(struct tree *tree, uint64_t value)
+{
+    lock_take(&tree->lock);
+    struct node *node = find_numbered(tree, value);
+    if (node)
+        node->refs++;
+    lock_drop(&tree->lock);
+    return node;
+}
+
+struct node *tree_numbered(struct tree *tree, uint64_t value)
+{
+    lock_take(&tree->lock);
+    struct node *node = find_numbered(tree, value);
+    lock_drop(&tree->lock);
+    return node;
+}
+
 void node_keep(struct node *node, void *kept)
 {
     struct tree *tree = node->tree;
@@ -103,6 +154,16 @@ void node_follow_seen(struct node *node, const struct inode *before, const struc
 bool node_changed_while_open(struct node *node, const struct inode *inode)
 {
     return node->type == S_IFREG && node->seen != stamp_digest(inode) && node_any_fd(node);
+}
+
+void node_set_whole_size(struct node *node, uint64_t size)
+{
+    node->whole_size = size;
+}
+
+uint64_t node_whole_size(const struct node *node)
+{
+    return node->type == S_IFREG ? node->whole_size : 0;
 }
 
 bool node_claim_sync(struct node *node)

@@ -175,16 +175,37 @@ int node_stat(struct node *node, struct inode *inode)
     return reach(node, STAT_ONLY, inode, NULL);
 }
 
+/* As a stat, in the spelling that is listed. */
+static int stat_listed(struct node *dir, int dir_fd, const char *name, struct inode *inode,
+                       char **spelled)
+{
+    int err = dir_fd < 0 ? dir_fd : store_stat(dir->tree->store, dir_fd, name, inode);
+
+    if (!err)
+        err = folding_respell(dir, dir_fd, name, inode, spelled);
+    return err || !*spelled ? err : store_stat(dir->tree->store, dir_fd, *spelled, inode);
+}
+
+int node_spell(struct node *dir, const char *name, char **spelled)
+{
+    AUTO_DIR_FD struct dir_fd at = dir_fd_get(dir);
+    struct inode inode;
+
+    *spelled = NULL;
+    return stat_listed(dir, at.fd, name, &inode, spelled);
+}
+
 static int try_lookup(struct node *dir, const char *name, struct node **node, struct inode *inode,
                       bool steady)
 {
     uint32_t changes = node_changes(dir);
     AUTO_DIR_FD struct dir_fd at = get_dir_fd(dir, steady);
-    int err = at.fd < 0 ? at.fd : store_stat(dir->tree->store, at.fd, name, inode);
+    AUTO_FREE char *spelled = NULL;
+    int err = stat_listed(dir, at.fd, name, inode, &spelled);
 
-    if (!err && home_is(dir->tree->home, inode))
-        err = -ENOENT; /* under another spelling, or through a bind mount */
-    return err ? err : node_found(dir, name, inode, changes, node);
+    if (!err && (home_is(dir->tree->home, inode) || (spelled && node_hides(dir, spelled))))
+        err = -ENOENT; /* through a bind mount, or under another spelling */
+    return err ? err : node_found(dir, spelled ? spelled : name, inode, changes, node);
 }
 
 int node_lookup(struct node *dir, const char *name, struct node **node, struct inode *inode)

@@ -72,6 +72,14 @@ void tree_drop_tags(struct tree *tree);
 /* The last tags of the directories above a node, and of `node` if it is one; innermost first. */
 size_t node_ancestry(struct node *node, int64_t tags[static ANCESTRY_MAX]);
 
+/* A node takes one number, for good. False if another node has it. */
+bool node_take_number(struct node *node, struct number number);
+struct number node_number(struct node *node);
+
+/* The node with that number, or NULL. Only the first returns a reference. */
+struct node *tree_get_numbered(struct tree *tree, uint64_t value);
+struct node *tree_numbered(struct tree *tree, uint64_t value);
+
 /*
  * A file can keep one thing, which is released once nobody is left who could open the file.
  * node_is_gone() is true of a deleted node only after that release has returned.
@@ -89,6 +97,9 @@ void tree_release_kept(struct tree *tree);
  */
 uint64_t node_set_seen(struct node *node, uint64_t digest);
 void node_follow_seen(struct node *node, const struct inode *before, const struct inode *after);
+
+/* See node_whole_size(). It lapses when the file is closed. */
+void node_set_whole_size(struct node *node, uint64_t size);
 
 /* Marks the node as waiting for a sync, and takes a reference; false if it is marked already. */
 bool node_claim_sync(struct node *node);

@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@
 #define STATX_DIOALIGN 0
 #define ALIGNS_DIRECT(x) false
 #endif
+
+#define SUBVOLUME_INODE 256
 
 /* By the kind of disk. */
 #define READERS_SPINNING 1
@@ -105,6 +108,18 @@ static int64_t nanoseconds(struct timespec time)
     return (int64_t)((uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec);
 }
 
+/* A snapshot's root has the number and the birth time of its original's, but not its fsid. */
+static int tell_from_twins(int dir_fd, const char *name, struct inode *inode)
+{
+    AUTO_CLOSE int fd = openat(dir_fd, *name ? name : ".", O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct statvfs fs;
+
+    if (fd < 0 || fstatvfs(fd, &fs) < 0)
+        return -errno;
+    inode->birth -= (int64_t)(hash_key(fs.f_fsid, NULL, 0) % NS_PER_S);
+    return 0;
+}
+
 int store_stat(const struct store *store, int dir_fd, const char *name, struct inode *inode)
 {
     struct statx x;
@@ -138,21 +153,46 @@ int store_stat(const struct store *store, int dir_fd, const char *name, struct i
     /* Whatever they say, btrfs reads what is compressed through the cache, and ZFS has its own. */
     inode->honours_direct = inode->local && ALIGNS_DIRECT(x) &&
                             store->fs.magic != BTRFS_SUPER_MAGIC && store->fs.magic != ZFS_MAGIC;
-    return 0;
+
+    bool is_subvolume = inode->birth && store->fs.magic == BTRFS_SUPER_MAGIC &&
+                        inode->st.st_ino == SUBVOLUME_INODE && S_ISDIR(inode->st.st_mode);
+    return is_subvolume ? tell_from_twins(dir_fd, name, inode) : 0;
 }
 
-/* An O_PATH descriptor of the directory that holds `path`. */
-static int open_parent(const struct store *store, const char *path)
+/* An O_PATH descriptor of the last directory that there is on the way to `*path`, which moves on.
+ */
+static int descend(const struct store *store, const char **path)
 {
-    AUTO_FREE char *copy = xstrdup(path);
     int dir_fd = sys_result(fcntl(store->root_fd, F_DUPFD_CLOEXEC, 0));
 
-    for (char *name = copy, *slash; dir_fd >= 0 && (slash = strchr(name, '/')); name = slash + 1) {
-        AUTO_CLOSE int above = dir_fd;
-        *slash = '\0';
-        dir_fd = sys_result(openat(above, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    for (const char *slash; dir_fd >= 0 && (slash = strchr(*path, '/')); *path = slash + 1) {
+        AUTO_FREE char *name = xasprintf("%.*s", (int)(slash - *path), *path);
+        int fd = sys_result(openat(dir_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+        if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP)
+            break;
+        close(dir_fd);
+        dir_fd = fd;
     }
-    return dir_fd == -ENOTDIR || dir_fd == -ELOOP ? -ENOENT : dir_fd;
+    return dir_fd;
+}
+
+static int open_parent(const struct store *store, const char *path)
+{
+    int dir_fd = descend(store, &path);
+
+    if (dir_fd < 0 || !strchr(path, '/'))
+        return dir_fd;
+    close(dir_fd);
+    return -ENOENT;
+}
+
+int store_stat_above(const struct store *store, const char *path, struct inode *inode,
+                     const char **rest)
+{
+    *rest = path;
+
+    AUTO_CLOSE int dir_fd = descend(store, rest);
+    return dir_fd < 0 ? dir_fd : store_stat(store, dir_fd, "", inode);
 }
 
 int store_stat_path(const struct store *store, const char *path, struct inode *inode)
@@ -167,21 +207,16 @@ int store_sync(const struct store *store)
     return filesystem_sync(&store->fs, store->root_fd);
 }
 
-char *store_disk_at(const struct store *store, int dir_fd, const char *name)
-{
-    AUTO_FILESYSTEM struct filesystem other = NO_FILESYSTEM;
-    const struct filesystem *fs = dir_fd < 0 ? &other : filesystem_of(dir_fd, &store->fs, &other);
-    AUTO_CLOSE int fd =
-        fs->kind == FILESYSTEM_POOL ? openat(dir_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
-
-    return fd < 0 ? NULL : filesystem_ask_pool(fs, fd, "basepath");
-}
-
 char *store_disk_of(const struct store *store, const char *path)
 {
+    AUTO_FILESYSTEM struct filesystem other = NO_FILESYSTEM;
     AUTO_CLOSE int dir_fd = open_parent(store, path);
+    const struct filesystem *fs = dir_fd < 0 ? &other : filesystem_of(dir_fd, &store->fs, &other);
+    AUTO_CLOSE int fd = fs->kind == FILESYSTEM_POOL
+                            ? openat(dir_fd, basename(path), O_PATH | O_NOFOLLOW | O_CLOEXEC)
+                            : -1;
 
-    return store_disk_at(store, dir_fd, basename(path));
+    return fd < 0 ? NULL : filesystem_ask_pool(fs, fd, "basepath");
 }
 
 bool is_name_of_deleted(const char *name)

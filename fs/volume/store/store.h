@@ -37,11 +37,14 @@ int store_stat(const struct store *store, int dir_fd, const char *name, struct i
 /* By a path of any length from the root, following no link. -ENOENT if a part is no directory. */
 int store_stat_path(const struct store *store, const char *path, struct inode *inode);
 
+/* Of the last directory that there is on the way to `path`. `*rest` is the part below that. */
+int store_stat_above(const struct store *store, const char *path, struct inode *inode,
+                     const char **rest);
+
 /* Makes all of the volume that is on the root's file system durable. */
 int store_sync(const struct store *store);
 
 /* The disk of a pool that holds a file, by its mountpoint; or NULL. The caller frees it. */
-char *store_disk_at(const struct store *store, int dir_fd, const char *name);
 char *store_disk_of(const struct store *store, const char *path);
 
 /* NFS and FUSE give a file that is deleted while it is open such a name, until it is closed. */

@@ -256,8 +256,12 @@ static int attach(struct recovery *r, struct node *dir, const char *name, struct
         return listing_open(node, *listing, listing);
     if (node_type(node) != S_IFREG)
         return 0;
+
+    AUTO_FREE char *spelled = NULL;
+    if (node_folds(dir))
+        node_spell(dir, name, &spelled);
     binder_lock(r->binder);
-    err = attach_file(r, node, &(struct place){dir, (char *)name}, &inode);
+    err = attach_file(r, node, &(struct place){dir, spelled ? spelled : (char *)name}, &inode);
     binder_unlock(r->binder);
     return err;
 }

@@ -1,0 +1,35 @@
+/*
+ * The ways in which one name can be spelt.
+ *
+ * Some stores take "Notes" and "NOTES" for one name, and some an accented letter for the same as a
+ * letter followed by its accent, which is how a Mac writes it. These only say what might be the
+ * same name. Whether it is, the store says.
+ */
+#pragma once
+
+#include "common/util.h"
+
+/* The name in another case, or in another Unicode form; or NULL. The caller frees it. */
+char *spelling_other_case(const char *name);
+char *spelling_other_form(const char *name);
+
+/* Whether any store that ignores case would ignore that difference in this name. */
+bool spelling_has_plain_letter(const char *name);
+
+/* Equal for all names that some store takes for one. The caller frees it. */
+char *spelling_key(const char *name);
+
+#define SPELLINGS_MAX 6
+
+/* The first letter of a name with its accents, in each way that it can be written. */
+struct spellings {
+    size_t length; /* that it takes in the name; 0 at the end */
+    size_t count;
+    char *ways[SPELLINGS_MAX];
+};
+
+/* The name in the form that spellings_of_first() takes, or NULL if it is not UTF-8. */
+char *spelling_composed(const char *name);
+
+void spellings_of_first(const char *composed, bool any_case, struct spellings *spellings);
+void spellings_clear(struct spellings *spellings);
