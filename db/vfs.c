@@ -3,6 +3,8 @@
 
 #include "db/query.h"
 
+_Static_assert(SQLITE_VERSION_NUMBER >= 3037000, "crcfs needs SQLite 3.37 or later");
+
 #define VFS_NAME "crcfs"
 
 /* SQLite would resolve /proc/self/fd/N/x to a path, which in an in-place mount leads into it. */
