@@ -6,6 +6,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "common/errors.h"
 #include "common/log.h"
 
 #define FULL_SIZE (4 * MIB)
@@ -49,8 +50,8 @@ bool ballast_release(struct ballast *ballast)
     if (step == 0)
         return false;
     if (!ballast->is_short)
-        log_error("the catalog's disk is full: files can be read and deleted, but cannot grow "
-                  "until there is room");
+        log_error("the catalog's disk is full, or its quota is used up: files can be read and "
+                  "deleted, but cannot grow until there is room");
     ballast->is_short = true;
     ballast->size -= step;
     ballast->lent += step;
@@ -65,6 +66,23 @@ static uint64_t free_space(const struct ballast *ballast, bool with_roots)
     if (fstatvfs(ballast->fd, &disk) < 0)
         return UINT64_MAX;
     return (with_roots && geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
+}
+
+static bool is_lack_of_room(int err)
+{
+    return err == -ENOSPC || err == -EDQUOT;
+}
+
+/* Whether the ballast could grow by `bytes`. It is left as it was. */
+static bool has_room(const struct ballast *ballast, uint64_t bytes)
+{
+    if (free_space(ballast, true) < bytes)
+        return false;
+
+    int err = -posix_fallocate(ballast->fd, (off_t)ballast->size, (off_t)bytes);
+    if (ftruncate(ballast->fd, (off_t)ballast->size) < 0 && !err)
+        err = -errno;
+    return !is_lack_of_room(err);
 }
 
 /* Returns 0 or a negative errno. */
@@ -99,22 +117,31 @@ bool ballast_restore(struct ballast *ballast)
     if (!ballast->is_short)
         return true;
 
-    uint64_t lacking = ballast->full_size - ballast->size;
-    if (free_space(ballast, false) < lacking + ballast->full_size / STEPS)
+    /* It takes one part too many and gives that back, to be sure that there is room to spare. */
+    uint64_t wanted = ballast->full_size - ballast->size + ballast->full_size / STEPS;
+    if (free_space(ballast, false) < wanted)
         return false;
 
-    int err = grow(ballast, lacking);
-    if (err == -ENOSPC || err == -EDQUOT)
+    int err = grow(ballast, wanted);
+    if (is_lack_of_room(err))
         return false;
     if (err) /* this store cannot hold space */
-        ballast->size = ballast->full_size = 0;
+        ballast->full_size = 0;
+    else if (ftruncate(ballast->fd, (off_t)ballast->full_size) < 0)
+        log_notice("cannot trim the catalog's ballast: %s", error_text(-errno));
+    ballast->size = ballast->full_size;
     ballast->is_short = false;
     return true;
+}
+
+bool ballast_cannot_grow(const struct ballast *ballast)
+{
+    return ballast->full_size > 0 && !has_room(ballast, ballast->full_size / STEPS);
 }
 
 bool ballast_is_nearly_spent(const struct ballast *ballast)
 {
     uint64_t kept = ballast->full_size / 4;
 
-    return ballast->size < kept && free_space(ballast, true) < kept - ballast->size;
+    return ballast->size < kept && !has_room(ballast, kept - ballast->size);
 }

@@ -1,4 +1,9 @@
-/* A file that holds disk space, to be given up when the catalog finds its disk full. */
+/*
+ * A file that holds disk space, to be given up when the catalog finds its disk full.
+ *
+ * A full quota counts as a full disk. statvfs() does not show one, so it is believed only when it
+ * says that there is no room. That there is room is proved by taking it for a moment.
+ */
 #pragma once
 
 #include "common/util.h"
@@ -12,7 +17,7 @@ struct ballast {
     bool is_short; /* since it was last whole with room to spare */
 };
 
-/* Whether the disk under `fd` may be refusing new files for want of blocks or inodes. */
+/* Whether the disk under `fd` is short of blocks or inodes. It does not see a quota. */
 bool disk_is_nearly_full(int fd);
 
 /* Best effort: a catalog works without one. */
@@ -27,6 +32,9 @@ void ballast_take_back(struct ballast *ballast, uint64_t freed);
 
 /* Takes all that it lacks, if the disk can spare it. Returns whether the ballast is whole. */
 bool ballast_restore(struct ballast *ballast);
+
+/* Whether the disk or a quota would refuse it one more part. */
+bool ballast_cannot_grow(const struct ballast *ballast);
 
 /* Whether it and the disk's free space together are down to a quarter of its full size. */
 bool ballast_is_nearly_spent(const struct ballast *ballast);

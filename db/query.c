@@ -8,6 +8,14 @@ struct statement {
     sqlite3_stmt *handle;
 };
 
+/* For a file that could not be made or extended, when SQLite has not kept the cause. */
+static int guess_cause(const struct catalog *catalog)
+{
+    bool is_full = disk_is_nearly_full(catalog->dir_fd) || ballast_cannot_grow(&catalog->ballast);
+
+    return is_full ? -ENOSPC : -EIO;
+}
+
 int query_errno(struct catalog *catalog, int result)
 {
     int cause = sqlite3_system_errno(catalog->db);
@@ -20,11 +28,11 @@ int query_errno(struct catalog *catalog, int result)
     case SQLITE_FULL:
         return -ENOSPC;
     case SQLITE_IOERR:
-        return cause == ENOSPC || cause == EDQUOT ? -ENOSPC : -EIO;
+        if (cause == ENOSPC || cause == EDQUOT)
+            return -ENOSPC;
+        return result == SQLITE_IOERR_SHMSIZE ? guess_cause(catalog) : -EIO;
     case SQLITE_CANTOPEN: /* what SQLite cannot create it tries to read, which loses the cause */
-        if (cause && cause != ENOENT)
-            return -cause;
-        return disk_is_nearly_full(catalog->dir_fd) ? -ENOSPC : -EIO;
+        return cause && cause != ENOENT ? -cause : guess_cause(catalog);
     case SQLITE_BUSY:
     case SQLITE_LOCKED:
         return -EBUSY;

@@ -1,5 +1,8 @@
 /* How SQLite reaches a catalog's files. */
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "db/query.h"
 
@@ -14,6 +17,48 @@ static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
     return snprintf(out, (size_t)size, "%s", path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
 }
 
+/*
+ * SQLite reports ENOSPC as SQLITE_FULL, but EDQUOT as an I/O error, and after a failed commit it
+ * has not saved the errno that would tell the two apart. So it is never shown EDQUOT.
+ */
+static ssize_t quota_as_full(ssize_t result)
+{
+    if (result < 0 && errno == EDQUOT)
+        errno = ENOSPC;
+    return result;
+}
+
+static ssize_t write_here(int fd, const void *data, size_t size)
+{
+    return quota_as_full(write(fd, data, size));
+}
+
+static ssize_t write_at(int fd, const void *data, size_t size, off_t offset)
+{
+    return quota_as_full(pwrite(fd, data, size, offset));
+}
+
+/* What SQLite cannot create it next tries to read, and that ENOENT would hide the cause. */
+static int open_file(const char *path, int flags, int mode)
+{
+    static _Thread_local bool had_no_room;
+    int fd = (int)quota_as_full(open(path, flags, mode));
+
+    if (fd < 0 && errno == ENOENT && had_no_room)
+        errno = ENOSPC;
+    had_no_room = fd < 0 && errno == ENOSPC && flags & O_CREAT;
+    return fd;
+}
+
+/* These serve every connection of the process. Which write is used depends on SQLite's build. */
+static void replace_system_calls(sqlite3_vfs *vfs)
+{
+    vfs->xSetSystemCall(vfs, "open", (sqlite3_syscall_ptr)open_file);
+    vfs->xSetSystemCall(vfs, "write", (sqlite3_syscall_ptr)write_here);
+    vfs->xSetSystemCall(vfs, "pwrite", (sqlite3_syscall_ptr)write_at);
+    vfs->xSetSystemCall(vfs, "pwrite64", (sqlite3_syscall_ptr)write_at);
+}
+
 static void register_vfs(void)
 {
     static sqlite3_vfs vfs;
@@ -22,6 +67,7 @@ static void register_vfs(void)
     vfs = *sqlite3_vfs_find(NULL);
     vfs.zName = VFS_NAME;
     vfs.xFullPathname = keep_path;
+    replace_system_calls(&vfs);
     sqlite3_vfs_register(&vfs, false);
 }
 

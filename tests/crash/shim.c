@@ -1,6 +1,8 @@
 /*
  * Preloaded into a program, this counts its calls on the files below one directory, and makes a
  * chosen one fail, fall short, wait, or stop the process. shim.py steers it through a shared file.
+ *
+ * It can also pass a full disk off as a full quota, which many kernels are built without.
  */
 #include <dirent.h>
 #include <dlfcn.h>
@@ -18,6 +20,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -56,6 +59,7 @@ struct control {
     char root[PATH_MAX];
     _Atomic int64_t gate;           /* where the next call to be held waits */
     _Atomic int64_t waiting[GATES]; /* set by such a call, and cleared to let it go on */
+    _Atomic int64_t quota;          /* ENOSPC becomes EDQUOT, and every disk seems empty */
 };
 
 static struct control *control;
@@ -143,11 +147,24 @@ static int decide(const char *call, unsigned kind, int fd, const char *name, siz
         (__typeof__(&(call)))atomic_load(&real); \
     })
 
+static int disguise(int code)
+{
+    return code == ENOSPC && control && control->quota ? EDQUOT : code;
+}
+
+/* Passes on the result of a real call. */
+static ssize_t relay(ssize_t result)
+{
+    if (result < 0)
+        errno = disguise(errno);
+    return result;
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own */
-#define WRAP(type, call, parameters, arguments, kind, fd, name)                  \
-    type call parameters                                                         \
-    {                                                                            \
-        return decide(#call, kind, fd, name, 0) > 0 ? -1 : REAL(call) arguments; \
+#define WRAP(type, call, parameters, arguments, kind, fd, name)                               \
+    type call parameters                                                                      \
+    {                                                                                         \
+        return decide(#call, kind, fd, name, 0) > 0 ? -1 : (type)relay(REAL(call) arguments); \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -179,7 +196,7 @@ static int open_at(int dir_fd, const char *name, int flags, va_list rest)
 
     if (decide("open", flags & O_CREAT ? CHANGE : LOOK, dir_fd, name, 0) > 0)
         return -1;
-    return REAL(openat64)(dir_fd, name, flags, mode);
+    return (int)relay(REAL(openat64)(dir_fd, name, flags, mode));
 }
 
 int openat64(int dir_fd, const char *name, int flags, ...)
@@ -228,7 +245,23 @@ ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset)
         size /= 2;
         refused = (const char *)data + size;
     }
-    return REAL(pwrite64)(fd, data, size, offset);
+    return relay(REAL(pwrite64)(fd, data, size, offset));
+}
+
+int posix_fallocate64(int fd, off64_t offset, off64_t size)
+{
+    return disguise(REAL(posix_fallocate64)(fd, offset, size));
+}
+
+int fstatvfs64(int fd, struct statvfs64 *disk)
+{
+    int result = REAL(fstatvfs64)(fd, disk);
+
+    if (result == 0 && control && control->quota) {
+        disk->f_bfree = disk->f_bavail = disk->f_blocks;
+        disk->f_ffree = disk->f_favail = disk->f_files;
+    }
+    return result;
 }
 
 static int64_t nanoseconds(const struct timespec *time)

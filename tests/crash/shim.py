@@ -20,6 +20,7 @@ class Shim(ctypes.Structure):
         ("root", ctypes.c_char * 4096),
         ("gate", ctypes.c_int64),
         ("waiting", ctypes.c_int64 * 4),
+        ("quota", ctypes.c_int64),
     ]
 
     @classmethod

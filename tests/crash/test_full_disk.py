@@ -1,4 +1,4 @@
-"""Disks that really are full."""
+"""Disks that really are full. Each test runs again with the shim passing that off as a quota."""
 
 import contextlib
 import errno
@@ -13,6 +13,24 @@ from harness.volume import fails_with, patch, rot, wait_until
 pytestmark = pytest.mark.root
 
 KINDS = ["ext4", "xfs", "tmpfs"]
+
+
+@pytest.fixture(autouse=True, params=["disk", "quota"])
+def limit(request, shim, monkeypatch):
+    """Under a quota the programs get EDQUOT for ENOSPC, and statvfs() shows them an empty disk."""
+    if request.param == "quota":
+        shim.quota = True
+        for name, value in shim.env.items():
+            monkeypatch.setenv(name, value)
+    return request.param
+
+
+@contextlib.contextmanager
+def runs_out_of_room(limit):
+    """The store's own refusal reaches the caller as it is. The catalog's is always ENOSPC."""
+    with pytest.raises(OSError) as caught:
+        yield
+    assert caught.value.errno in (errno.ENOSPC, *([errno.EDQUOT] if limit == "quota" else []))
 
 
 def populate(volume, count, size):
@@ -36,7 +54,8 @@ def await_room(volume):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_full_volume_can_be_mounted_scrubbed_read_and_emptied(disks, memory, volumes, kind):
+def test_a_full_volume_can_be_mounted_scrubbed_read_and_emptied(disks, memory, volumes, kind,
+                                                                limit):
     disk = disks(kind, under=memory)
     volume = volumes(source=disk.path / "source")
     files = populate(volume, 300, 20000)
@@ -50,7 +69,7 @@ def test_a_full_volume_can_be_mounted_scrubbed_read_and_emptied(disks, memory, v
     volume.mount()
     assert_reads(volume, files)
     assert volume.verify().findings == {"f0": "corrupt"}
-    with fails_with(errno.ENOSPC):
+    with runs_out_of_room(limit):
         volume.write("more", 8 << 20)
     for name in os.listdir(volume.mnt):
         os.unlink(volume.mnt / name)
@@ -59,13 +78,14 @@ def test_a_full_volume_can_be_mounted_scrubbed_read_and_emptied(disks, memory, v
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_volume_filled_through_the_mount_recovers_from_a_kill(disks, memory, volumes, kind):
+def test_a_volume_filled_through_the_mount_recovers_from_a_kill(disks, memory, volumes, kind,
+                                                                limit):
     disk = disks(kind, under=memory)
     volume = volumes(source=disk.path / "source")
     files = populate(volume, 50, 20000)
     os.truncate(disk.fill(), os.path.getsize(disk.path / "filler") - (16 << 20))
     volume.mount().assert_clean()
-    with fails_with(errno.ENOSPC), open(volume.mnt / "f0", "ab", buffering=0) as file:
+    with runs_out_of_room(limit), open(volume.mnt / "f0", "ab", buffering=0) as file:
         while True:
             file.write(oracle.noise(100001))
     files["f0"] = (volume.source / "f0").read_bytes()
@@ -77,12 +97,13 @@ def test_a_volume_filled_through_the_mount_recovers_from_a_kill(disks, memory, v
     await_room(volume)
 
 
-def test_an_allocation_that_runs_out_of_room_hides_no_rot(disks, memory, volumes):
+def test_an_allocation_that_runs_out_of_room_hides_no_rot(disks, memory, volumes, limit):
     disk = disks("ext4", under=memory)
     volume = volumes(source=disk.path / "source").mount()
     volume.write("file", 1000)
     rot(volume.source / "file", 0)
-    with fails_with(errno.ENOSPC), open(volume.mnt / "file", "r+b") as file:
+    with fails_with(errno.EDQUOT if limit == "quota" else errno.ENOSPC), \
+            open(volume.mnt / "file", "r+b") as file:
         syscalls.fallocate(file.fileno(), 0, 0, 1 << 30)
     assert os.path.getsize(volume.source / "file") > 1 << 20
     report = volume.verify()
@@ -129,6 +150,37 @@ def test_a_full_catalog_refuses_changes_until_there_is_room(disks, memory, volum
     filler.unlink()
     await_room(volume)
     volume.assert_holds(files)
+
+
+def test_growth_is_refused_until_there_is_room_beyond_the_ballast(disks, memory, volumes):
+    disk = disks("tmpfs", under=memory)
+    volume = volumes(source=memory / "source")
+    volume.mount(f"db={disk.path}/catalog.db").unmount()
+    ballast = disk.path / "catalog.db-ballast"
+    whole = ballast.stat().st_size
+    filler = disk.fill()
+    volume.mount()
+
+    os.truncate(filler, filler.stat().st_size - (whole - ballast.stat().st_size) - 8192)
+    with fails_with(errno.ENOSPC):
+        volume.write("file", 10)
+    filler.unlink()
+    await_room(volume)
+    assert ballast.stat().st_size == whole
+
+
+def test_a_catalog_with_no_inode_for_its_log_says_that_there_is_no_room(disks, memory, volumes):
+    disk = disks("tmpfs", under=memory, options=["nr_inodes=32"])
+    volume = volumes(source=disk.path / "source")
+    populate(volume, 3, 100)
+    assert volume.verify("--init").status == 0
+    for number in range(os.statvfs(disk.path).f_favail):
+        (disk.path / f"empty{number}").touch()
+    result = volume.verify()
+    assert result.status == 2 and "No space left" in result.stderr
+    for path in disk.path.glob("empty*"):
+        path.unlink()
+    volume.assert_clean()
 
 
 def assert_can_be_emptied(volume, disk, names):
