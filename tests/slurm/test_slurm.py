@@ -39,11 +39,11 @@ class Scrub:
         plant(volume.source, {"huge": 8 * MIB, **{f"small/{i}": 1000 * i for i in range(20)}})
         assert volume.verify("--init").status == 0
 
-    def start(self, *args):
+    def start(self, *args, **variables):
         self.process = subprocess.Popen(
             self.slurm.inside(ROOT / "tools/slurm/scrub.sh", *args, "../source"), text=True,
-            cwd=self.directory, env=self.slurm.environment, stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE)
+            cwd=self.directory, env={**self.slurm.environment, **variables},
+            stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         return self
 
     def end(self):
@@ -111,6 +111,40 @@ def test_a_signal_cancels_the_array(scrub):
     scrub.process.send_signal(signal.SIGTERM)
     assert scrub.end() == 2 and "no shard of job" in scrub.stderr
     assert scrub.slurm.tasks() == []
+
+
+@pytest.mark.parametrize("variables", [
+    {"SQUEUE_STATES": "suspended"},
+    {"SQUEUE_NAMES": "other", "SQUEUE_PARTITION": "other", "SQUEUE_ACCOUNT": "other"},
+    {"SBATCH_WAIT": "1"},
+    {"SBATCH_INPUT": "absent"},
+    {"SBATCH_ARRAY_INX": "7", "SBATCH_OUTPUT": "absent/log"},
+], ids=",".join)
+def test_the_users_variables_do_not_change_the_result(scrub, variables):
+    rot(scrub.volume.source / "huge", 0)
+    tasks = scrub.start("--sbatch=--hold", "2", **variables).await_tasks(2)
+    scrub.slurm.run("scontrol", "release", ",".join(tasks))
+    assert scrub.end() == 1 and "Checked 21 files" in scrub.stdout, scrub.stderr
+
+
+@pytest.mark.parametrize("variables", [
+    {"SCANCEL_STATE": "running"},
+    {"SCANCEL_NAME": "other", "SCANCEL_PARTITION": "other"},
+], ids=",".join)
+def test_the_users_variables_do_not_keep_a_signal_from_cancelling(scrub, variables):
+    scrub.start("--sbatch=--hold", "2", **variables).await_tasks(2)
+    scrub.process.send_signal(signal.SIGTERM)
+    assert scrub.end() == 2 and scrub.slurm.tasks() == []
+
+
+def test_the_users_variables_do_not_divert_the_shards_messages(scrub):
+    assert scrub.start("2", "--max-time=1h", SBATCH_ERROR="/dev/null").end() == 2
+    assert "--max-time cannot go with --shard" in scrub.stderr
+
+
+def test_the_users_variables_still_say_where_the_job_runs(scrub):
+    assert scrub.start("2", SBATCH_PARTITION="none").end() == 2
+    assert "invalid partition" in scrub.stderr
 
 
 def test_what_every_shard_complains_of_is_shown_once(scrub):

@@ -15,6 +15,11 @@ Exit status: 0 clean, 1 open findings, 2 could not check it all or a shard is ab
 
 longest_pause=30 # seconds between looks at the queue
 
+# Slurm's commands take defaults from the environment. Those of squeue and scancel could hide the
+# job from them. Of sbatch's, these would take the waiting or the shards' streams from this script;
+# the others, such as the account and partition, are the user's to choose.
+unset "${!SQUEUE_@}" "${!SCANCEL_@}" SBATCH_WAIT SBATCH_INPUT SBATCH_ERROR
+
 say() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2
 }
