@@ -71,7 +71,7 @@ setup:
 	@tools/setup.sh build $(call list_for,test,test% soak lint% bench%) \
 		$(call list_for,bench,bench%) $(call list_for,lint,lint% format tidy/%) \
 		$(call list_for,fuzz,fuzz%) $(call list_for,test-fresh,test-fresh%) \
-		$(filter soak test-arm test-clang test-install test-slurm,$(SETUP_FOR))
+		$(filter soak test-arm test-clang test-install test-samba test-slurm,$(SETUP_FOR))
 
 demo: all
 	@BUILD=$(BUILD) tools/demo.sh

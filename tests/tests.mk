@@ -16,16 +16,19 @@ WITHOUT_CUDA := $(if $(NVCC),,gpu/device.c gpu/lane.c %/fake_cuda.c %/fake_grid.
 	tests/bench/gpu.c tests/bench/nvcomp.c)
 TIDY_TARGETS := $(patsubst %,tidy/%,$(filter-out $(WITHOUT_CUDA),$(call source_files,*.c)))
 
-.PHONY: test test-mount test-gpu test-slurm soak lint lint-style format $(TIDY_TARGETS)
+.PHONY: test test-mount test-gpu test-samba test-slurm soak lint lint-style format $(TIDY_TARGETS)
 
 test: test-unit test-mount
 
 test-mount: all $(TEST_SUPPORT)
-	$(PYTEST) -n $(PYTEST_JOBS) -m 'not soak and not install and not slurm'
+	$(PYTEST) -n $(PYTEST_JOBS) -m 'not soak and not install and not samba and not slurm'
 
 test-gpu: all test-unit-gpu
 	CRCFS_TEST_ENGINE=gpu $(PYTEST) -m 'not soak' tests/mount/test_engines.py \
 		tests/mount/test_sums.py tests/mount/test_damage.py tests/mount/test_scrub.py
+
+test-samba: all
+	$(PYTEST) tests/samba
 
 test-slurm: all
 	$(PYTEST) tests/slurm
