@@ -21,14 +21,19 @@ bool disk_is_nearly_full(int fd)
            (disk.f_bavail * disk.f_frsize < FULL_SIZE || (disk.f_files && !disk.f_favail));
 }
 
+static int open_file(const struct ballast *ballast)
+{
+    return openat(ballast->dir_fd, ballast->name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+}
+
 void ballast_open(struct ballast *ballast, int dir_fd, const char *catalog_name)
 {
-    AUTO_FREE char *name = xasprintf("%s" BALLAST_SUFFIX, catalog_name);
+    char *name = xasprintf("%s" BALLAST_SUFFIX, catalog_name);
     struct statvfs disk;
     struct stat st;
 
-    *ballast =
-        (struct ballast){openat(dir_fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)};
+    *ballast = (struct ballast){.dir_fd = dir_fd, .name = name};
+    ballast->fd = open_file(ballast);
     if (ballast->fd < 0 || fstat(ballast->fd, &st) < 0 || fstatvfs(ballast->fd, &disk) < 0)
         return;
     ballast->full_size = MIN(FULL_SIZE, ROUND_DOWN(disk.f_blocks * disk.f_frsize / 16, 32 * KIB));
@@ -41,21 +46,7 @@ void ballast_open(struct ballast *ballast, int dir_fd, const char *catalog_name)
 void ballast_close(struct ballast *ballast)
 {
     close_if_open(&ballast->fd);
-}
-
-bool ballast_release(struct ballast *ballast)
-{
-    uint64_t step = MIN(ballast->size, ballast->full_size / STEPS);
-
-    if (step == 0)
-        return false;
-    if (!ballast->is_short)
-        log_error("the catalog's disk is full, or its quota is used up: files can be read and "
-                  "deleted, but cannot grow until there is room");
-    ballast->is_short = true;
-    ballast->size -= step;
-    ballast->lent += step;
-    return ftruncate(ballast->fd, (off_t)ballast->size) == 0;
+    free(ballast->name);
 }
 
 /* UINT64_MAX if the store does not say. Root may use the blocks that ext4 keeps back. */
@@ -95,6 +86,46 @@ static int grow(struct ballast *ballast, uint64_t bytes)
     ballast->size += bytes;
     ballast->lent -= MIN(ballast->lent, bytes);
     return 0;
+}
+
+/*
+ * At its quota btrfs refuses to truncate a file, but lets it be deleted. So a new, smaller one
+ * takes its place, with the same owner. Returns whether the old one has gone.
+ */
+static bool replace(struct ballast *ballast)
+{
+    uint64_t size = ballast->size;
+    struct stat old;
+
+    if (fstat(ballast->fd, &old) < 0 || unlinkat(ballast->dir_fd, ballast->name, 0) < 0)
+        return false;
+    close(ballast->fd);
+    ballast->fd = open_file(ballast);
+    ballast->size = 0;
+    if (ballast->fd >= 0 && fchown(ballast->fd, old.st_uid, old.st_gid) < 0)
+        log_notice("cannot give the catalog's ballast its owner: %s", error_text(-errno));
+
+    int err = grow(ballast, size);
+    if (err)
+        ballast->lent += size;
+    return true;
+}
+
+bool ballast_release(struct ballast *ballast)
+{
+    uint64_t step = MIN(ballast->size, ballast->full_size / STEPS);
+
+    if (step == 0)
+        return false;
+    if (!ballast->is_short)
+        log_error("the catalog's disk is full, or its quota is used up: files can be read and "
+                  "deleted, but cannot grow until there is room");
+    ballast->is_short = true;
+    ballast->size -= step;
+    ballast->lent += step;
+
+    int err = sys_result(ftruncate(ballast->fd, (off_t)ballast->size));
+    return err == -EDQUOT ? replace(ballast) : !err;
 }
 
 void ballast_take_back(struct ballast *ballast, uint64_t freed)

@@ -12,6 +12,8 @@
 
 struct ballast {
     int fd; /* -1 for none */
+    int dir_fd;
+    char *name;
     uint64_t size, full_size;
     uint64_t lent; /* given up, and not yet taken back */
     bool is_short; /* since it was last whole with room to spare */
@@ -20,7 +22,7 @@ struct ballast {
 /* Whether the disk under `fd` is short of blocks or inodes. It does not see a quota. */
 bool disk_is_nearly_full(int fd);
 
-/* Best effort: a catalog works without one. */
+/* Best effort: a catalog works without one. `dir_fd` must stay open as long as it does. */
 void ballast_open(struct ballast *ballast, int dir_fd, const char *catalog_name);
 void ballast_close(struct ballast *ballast);
 
