@@ -19,6 +19,8 @@ const char *error_text(int err)
         return "another process has the volume";
     case EVANISHED:
         return "the volume has vanished; is its disk still mounted?";
+    case EMOVING:
+        return "it is being copied to another disk of the pool; try again when that has ended";
     default:
         return strerror(-err);
     }

@@ -15,6 +15,7 @@ enum {
     EUNMATCHED,                 /* a copied volume's hard links must be matched first */
     EOWNED,                     /* another process owns the volume */
     EVANISHED,                  /* the volume has been deleted, or its disk has gone */
+    EMOVING,                    /* a pool's mover is half way through the file */
 };
 
 /* strerror() for a negated errno, or for one of the above. */

@@ -1,8 +1,10 @@
 #include "common/util.h"
 
 #include <errno.h>
+#include <linux/fs.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -91,6 +93,14 @@ int pwrite_full(int fd, const void *data, size_t size, uint64_t offset)
 int sync_directory(int fd)
 {
     return fsync(fd) < 0 && errno != EINVAL ? -errno : 0;
+}
+
+void overwrite_in_place(int fd)
+{
+    int flags = 0;
+
+    if (ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0 && !(flags & FS_NOCOW_FL))
+        ioctl(fd, FS_IOC_SETFLAGS, &(int){flags | FS_NOCOW_FL});
 }
 
 const char *temporary_directory(void)

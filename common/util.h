@@ -50,6 +50,9 @@ int pwrite_full(int fd, const void *data, size_t size, uint64_t offset);
 /* Makes a directory's names durable, on a file system that can. */
 int sync_directory(int fd);
 
+/* Asks btrfs to write over an empty file's blocks from now on, which a full disk allows. */
+void overwrite_in_place(int fd);
+
 /* For files that may be large: TMPDIR, or else /var/tmp. */
 const char *temporary_directory(void);
 

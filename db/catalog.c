@@ -12,7 +12,8 @@
 #define WAL_INDEX_SIZE (32 * KIB)
 
 /* Everything that may stand beside a catalog. The lock belongs to fs/volume. */
-static const char *const suffixes[] = {"", "-wal", "-shm", "-journal", "-lock", BALLAST_SUFFIX};
+static const char *const suffixes[] = {"",      "-wal",         "-shm",      "-journal",
+                                       "-lock", BALLAST_SUFFIX, COPY_SUFFIX, RESCUED_SUFFIX};
 
 bool catalog_owns_name(const char *catalog_name, const char *name)
 {
@@ -63,7 +64,10 @@ static int connect_with(struct catalog *catalog, const char *name, bool create, 
 
 static int connect_in_place(struct catalog *catalog, const char *name, bool create)
 {
-    int result;
+    int result = rescue_finish(catalog->dir_fd, name);
+
+    if (result)
+        return result;
 
     /* If SQLite made the file, it would let everyone read the names in it. */
     catalog->main_fd =
@@ -71,9 +75,10 @@ static int connect_in_place(struct catalog *catalog, const char *name, bool crea
     if (create && catalog->main_fd < 0)
         return -errno;
     ballast_open(&catalog->ballast, catalog->dir_fd, name);
-    do
-        result = connect_with(catalog, name, create, false);
-    while (query_errno(catalog, result) == -ENOSPC && ballast_release(&catalog->ballast));
+    do {
+        disconnect(catalog); /* which deletes the index of a try that has failed */
+        result = connect_with(catalog, name, create, !wal_index_prepare(catalog->dir_fd, name));
+    } while (query_errno(catalog, result) == -ENOSPC && ballast_release(&catalog->ballast));
 
     if (result == SQLITE_IOERR_SHMOPEN || result == SQLITE_IOERR_SHMMAP ||
         result == SQLITE_IOERR_SHMSIZE) {
@@ -104,8 +109,12 @@ static int copy_file(int from_dir, int to_dir, const char *name)
 static int connect_to_copy(struct catalog *catalog, int dir_fd, const char *name)
 {
     AUTO_FREE char *scratch = path_join(temporary_directory(), "crcfs-XXXXXX");
-    AUTO_FREE char *wal = xasprintf("%s-wal", name);
+    AUTO_FREE char *rescued = xasprintf("%s" RESCUED_SUFFIX, name);
 
+    if (faccessat(dir_fd, rescued, F_OK, 0) == 0)
+        name = rescued;
+
+    AUTO_FREE char *wal = xasprintf("%s-wal", name);
     if (!mkdtemp(scratch))
         return -errno;
     catalog->dir_fd = open(scratch, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -138,10 +147,38 @@ static int open_wal(struct catalog *catalog, const char *name)
         err = query_number(catalog, "SELECT count(*) FROM sqlite_schema", NO_VALUES, &tables);
     if (err)
         return err;
-    catalog->wal_fd = openat(catalog->dir_fd, wal, O_RDWR | O_CLOEXEC);
-    if (catalog->wal_fd < 0 || fdatasync(catalog->wal_fd) < 0)
+
+    /* After a rescue it keeps its number, since another thread may be about to sync it. */
+    AUTO_CLOSE int fd = openat(catalog->dir_fd, wal, O_RDWR | O_CLOEXEC);
+    if (fd < 0 || fdatasync(fd) < 0 ||
+        (catalog->wal_fd >= 0 && dup3(fd, catalog->wal_fd, O_CLOEXEC) < 0))
         return -errno;
+    if (catalog->wal_fd < 0) {
+        catalog->wal_fd = fd;
+        fd = -1;
+    }
     return sync_directory(catalog->dir_fd);
+}
+
+int catalog_reconnect(struct catalog *catalog)
+{
+    struct pending_change *pending = catalog->pending;
+
+    disconnect(catalog);
+    close_if_open(&catalog->main_fd);
+    ballast_close(&catalog->ballast);
+    catalog->main_fd = -1;
+    catalog->ballast = (struct ballast){.fd = -1};
+    catalog->pages = 0;
+    catalog->pending = NULL; /* or the queries of opening would run them */
+
+    int err = connect_in_place(catalog, catalog->name, false);
+    if (!err)
+        err = open_wal(catalog, catalog->name);
+    if (!catalog->db) /* queries must fail, and not crash */
+        sqlite3_open(":memory:", &catalog->db);
+    catalog->pending = pending;
+    return err;
 }
 
 static struct catalog *catalog_new(void)
@@ -161,6 +198,7 @@ int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_m
     struct catalog *catalog = catalog_new();
     int err;
 
+    catalog->name = xstrdup(name);
     if (mode == CATALOG_SCRATCH) {
         err = connect_to_copy(catalog, dir_fd, name);
     } else {
@@ -205,5 +243,6 @@ void catalog_close(struct catalog *catalog)
     ballast_take_back(&catalog->ballast, (uint64_t)wal.st_size + WAL_INDEX_SIZE);
     ballast_close(&catalog->ballast);
     close_if_open(&catalog->dir_fd);
+    free(catalog->name);
     free(catalog);
 }

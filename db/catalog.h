@@ -34,6 +34,17 @@ void catalog_close(struct catalog *catalog);
 /* Whether `name` is the catalog `catalog_name`, or one of the files kept beside it. */
 bool catalog_owns_name(const char *catalog_name, const char *name);
 
+/* A number that changes when the file of that name, beside the catalog, is moved or replaced. */
+#define PLACE_UNKNOWN 0
+typedef uint64_t file_locator(void *context, const char *name);
+
+/* From now on, if its files are taken away, the catalog puts them back before it commits. */
+void catalog_watch(struct catalog *catalog, file_locator *locator, void *context);
+
+/* Sees to that now, though there may be nothing to commit. The second says to do so again soon. */
+int catalog_stay_in_place(struct catalog *catalog);
+bool catalog_wants_watching(struct catalog *catalog);
+
 /* The changes between these commit together. They nest. */
 void catalog_lock(struct catalog *catalog);
 void catalog_unlock(struct catalog *catalog);

@@ -10,6 +10,9 @@
 #include "db/ballast.h"
 #include "db/catalog.h"
 
+#define COPY_SUFFIX "-copy"
+#define RESCUED_SUFFIX "-rescued"
+
 struct pending_change;
 struct snapshot;
 
@@ -19,6 +22,7 @@ struct catalog {
     unsigned depth;
     sqlite3 *db;
     int dir_fd;
+    char *name;
     int wal_fd; /* -1 in a scratch copy, which is never synced */
 
     /* The database, or -1. Closing it drops SQLite's locks, so it outlasts the connection. */
@@ -30,6 +34,11 @@ struct catalog {
     /* The changes of the open transaction, to run again should SQLite roll it back. */
     struct pending_change *pending, **pending_end;
     size_t pending_count, pending_bytes;
+
+    file_locator *locate; /* NULL unless it is watched */
+    void *locate_context;
+    uint64_t places[2]; /* of the database and the WAL */
+    _Atomic int64_t watch_until;
 
     struct snapshot *snapshot; /* that holds off WAL checkpoints, or NULL */
 
@@ -144,6 +153,16 @@ void transaction_forget(struct catalog *catalog);
 
 /* snapshot.c: call it before a WAL checkpoint, which spoils any snapshot that is being read. */
 void snapshot_overtake(struct catalog *catalog);
+
+/* rescue.c: the first before a commit, and the second before connecting. */
+int rescue_if_displaced(struct catalog *catalog);
+int rescue_finish(int dir_fd, const char *name);
+
+/* catalog.c: to the files that have the catalog's names now. What is pending stays so. */
+int catalog_reconnect(struct catalog *catalog);
+
+/* wal_index.c: before connecting. False if the index has to stay in this process's memory. */
+bool wal_index_prepare(int dir_fd, const char *name);
 
 /* schema.c: checks the format, and makes or upgrades the tables. */
 int schema_prepare(struct catalog *catalog, bool create, const char *label, struct error *error);

@@ -208,8 +208,12 @@ static int commit(struct catalog *catalog)
         return catalog->final_error;
 
     catalog->depth++; /* or the end of one of its own queries would start another commit */
-    int err = commit_in_parts(catalog);
+    int err = rescue_if_displaced(catalog);
+    if (!err)
+        err = commit_in_parts(catalog);
     catalog->depth--;
+    if (err)
+        catalog->untroubled = false;
     ballast_take_back(&catalog->ballast, 0);
     if (err && err != catalog->commit_error)
         log_error("cannot write to the catalog: %s; changes to files are refused until it can be",
@@ -299,6 +303,20 @@ int catalog_wait(struct catalog *catalog, uint64_t ticket)
     pthread_mutex_lock(&catalog->sync_mutex);
     int err = catalog_is_durable(catalog, ticket) ? 0 : commit_and_sync(catalog);
     pthread_mutex_unlock(&catalog->sync_mutex);
+    return err;
+}
+
+int catalog_stay_in_place(struct catalog *catalog)
+{
+    catalog_lock(catalog);
+    int err = catalog->final_error ? 0 : rescue_if_displaced(catalog);
+    if (err) {
+        catalog->commit_error = err;
+        catalog->untroubled = false;
+    } else if (!catalog->pending && !catalog->final_error) {
+        catalog->commit_error = 0;
+    }
+    catalog_unlock(catalog);
     return err;
 }
 

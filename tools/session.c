@@ -75,6 +75,10 @@ void session_print_file(const struct session *session, json_object *event)
     }
     if (count > MAX_RANGES_SHOWN)
         printf(" and %zu more ranges", count - MAX_RANGES_SHOWN);
+
+    AUTO_FREE char *disk = json_name(event, "disk");
+    if (disk)
+        printf("  on %s", quoted(disk));
 }
 
 void session_print_links(const struct session *session, json_object *event)
@@ -104,6 +108,58 @@ static void print_message(struct session *session, json_object *event)
     log_error("%s%s%s", path ? quoted(path) : "", path ? ": " : "", json_text(event, "message"));
 }
 
+/* A thousand files that went with their folder are one piece of news. */
+static bool joins_folder(struct session *session, json_object *event)
+{
+    AUTO_FREE char *folder = json_name(event, "folder");
+    AUTO_FREE char *key = folder ? path_join(session->root, folder) : NULL;
+
+    if (!key || session->lists_each_file)
+        return false;
+    if (!session->folders)
+        session->folders = json_object_new_object();
+    if (!json_object_object_get(session->folders, key))
+        json_object_object_add(session->folders, key, json_object_get(event));
+
+    json_object *first = json_object_object_get(session->folders, key);
+    json_set_name(first, "volume", session->root);
+    json_set_int(first, "files", json_int(first, "files") + 1);
+    return true;
+}
+
+static void print_folder(struct session *session, json_object *first)
+{
+    AUTO_FREE char *root = json_name(first, "volume");
+    AUTO_FREE char *folder = json_name(first, "folder");
+
+    session->root = root;
+    if (json_int(first, "files") == 1) {
+        session->print(session, first);
+        return;
+    }
+    json_set_name(first, "path", folder);
+
+    AUTO_FREE char *path = session_path(session, first);
+    AUTO_FREE char *word = quote(path);
+    printf("%-10s %s  the whole folder, with %s\n", json_text(first, "state"), word,
+           format_files(json_int(first, "files")).text);
+}
+
+void session_print_folders(struct session *session)
+{
+    const char *root = session->root;
+
+    if (!session->folders)
+        return;
+    json_object_object_foreach(session->folders, key, first) {
+        (void)key;
+        print_folder(session, first);
+    }
+    json_object_put(session->folders);
+    session->folders = NULL;
+    session->root = root;
+}
+
 static void handle_event(void *context, json_object *event)
 {
     struct session *session = context;
@@ -120,7 +176,7 @@ static void handle_event(void *context, json_object *event)
         if (session->several_volumes)
             json_set_name(event, "volume", session->root);
         puts(json_line(event));
-    } else {
+    } else if (!joins_folder(session, event)) {
         session->print(session, event);
     }
     if (fflush(stdout) != 0) /* nobody is listening */
@@ -175,6 +231,7 @@ static int run_volume(struct session *session, struct location *locations, int c
 
     int result = client_run(&locations[0], &session->options, session->request, &sink, &error);
     status_line(NULL);
+    session_print_folders(session);
     if (result < 0)
         log_error("%s", error.text);
     return result < 0 ? EXIT_TROUBLE : result;

@@ -9,6 +9,7 @@ struct session {
     json_object *request; /* without its paths */
     bool json;            /* print events as they are, rather than through `print` */
     bool quiet;           /* no notices */
+    bool lists_each_file; /* even of a folder that is missing as a whole */
 
     /* These get no errors or notices. `intercept`, if set, returns true to hide an event. */
     bool (*intercept)(struct session *session, json_object *event);
@@ -18,6 +19,7 @@ struct session {
 
     const char *root; /* of the volume in hand */
     bool several_volumes;
+    json_object *folders; /* the first event of each missing one, with a count of "files" */
 };
 
 /* A session for the job with this name. */
@@ -37,6 +39,9 @@ void session_print_file(const struct session *session, json_object *event);
 
 /* Prints the other names of a "file" event, a line each. */
 void session_print_links(const struct session *session, json_object *event);
+
+/* Prints a line for each missing folder whose files were held back. session_run() does too. */
+void session_print_folders(struct session *session);
 
 /* Prints a line, if a "summary" event says that some files may not have been read from the disk. */
 void session_print_maybe_cached(json_object *summary);

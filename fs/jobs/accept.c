@@ -57,6 +57,15 @@ static bool has_come_back(struct accepting *a, const struct entry *entry, const 
     return true;
 }
 
+static void tell_accepted(struct accepting *a, const char *path, enum state state)
+{
+    json_object *event = event_new("accepted", path);
+
+    json_set_text(event, "state", state_name(state));
+    job_emit(a->job, event);
+    a->count++;
+}
+
 static int accept_entry(void *context, const struct entry *entry, const char *path)
 {
     struct accepting *a = context;
@@ -75,10 +84,7 @@ static int accept_entry(void *context, const struct entry *entry, const char *pa
         return 0;
 
     if (!(err = volume_accept(job->volume, entry, path))) {
-        json_object *event = event_new("accepted", path);
-        json_set_text(event, "state", state_name(state));
-        job_emit(job, event);
-        a->count++;
+        tell_accepted(a, path, state);
         err = check_file(job, path);
     }
     if (err == -EVANISHED || err == -ECANCELED)
@@ -88,6 +94,23 @@ static int accept_entry(void *context, const struct entry *entry, const char *pa
     return 0;
 }
 
+/* Under outside=adopt: what a scrub has held back from, in case a disk was absent. */
+static int adopt_removal(void *context, const struct entry *entry, const char *path)
+{
+    struct accepting *a = context;
+    struct binder *binder = volume_binder(a->job->volume);
+    struct entry still;
+    bool absent = false;
+    int err = entry->damaged ? 0 : absence_check(binder, entry, &absent);
+
+    if (!err && entry->is_dir && !entry->damaged)
+        err = absence_accept_lost_mount(binder, entry);
+    if (!err && absent && !entry->is_dir &&
+        volume_find(a->job->volume, path, false, &still) == -ENOENT)
+        tell_accepted(a, path, STATE_MISSING);
+    return job_cancelled(a->job) ? -ECANCELED : err == -ECATALOG ? 0 : err;
+}
+
 static int accept_path(struct accepting *a, const char *path)
 {
     struct job *job = a->job;
@@ -95,7 +118,10 @@ static int accept_path(struct accepting *a, const char *path)
     int err = check_file(job, path);
 
     a->unverifiable = err == -ECATALOG;
-    if (err == -ENOENT)
+    if ((err == -ENOENT || err == -EISDIR) && volume_info(job->volume).adopt &&
+        (!a->only || a->only == STATE_MISSING))
+        err = volume_walk(job->volume, path, adopt_removal, a);
+    else if (err == -ENOENT)
         err = volume_walk(job->volume, path, check_absence, job);
     if (err && err != -EISDIR && err != -ECATALOG)
         return err;

@@ -30,8 +30,11 @@ static bool read_paths(struct job *job)
 
     job->path_count = json_length(paths);
     job->paths = xcalloc(job->path_count, sizeof(char *));
-    for (size_t i = 0; i < job->path_count; i++)
-        valid &= (job->paths[i] = json_name(json_object_array_get_idx(paths, i), "path")) != NULL;
+    for (size_t i = 0; i < job->path_count; i++) {
+        AUTO_FREE char *typed = json_name(json_object_array_get_idx(paths, i), "path");
+        job->paths[i] = typed ? volume_spell(job->volume, typed) : NULL;
+        valid &= typed != NULL;
+    }
     return valid && job->path_count;
 }
 

@@ -129,6 +129,17 @@ static json_object *other_names(struct volume *volume, int64_t id, const char *p
     return links;
 }
 
+void file_event_locate(json_object *event, struct volume *volume, const char *path,
+                       enum state state)
+{
+    bool is_missing = state == STATE_MISSING;
+    AUTO_FREE char *where =
+        is_missing ? volume_gone_above(volume, path) : volume_disk_of(volume, path);
+
+    if (where)
+        json_set_name(event, is_missing ? "folder" : "disk", where);
+}
+
 json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
                         const struct ranges *ranges)
 {
@@ -150,5 +161,7 @@ json_object *file_event(struct job *job, const char *path, int64_t id, enum stat
     json_object *links = id ? other_names(job->volume, id, path) : NULL;
     if (links)
         json_object_object_add(event, "links", links);
+    if (id)
+        file_event_locate(event, job->volume, path, state);
     return event;
 }

@@ -93,10 +93,14 @@ bool job_path_exists(struct job *job, const char *path);
 
 /*
  * A "file" event. With a finding it has "ranges", and "links" if the record has other names. An
- * `id` of 0 asks for no links, and needs no job.
+ * `id` of 0 asks for neither those nor the keys below, and needs no job.
  */
 json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
                         const struct ranges *ranges);
+
+/* Adds the "disk" of a pool that has the file; or the "folder" that a missing one has gone with. */
+void file_event_locate(json_object *event, struct volume *volume, const char *path,
+                       enum state state);
 
 /* The engine's figures and the count of findings, as in `user.crcfs.stats`. */
 void add_volume_stats(json_object *object, struct volume *volume);

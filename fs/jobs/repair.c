@@ -167,17 +167,25 @@ static int reach_parent(struct repair *r, const char *path, struct node **dir)
     return err;
 }
 
+/* No directory is made for a file that cannot be had, so then the sources are tried first. */
 static int rebuild(struct repair *r, struct target *t)
 {
+    AUTO_FREE char *gone = volume_gone_above(r->job->volume, t->path);
     AUTO_NODE struct node *dir = NULL;
-    int err = draft_begin(t->draft);
+    int err = draft_check(t->draft);
 
-    if (!err)
-        err = mend_segments(r, t, true);
+    if (!err && gone)
+        err = mend_segments(r, t, false);
+    if (!err && !t->unmended)
+        err = reach_parent(r, t->path, &dir);
     if (err || t->unmended)
         return err;
-    err = reach_parent(r, t->path, &dir);
-    return err ? err : draft_install(t->draft, &(struct place){dir, basename(t->path)});
+
+    err = draft_begin(t->draft, dir);
+    if (!err)
+        err = mend_segments(r, t, true);
+    return err || t->unmended ? err
+                              : draft_install(t->draft, &(struct place){dir, basename(t->path)});
 }
 
 static int mend_in_place(struct repair *r, struct target *t)

@@ -1,7 +1,3 @@
-/*
- * To compare in both directions in bounded memory, the walker keeps no listing. It compares a
- * digest of each directory's names with the catalog's, and goes back only to those that differ.
- */
 #include "fs/jobs/walker.h"
 
 #include <fnmatch.h>
@@ -10,12 +6,10 @@
 #include "common/hash.h"
 #include "common/path.h"
 #include "fs/jobs/findings.h"
+#include "fs/jobs/missing.h"
 #include "fs/volume/binding/absence.h"
 #include "fs/volume/home/marker.h"
 #include "fs/volume/node/listing.h"
-
-/* With more directories to go back to than this, it goes back to all. */
-#define MAX_SUSPECTS 65536
 
 struct level {
     struct level *up;
@@ -24,12 +18,6 @@ struct level {
     bool moved;
     int64_t record;
     uint64_t digest; /* of the names seen so far */
-};
-
-/* A directory whose names on the disk were not those in the catalog. */
-struct suspect {
-    int64_t record;
-    uint64_t digest;
 };
 
 struct walker {
@@ -41,24 +29,8 @@ struct walker {
     int64_t last_finding;
     struct level *level;
     char *path; /* of the deepest level */
-    struct suspect *suspects;
-    size_t suspect_count;
+    struct missing *missing;
 };
-
-struct walker *walker_open(struct job *job, bool counting)
-{
-    struct walker *walker = xcalloc(1, sizeof(*walker));
-    json_object *globs = json_array(job->request, "exclude");
-
-    *walker = (struct walker){job, counting, json_flag(job->request, "findings"),
-                              xcalloc(json_length(globs) + 1, sizeof(char *))};
-    for (size_t i = 0, count = 0; i < json_length(globs); i++) {
-        char *glob = json_name(json_object_array_get_idx(globs, i), "glob");
-        if (glob)
-            walker->globs[count++] = glob;
-    }
-    return walker;
-}
 
 /* A glob matches whole names, from any depth unless it starts with a slash, and all below them. */
 static bool glob_matches(const char *glob, const char *path)
@@ -75,12 +47,30 @@ static bool glob_matches(const char *glob, const char *path)
 }
 
 /* Both directions of the comparison go by this. */
-static bool is_skipped(const struct walker *walker, const char *path)
+static bool is_skipped(const void *context, const char *path)
 {
+    const struct walker *walker = context;
+
     for (char **glob = walker->globs; *glob && *path; glob++)
         if (glob_matches(*glob, path))
             return true;
     return false;
+}
+
+struct walker *walker_open(struct job *job, bool counting)
+{
+    struct walker *walker = xcalloc(1, sizeof(*walker));
+    json_object *globs = json_array(job->request, "exclude");
+
+    *walker = (struct walker){job, counting, json_flag(job->request, "findings"),
+                              xcalloc(json_length(globs) + 1, sizeof(char *))};
+    for (size_t i = 0, count = 0; i < json_length(globs); i++) {
+        char *glob = json_name(json_object_array_get_idx(globs, i), "glob");
+        if (glob)
+            walker->globs[count++] = glob;
+    }
+    walker->missing = missing_open(job, is_skipped, walker);
+    return walker;
 }
 
 static void complain(struct walker *walker, const char *path, int err)
@@ -89,26 +79,13 @@ static void complain(struct walker *walker, const char *path, int err)
         job_errno(walker->job, path, err);
 }
 
-/* If the catalog cannot say, the second look will tell what is wrong. */
-static bool differs(struct walker *walker, struct suspect dir)
-{
-    uint64_t recorded;
-
-    return volume_digest_children(walker->job->volume, dir.record, &recorded) ||
-           recorded != dir.digest;
-}
-
 /* Unless the directory has been `listed` to its end, it is not compared. */
 static void ascend(struct walker *walker, bool listed)
 {
     struct level *level = walker->level;
-    struct suspect dir = {level->record, level->digest};
 
-    if (listed && dir.record && walker->suspect_count < MAX_SUSPECTS && differs(walker, dir)) {
-        if (!walker->suspects)
-            walker->suspects = xcalloc(MAX_SUSPECTS, sizeof(dir));
-        walker->suspects[walker->suspect_count++] = dir;
-    }
+    if (listed && level->record)
+        missing_note_listing(walker->missing, level->record, level->digest);
     walker->level = level->up;
     if (level->up)
         walker->path[level->up->path_length] = '\0';
@@ -208,7 +185,7 @@ static bool visit(struct walker *walker, struct child *child, struct found_file 
     }
     if (child->type == S_IFDIR || child->type == S_IFREG)
         level->digest += hash_key(child->type == S_IFDIR, child->name, strlen(child->name));
-    if (is_skipped(walker, path))
+    if (is_skipped(walker, path) || (!node_is_local(dir) && is_name_of_deleted(child->name)))
         return false;
     if (child->type == S_IFDIR)
         descend(walker, node, path);
@@ -277,75 +254,12 @@ void walker_close(struct walker *walker)
         free(*glob);
     free(walker->globs);
     free(walker->path);
-    free(walker->suspects);
+    missing_close(walker->missing);
     free(walker);
-}
-
-/* ---- The second look ---- */
-
-static int check_entry(void *context, const struct entry *entry, const char *path)
-{
-    const struct walker *walker = context;
-    struct job *job = walker->job;
-    bool absent;
-
-    if (is_skipped(walker, path))
-        return 0;
-
-    int err =
-        entry->damaged ? -ECATALOG : absence_check(volume_binder(job->volume), entry, &absent);
-
-    if (err && err != -EVANISHED)
-        job_errno(job, path, err);
-    return err == -EVANISHED ? err : job_cancelled(job) ? -ECANCELED : 0;
-}
-
-/* A directory on the disk has had its own turn. Below one that has gone, all is checked. */
-static int check_subtree(struct walker *walker, const struct entry *entry, const char *path,
-                         bool all)
-{
-    struct job *job = walker->job;
-    bool absent = all;
-    int err = entry->is_dir && !entry->damaged && !all
-                  ? absence_check(volume_binder(job->volume), entry, &absent)
-                  : 0;
-
-    if (!err && entry->is_dir && !entry->damaged && absent)
-        err = volume_walk_below(job->volume, entry->id, path, check_entry, walker);
-    return err ? err : check_entry(walker, entry, path);
-}
-
-static int check_child(void *walker, const struct entry *entry, const char *path)
-{
-    return check_subtree(walker, entry, path, false);
-}
-
-/* Most differed only by files that were still being recorded. */
-static int check_suspect(struct walker *walker, struct suspect dir)
-{
-    return differs(walker, dir)
-               ? volume_walk_children(walker->job->volume, dir.record, check_child, walker)
-               : 0;
-}
-
-static bool carry_on(struct job *job, const char *path, int err)
-{
-    if (err && err != -ENOENT && err != -ECANCELED)
-        job_errno(job, path, err);
-    return err != -EVANISHED && err != -ECANCELED;
 }
 
 void walker_find_missing(struct walker *walker)
 {
-    struct job *job = walker->job;
-    bool all = walker->suspect_count == MAX_SUSPECTS, going = !walker->findings_only;
-
-    for (size_t i = 0; i < 2 * job->path_count && going; i++) {
-        const char *path = job->paths[i / 2];
-        struct entry entry;
-        int err = volume_find(job->volume, path, i % 2, &entry);
-        going = carry_on(job, path, err ? err : check_subtree(walker, &entry, path, all));
-    }
-    for (size_t i = 0; i < walker->suspect_count && !all && going; i++)
-        going = carry_on(job, "", check_suspect(walker, walker->suspects[i]));
+    if (!walker->findings_only)
+        missing_find(walker->missing);
 }

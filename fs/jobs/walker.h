@@ -31,8 +31,6 @@ void found_file_clear(struct found_file *found);
 /* False if there is no regular file at `path`. */
 bool found_file_at(struct job *job, const char *path, struct found_file *found);
 
-/*
- * After the last file has been checked, so that records have followed the files that moved: gives
- * a `missing` finding to each name that the catalog has and the disk does not.
+/* As missing_find(). Call it after the last file, so that records have followed those that moved.
  */
 void walker_find_missing(struct walker *walker);

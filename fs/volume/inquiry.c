@@ -1,8 +1,11 @@
 #include "fs/volume/inquiry.h"
 
+#include <string.h>
+
 #include "common/path.h"
 #include "fs/volume/binding/entries.h"
 #include "fs/volume/record/segments.h"
+#include "fs/volume/upkeep/upkeep.h"
 
 int volume_find(struct volume *volume, const char *path, bool is_dir, struct entry *entry)
 {
@@ -40,6 +43,16 @@ int volume_digest_children(struct volume *volume, int64_t dir, uint64_t *digest)
     return catalog_digest_children(volume_catalog(volume), dir, digest);
 }
 
+int64_t volume_next_id(struct volume *volume)
+{
+    return journal_next_id(volume_upkeep(volume)->journal);
+}
+
+int volume_count_files(struct volume *volume, int64_t below, int64_t *count)
+{
+    return catalog_count_files(volume_catalog(volume), below, count);
+}
+
 int volume_next_name(struct volume *volume, int64_t id, struct entry *name, char **path)
 {
     int err = catalog_next_name(volume_catalog(volume), id, name);
@@ -75,6 +88,41 @@ int volume_notice(struct volume *volume, const char *path, bool *has_sums)
     *has_sums = view.condition.finding || !view.knows_nothing;
     bind_release(binder, node, file);
     return 0;
+}
+
+char *volume_spell(struct volume *volume, const char *path)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    AUTO_NODE struct node *dir = node_get(volume_root(volume));
+    char *result = xstrdup("");
+    struct inode inode;
+
+    for (char *rest = copy; rest;) {
+        AUTO_NODE struct node *above = dir;
+        AUTO_FREE char *so_far = result;
+        AUTO_FREE char *spelled = NULL;
+        const char *name = strsep(&rest, "/");
+        dir = NULL;
+        if (above && !node_lookup(above, name, &dir, &inode) && node_folds(above))
+            node_spell(above, name, &spelled);
+        result = path_join(so_far, spelled ? spelled : name);
+    }
+    return result;
+}
+
+char *volume_gone_above(struct volume *volume, const char *path)
+{
+    struct inode inode;
+    const char *rest;
+    int err = store_stat_above(home_store(volume_upkeep(volume)->home), path, &inode, &rest);
+    const char *end = err ? NULL : strchr(rest, '/');
+
+    return end ? xasprintf("%.*s", (int)(end - path), path) : NULL;
+}
+
+char *volume_disk_of(struct volume *volume, const char *path)
+{
+    return store_disk_of(home_store(volume_upkeep(volume)->home), path);
 }
 
 /* A record that has just been deleted must not pass for a damaged one. */

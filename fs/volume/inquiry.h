@@ -19,6 +19,10 @@ int volume_walk_children(struct volume *volume, int64_t dir, entry_visitor *visi
 /* As catalog_digest_children(). */
 int volume_digest_children(struct volume *volume, int64_t dir, uint64_t *digest);
 
+/* The id of the next record; and how many names of files have records from before such an id. */
+int64_t volume_next_id(struct volume *volume);
+int volume_count_files(struct volume *volume, int64_t below, int64_t *count);
+
 /* Steps `name`, at first all zeros, to a record's next name. It frees `*path`, and replaces it. */
 int volume_next_name(struct volume *volume, int64_t id, struct entry *name, char **path);
 
@@ -27,6 +31,17 @@ int volume_next_name(struct volume *volume, int64_t id, struct entry *name, char
  * Says whether it is a file with any sum, or a finding. Makes no record of a file.
  */
 int volume_notice(struct volume *volume, const char *path, bool *has_sums);
+
+/* The rest look at the disk too, and the caller frees what they return. */
+
+/* `path`, spelt as the disk has it as far as that goes. */
+char *volume_spell(struct volume *volume, const char *path);
+
+/* The topmost directory above `path` that has gone, or NULL. */
+char *volume_gone_above(struct volume *volume, const char *path);
+
+/* As store_disk_of(). */
+char *volume_disk_of(struct volume *volume, const char *path);
 
 /* ---- Files ---- */
 

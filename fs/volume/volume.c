@@ -84,6 +84,8 @@ static int start(struct volume *v)
     v->stored = v->inherited;
 
     err = upkeep_recover(&v->upkeep);
+    if (!err)
+        drafts_remove_leftovers(&v->upkeep);
     bind_expect_copied_links(v->binder); /* recovery needs the hints as they are */
     return err ? err : journal_start(v->journal);
 }
@@ -238,11 +240,6 @@ unsigned volume_readers(struct volume *volume)
 void volume_evict_device(struct volume *volume)
 {
     cache_evict_device(home_store(volume->home));
-}
-
-char *volume_disk_of(struct volume *volume, const char *path)
-{
-    return store_disk_of(home_store(volume->home), path);
 }
 
 struct node *volume_root(struct volume *volume)

@@ -62,9 +62,8 @@ struct comparison volume_comparison(struct volume *volume);
 /* How many readers keep the disk busy without making it seek. */
 unsigned volume_readers(struct volume *volume);
 
-/* As cache_evict_device() and store_disk_of(). */
+/* As cache_evict_device(). */
 void volume_evict_device(struct volume *volume);
-char *volume_disk_of(struct volume *volume, const char *path);
 
 /* These stay the volume's: the root comes with no reference. */
 struct node *volume_root(struct volume *volume);

@@ -46,6 +46,7 @@ def test_a_full_volume_can_be_read_and_emptied(disks, memory, volumes, refusal, 
     for name in *rotten, *files:
         os.unlink(volume.mnt / name)
     assert "the catalog's disk is full" in volume.log
+    assert refusal == errno.EDQUOT or "cannot write to the lock" not in volume.log
 
     (disk.path / "filler").unlink()
     await_room(volume)

@@ -30,6 +30,7 @@ static void print(struct session *session, json_object *event)
 static void take_option(struct session *session, int option, const char *value)
 {
     (void)value;
+    session->lists_each_file |= option == '0';
     if (option == '0')
         session->print = print_bare;
     else

@@ -118,10 +118,13 @@ static void take_line(void *context, json_object *line)
 static void emit_joined(struct merge *merge, const struct split_file *split, enum state state)
 {
     AUTO_JSON json_object *line = file_event(NULL, split->path, 0, state, &split->bad);
-    json_object *links = json_array(split->line, "links");
+    static const char *const kept[] = {"links", "disk", "disk_base64"};
 
-    if (links && state_is_finding(state))
-        json_object_object_add(line, "links", json_object_get(links));
+    for (size_t i = 0; i < ARRAY_SIZE(kept) && state_is_finding(state); i++) {
+        json_object *value = json_object_object_get(split->line, kept[i]);
+        if (value)
+            json_object_object_add(line, kept[i], json_object_get(value));
+    }
     recount(merge, state, 1);
     emit(merge, split->volume, line);
 }
@@ -241,6 +244,7 @@ static void take_outputs(struct merge *merge)
     }
     for (size_t i = 0; i < merge->split_count; i++)
         end_split(merge, &merge->splits[i]);
+    session_print_folders(merge->session);
     json_set_bool(merge->correction, "complete", merge->complete);
     emit(merge, NULL, merge->correction);
     report->started = monotonic_ns() - longest * NS_PER_MS;

@@ -138,6 +138,7 @@ void report_begin(struct report *report, struct session *session)
     json_set_bool(session->request, "status", report->metrics_file);
     report->statuses = json_object_new_object();
     report->started = report->reading_since = monotonic_ns();
+    session->lists_each_file = report->verbose;
     session->intercept = intercept;
     session->print = print_file;
     session->context = report;

@@ -46,7 +46,8 @@ static int lock_volume(struct install *install, struct error *error)
 
     if ((install->lock_fd = open_lock(install, install->home_fd, LOCK_NAME)) < 0)
         return fail_with(error, install->lock_fd, install->root);
-    while (flock(install->lock_fd, LOCK_EX | LOCK_NB) < 0) {
+    while (flock(install->lock_fd, LOCK_EX | LOCK_NB) < 0 ||
+           (flock(install->home_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)) {
         if (errno != EWOULDBLOCK)
             return fail_with(error, -errno, install->root);
 

@@ -100,6 +100,8 @@ void tally_error(struct tally *tally, const char *path, const struct part *part,
         tally_file(tally, path, part, 0, STATE_UNVERIFIABLE, &(struct finding){0});
     else if (err == -ECANCELED) /* the scrub says so once, at its end */
         return;
+    else if (err == -EMOVING)
+        job_notice(tally->job, path, "skipped: %s", error_text(err));
     else if (err != -ENOENT && err != -ESTALE) /* those have just been removed */
         job_errno(tally->job, path, err);
     else if (tally->sharded)

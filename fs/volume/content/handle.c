@@ -12,7 +12,7 @@ struct content *content_open(struct home *home, struct journal *journal, struct 
 {
     struct content *content = xcalloc(1, sizeof(*content));
 
-    *content = (struct content){home, journal, binder, pipeline};
+    *content = (struct content){home, journal, binder, pipeline, LOCK_INIT(LOCK_TRANSIT)};
     return content;
 }
 
@@ -69,13 +69,9 @@ struct handle *handle_of_new(struct content *content, struct node *node, struct 
                               content->pipeline, settings->segment_size, settings->sums,
                               OPEN_WRITE,        .open_fd.fd = fd,       .opened = *inode};
     handle->backing = (struct backing){home_store(content->home), fd, inode->honours_direct};
+    handle->own_fd = -1;
     node_add_fd(node, &handle->open_fd);
     return handle;
-}
-
-int handle_stat(struct handle *handle, struct inode *inode)
-{
-    return store_stat(home_store(handle->content->home), handle->backing.fd, "", inode);
 }
 
 static int observe(struct handle *handle)
@@ -85,7 +81,7 @@ static int observe(struct handle *handle)
         handle->flags & OPEN_DAMAGED || (serves_damage && !(handle->flags & OPEN_WRITE));
 
     file_begin_reading(handle->file);
-    int err = handle_stat(handle, &handle->opened);
+    int err = handle_look(handle, &handle->opened);
     if (!err) {
         uint64_t digest = stamp_digest(&handle->opened);
         err = file_observe(handle->file, &handle->opened);
@@ -122,17 +118,18 @@ static int open_regular(struct content *content, struct node *node,
                         const struct open_options *options, struct handle **out)
 {
     struct place found = {0};
-    struct use use = {options->place ? options->place : &found, options->place, .create = true};
     struct inode inode;
     struct file *file;
     int flags;
     int fd = open_backing(node, options->flags, &flags, &inode, &found);
+    bool moving = fd >= 0 && transit_is_suspected(home_store(content->home), fd, &inode);
+    struct use use = {options->place ? options->place : &found, options->place, .create = !moving};
     int err = fd < 0 ? fd : bind_use(content->binder, node, &inode, use, &file);
 
     place_clear(&found);
     if (err) {
         close_if_open(&fd);
-        return err;
+        return moving && err == -ENOENT ? -EMOVING : err;
     }
 
     struct handle *handle = handle_of_new(content, node, file, fd, &inode);
@@ -194,6 +191,7 @@ void handle_close(struct handle *handle)
     bind_release(handle->content->binder, handle->node, handle->file);
     node_remove_fd(handle->node, &handle->open_fd);
     close(handle->backing.fd);
+    close_if_open(&(int){handle->own_fd});
     node_put(handle->node, 1);
     free(handle);
 }
@@ -256,7 +254,7 @@ static int adopt(struct handle *handle)
     struct inode inode;
 
     file_begin_writing(handle->file);
-    int err = handle_stat(handle, &inode);
+    int err = handle_look(handle, &inode);
     bool due = !err && file_is_adoptable(handle->file, &inode); /* another may have been first */
     bool had_sums = !file_view(handle->file).knows_nothing;
     if (due)

@@ -14,6 +14,7 @@ struct content {
     struct journal *journal;
     struct binder *binder;
     struct pipeline *pipeline;
+    struct lock transit;
     _Atomic uint64_t disagreements;
 };
 
@@ -26,6 +27,7 @@ struct handle {
     sum_set sums;
     unsigned flags;
     struct backing backing;
+    atomic_int own_fd; /* while the backing is diverted, what it was; otherwise below 0 */
     struct open_fd open_fd;
     struct inode opened;
     bool cache_is_stale, reads_disk;
@@ -42,6 +44,12 @@ struct handle {
 ssize_t check_segments(struct handle *handle, uint64_t offset, size_t length, uint8_t *buffer,
                        bool *damaged);
 
+/*
+ * transit.c: as handle_stat(), for comparing with the record. A file in transit shows its original,
+ * or gives -EMOVING.
+ */
+int handle_look(struct handle *handle, struct inode *inode);
+
 /* As the writer. Forgets the sums, to take the content as it is now. */
 int handle_forget(struct handle *handle, enum transition end);
 
@@ -49,6 +57,9 @@ int handle_forget(struct handle *handle, enum transition end);
 int mend_mtime(struct file *file, int fd);
 
 /* ---- As neither ---- */
+
+/* transit.c: whether a file may be in transit, for all that can be told without a record. */
+bool transit_is_suspected(const struct store *store, int fd, const struct inode *inode);
 
 /* If `result` is -EEDITED, adopts the file and says to try again, or puts an error in its place. */
 bool adopt_and_retry(struct handle *handle, ssize_t *result, int *tries);

@@ -34,6 +34,8 @@ static int plan(struct batch *batch, struct handle *handle, uint64_t offset, siz
 {
     struct file_view view = file_view(handle->file);
     uint64_t end = MIN(ROUND_UP(offset + length, handle->segment_size), view.record.stamp.size);
+    struct inode inode;
+    int err = handle->own_fd < 0 ? 0 : handle_look(handle, &inode); /* the move may have ended */
 
     batch->handle = handle;
     batch->pipeline = handle->pipeline;
@@ -45,8 +47,9 @@ static int plan(struct batch *batch, struct handle *handle, uint64_t offset, siz
     batch->length = end > offset ? end - offset : 0;
     batch->count = DIV_ROUND_UP(batch->length, handle->segment_size);
     assert(offset % handle->segment_size == 0 && batch->count <= MAX_SEGMENTS);
-    return file_get_segments(handle->file, offset / handle->segment_size, batch->count,
-                             batch->segments);
+    return err ? err
+               : file_get_segments(handle->file, offset / handle->segment_size, batch->count,
+                                   batch->segments);
 }
 
 static void fetch(void *argument)
@@ -73,9 +76,12 @@ static int confirm(struct handle *handle, uint64_t offset, struct span *span,
 {
     struct range range = {offset, offset + span->size};
     uint8_t *data = (uint8_t *)span->data;
-    ssize_t count = disk_read_uncached(&handle->backing, data, span->size, offset);
     struct inode inode;
+    int err = node_is_local(handle->node) ? 0 : handle_look(handle, &inode);
+    ssize_t count = err ? 0 : disk_read_uncached(&handle->backing, data, span->size, offset);
 
+    if (err)
+        return err;
     if (count < 0 && !is_media_error(count))
         return (int)count;
     memset(data + MAX(count, 0), 0, span->size - (size_t)MAX(count, 0));
@@ -88,7 +94,7 @@ static int confirm(struct handle *handle, uint64_t offset, struct span *span,
         return file_is_right(handle->file, END_RESTORED, range);
     }
 
-    int err = handle_stat(handle, &inode);
+    err = handle_look(handle, &inode);
     if (err)
         return err;
     if (differ && differ != (handle->sums & segment->sums.known) && !segment->bad)
@@ -103,7 +109,7 @@ static int learn(const struct batch *batch)
 {
     struct handle *handle = batch->handle;
     struct sighting sighting = {batch->recorded};
-    int err = handle_stat(handle, &sighting.inode);
+    int err = handle_look(handle, &sighting.inode);
 
     return err ? err
                : file_learn(handle->file, &sighting, batch->offset / handle->segment_size,
@@ -196,7 +202,7 @@ int handle_verify(struct handle *handle, struct range slice, void *buffer,
 static int check_end(struct handle *handle)
 {
     struct inode inode;
-    int err = handle_stat(handle, &inode);
+    int err = handle_look(handle, &inode);
 
     return err ? err : file_observe(handle->file, &inode);
 }

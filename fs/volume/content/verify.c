@@ -28,7 +28,7 @@ static int pass_hole(struct handle *handle, uint64_t *offset)
     struct sighting sighting = {file_view(file).record.stamp};
     uint64_t size = sighting.recorded.size, from = *offset / handle->segment_size, to;
     uint64_t data = disk_next_data(handle->backing.fd, *offset, TO_THE_END);
-    int err = handle_stat(handle, &sighting.inode);
+    int err = handle_look(handle, &sighting.inode);
 
     if (err)
         return err;

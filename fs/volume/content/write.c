@@ -201,7 +201,7 @@ static int edit_locked(struct edit *e)
     struct file *file = handle->file;
     bool over_damage = false;
     struct inode after;
-    int err = handle_stat(handle, &e->before);
+    int err = handle_look(handle, &e->before);
 
     if (!err && !empties(e))
         err = file_observe(file, &e->before);
@@ -217,6 +217,7 @@ static int edit_locked(struct edit *e)
         return err;
     if (changes && !only_appends(e))
         file_new_version(file);
+    node_set_whole_size(handle->node, 0);
     err = perform(e);
     journal_include(handle->content->journal, handle->node);
 

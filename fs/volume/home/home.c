@@ -72,17 +72,22 @@ bool home_is_scratch(const struct home *home)
     return home->scratch;
 }
 
-int home_set_durable_below(struct home *home, int64_t id)
+int home_save_progress(struct home *home, int64_t durable_below)
 {
     struct settings settings = home->settings;
 
-    if (id == settings.durable_below)
+    settings.durable_below = durable_below;
+    if (!home->scratch) /* if a mover has put a copy in its place, the volume is still no copy */
+        marker_identity(&home->store, &settings.marker);
+    if (durable_below == home->settings.durable_below &&
+        hint_equal(settings.marker, home->settings.marker))
         return 0;
-    settings.durable_below = id;
 
     int err = catalog_put_settings(home->catalog, &settings);
-    if (!err)
-        home->settings.durable_below = id;
+    if (!err) {
+        home->settings.durable_below = durable_below;
+        home->settings.marker = settings.marker;
+    }
     return err;
 }
 

@@ -27,7 +27,7 @@ int home_fd(const struct home *home);
 bool home_is_scratch(const struct home *home);
 
 /* Puts settings.durable_below in the catalog's open transaction. For one thread at a time. */
-int home_set_durable_below(struct home *home, int64_t id);
+int home_save_progress(struct home *home, int64_t durable_below);
 
 /*
  * Sums and files may have parted. The volume takes no more changes, blames no file, and keeps its

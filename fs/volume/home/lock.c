@@ -1,5 +1,6 @@
 /* The locks that make one process the owner, and what the owner leaves in them for others. */
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -57,6 +58,14 @@ int opening_lock_volume(struct opening *o)
         return 0;
     if (home->lock_fd < 0)
         return opening_fail(o, home->lock_fd, HOME_NAME "/" LOCK_NAME);
+
+    /* A mover can put a copy of the lock in its place, but a pool's directories stay the same. */
+    if (flock(home->fd, (home->scratch ? LOCK_SH : LOCK_EX) | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return opening_fail(o, -EOWNED, HOME_NAME);
+    if (!home->scratch && home->store.fs.magic == BTRFS_SUPER_MAGIC) {
+        overwrite_in_place(home->lock_fd);
+        fallocate(home->lock_fd, 0, 0, 8 * KIB); /* or it is kept with the metadata */
+    }
     snprintf(text.address, ADDRESS_SIZE, "%s", o->options->address ? o->options->address : "");
     if (!home->scratch && pwrite(home->lock_fd, &text, sizeof(text), 0) < 0)
         log_error("%s: cannot write to the lock, so tools will not find this process: %s",
@@ -85,6 +94,8 @@ int opening_lock_catalog(struct opening *o)
 
 void home_unlock(struct home *home)
 {
+    if (home->fd >= 0)
+        flock(home->fd, LOCK_UN);
     close_if_open(&home->catalog_lock_fd);
     close_if_open(&home->lock_fd);
     home->catalog_lock_fd = home->lock_fd = -1;

@@ -6,6 +6,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "common/hash.h"
 #include "common/path.h"
 
 int opening_fail(struct opening *o, int err, const char *name)
@@ -148,6 +149,21 @@ static int locate_catalog(struct opening *o)
     return 0;
 }
 
+/* A pool may give a file the same number on another disk. */
+static uint64_t locate_file(void *context, const char *name)
+{
+    const struct home *home = context;
+    struct inode inode;
+    int err = store_stat(&home->store, home->catalog_dir_fd, name, &inode);
+
+    if (err)
+        return err == -ENOENT ? 1 : PLACE_UNKNOWN;
+
+    AUTO_FREE char *disk =
+        inode.local ? NULL : store_disk_at(&home->store, home->catalog_dir_fd, name);
+    return hash_key(inode.st.st_ino, disk, disk ? strlen(disk) : 0) | 2;
+}
+
 static int open_catalog(struct opening *o)
 {
     struct home *home = o->home;
@@ -155,9 +171,12 @@ static int open_catalog(struct opening *o)
     enum catalog_mode mode = home->scratch   ? CATALOG_SCRATCH
                              : o->had_marker ? CATALOG_EXISTING
                                              : CATALOG_CREATE;
+    int err = catalog_open(home->catalog_dir_fd, name, home->catalog_path, mode, &home->catalog,
+                           o->error);
 
-    return catalog_open(home->catalog_dir_fd, name, home->catalog_path, mode, &home->catalog,
-                        o->error);
+    if (!err && !home->scratch)
+        catalog_watch(home->catalog, locate_file, home);
+    return err;
 }
 
 int opening_run(struct home *home, struct error *error)

@@ -191,8 +191,10 @@ static int commit(struct journal *journal)
     if (!err)
         err = intents_retire(journal);
     if (!err)
-        err = home_set_durable_below(journal->home, journal->provisional_from);
-    return err ? err : catalog_sync(journal->catalog);
+        err = home_save_progress(journal->home, journal->provisional_from);
+    if (!err)
+        err = catalog_sync(journal->catalog);
+    return err ? err : catalog_stay_in_place(journal->catalog);
 }
 
 static int run(struct journal *journal, unsigned pause_ms)
@@ -207,7 +209,8 @@ static int run(struct journal *journal, unsigned pause_ms)
     if (err) /* a second try would succeed, with the data lost */
         home_fail(journal->home, err, "cannot sync the files");
     err = commit(journal);
-    if (!home_failure(journal->home) && (err || intents_count(&journal->intents)))
+    if (!home_failure(journal->home) &&
+        (err || intents_count(&journal->intents) || catalog_wants_watching(journal->catalog)))
         journal_request(journal);
     lock_drop(&journal->running);
     return err;

@@ -17,7 +17,7 @@ int upkeep_recover(const struct upkeep *upkeep);
 
 /*
  * A file that is missing, or whose name leads to another's inode, gets a *draft*: a new file, built
- * in the volume's home from its mending, that then takes the name in one step.
+ * out of sight from its mending, that then takes the name in one step.
  */
 struct draft;
 
@@ -25,9 +25,15 @@ struct draft;
 int draft_open(const struct upkeep *upkeep, int64_t id, bool replaces, struct draft **out);
 void draft_close(struct draft *draft);
 
-/* It stays the draft's. Call draft_begin() before putting anything. */
+/* 0, or why the volume cannot take it. */
+int draft_check(struct draft *draft);
+
+/* It stays the draft's. Before putting anything, call the second with the file's directory. */
 struct mending *draft_mending(struct draft *draft);
-int draft_begin(struct draft *draft);
+int draft_begin(struct draft *draft, struct node *dir);
 
 /* Once every segment has been put. -ESTALE if the name was given up or taken through the mount. */
 int draft_install(struct draft *draft, const struct place *place);
+
+/* Of repairs that crashed. Best effort. */
+void drafts_remove_leftovers(const struct upkeep *upkeep);

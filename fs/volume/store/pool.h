@@ -1,0 +1,17 @@
+/*
+ * A file that a pool's mover is taking to another disk.
+ *
+ * While the copy is being made the file is on both, and the pool shows whichever it searches first.
+ * If that is the copy, the file seems to have shrunk. The original is still whole, on its own disk.
+ */
+#pragma once
+
+#include "fs/volume/store/store.h"
+
+/* Says whether `other`, on another disk, is the original of the file that the pool shows. */
+typedef bool original_test(const void *context, const struct inode *shown,
+                           const struct inode *other);
+
+/* An O_PATH descriptor of the original of `fd`, whose stat is `shown`; or -ENOENT. */
+int pool_find_original(const struct store *store, int fd, const struct inode *shown,
+                       original_test *is_original, const void *context);
