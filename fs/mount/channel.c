@@ -8,8 +8,7 @@
 
 #include "fs/mount/mount.h"
 
-/* Headers before Linux 6.1 and 6.6 lack these. */
-#define OPCODE_TMPFILE 51
+/* Headers before Linux 6.6 lack this. */
 #define DIRECT_IO_ALLOW_MMAP (1ULL << 36)
 
 /*
@@ -19,6 +18,22 @@
  */
 #define WANTED \
     (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2 | FUSE_INIT_EXT | DIRECT_IO_ALLOW_MMAP)
+
+/* libfuse serves a request on the thread that read it, before that reads another. */
+static _Thread_local uint32_t opcode_as_sent;
+
+uint32_t channel_opcode(void)
+{
+    return opcode_as_sent;
+}
+
+/* A request that libfuse may not know passes for an older one that starts with the same fields. */
+static void disguise(struct fuse_in_header *header)
+{
+    opcode_as_sent = header->opcode;
+    if (header->opcode == OPCODE_TMPFILE)
+        header->opcode = FUSE_CREATE;
+}
 
 static ssize_t receive(int fd, void *buffer, size_t size, void *context)
 {
@@ -35,8 +50,8 @@ static ssize_t receive(int fd, void *buffer, size_t size, void *context)
             channel->offered |= (uint64_t)init->flags2 << 32;
         channel->initializing = true;
     }
-    if (length > 0 && header->opcode == OPCODE_TMPFILE)
-        header->opcode = FUSE_CREATE; /* laid out alike; O_TMPFILE in its flags tells them apart */
+    if (length > 0)
+        disguise(header);
     return length;
 }
 

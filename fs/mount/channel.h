@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Older headers lack these. */
+#define OPCODE_TMPFILE 51 /* comes to op_create() */
+
 struct mount;
 
 struct channel {
@@ -14,3 +17,6 @@ struct channel {
 
 /* Call once the session is mounted. */
 int channel_attach(struct mount *mount);
+
+/* What the kernel called the request that this thread is serving. */
+uint32_t channel_opcode(void);

@@ -35,7 +35,7 @@ void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
     struct handle *handle;
     struct node *node;
     struct inode inode;
-    bool unnamed = (info->flags & O_TMPFILE) == O_TMPFILE;
+    bool unnamed = channel_opcode() == OPCODE_TMPFILE; /* overlayfs sets no O_TMPFILE */
     int err = make(req, parent, unnamed ? NULL : name, (struct making){mode, .handle = &handle},
                    &node, &inode);
 
