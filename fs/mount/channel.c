@@ -1,7 +1,7 @@
 /*
  * libfuse 3.14 drops some flags from its reply to INIT, has no names for others, and refuses
- * TMPFILE. All that is made up for here, in the kernel's own terms, so that every version of
- * libfuse behaves the same.
+ * TMPFILE and STATX. All that is made up for here, in the kernel's own terms, so that every version
+ * of libfuse behaves the same.
  */
 #include <linux/fuse.h>
 #include <sys/uio.h>
@@ -33,6 +33,8 @@ static void disguise(struct fuse_in_header *header)
     opcode_as_sent = header->opcode;
     if (header->opcode == OPCODE_TMPFILE)
         header->opcode = FUSE_CREATE;
+    else if (header->opcode == OPCODE_STATX)
+        header->opcode = FUSE_GETATTR;
 }
 
 static ssize_t receive(int fd, void *buffer, size_t size, void *context)

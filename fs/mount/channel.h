@@ -7,6 +7,7 @@
 
 /* Older headers lack these. */
 #define OPCODE_TMPFILE 51 /* comes to op_create() */
+#define OPCODE_STATX 52   /* comes to op_getattr() */
 
 struct mount;
 

@@ -75,6 +75,11 @@ struct caller *caller_of(fuse_req_t req, struct identity *identity);
 /* The same for a change of content, which loads the groups only if it needs them. */
 struct caller *writer_of(fuse_req_t req, struct identity *identity);
 
+/* ---- statx.c ---- */
+
+/* A `birth` of all zeros is none. */
+void reply_statx(fuse_req_t req, const struct fuse_entry_param *entry, struct timespec birth);
+
 /* ---- bypass.c ---- */
 
 /* On this kernel. If not, it logs why. */

@@ -94,7 +94,10 @@ void reply_attributes(fuse_req_t req, int err, struct node *node, const struct i
     }
 
     struct fuse_entry_param entry = entry_of(req, node, inode);
-    fuse_reply_attr(req, &entry.attr, entry.attr_timeout);
+    if (channel_opcode() == OPCODE_STATX)
+        reply_statx(req, &entry, inode->btime);
+    else
+        fuse_reply_attr(req, &entry.attr, entry.attr_timeout);
 }
 
 /*
