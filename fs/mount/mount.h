@@ -145,6 +145,12 @@ void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence,
 void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *info);
 void op_release(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
 
+/* ---- ioctl.c ---- */
+
+void op_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, void *argument,
+              struct fuse_file_info *info, unsigned flags, const void *input, size_t input_size,
+              size_t room);
+
 /* ---- xattrs.c ---- */
 
 void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size);
