@@ -55,8 +55,11 @@ void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
     struct mount *mount = mount_of(req);
     struct node *node = node_of(req, ino);
     struct handle *handle;
-    int err = volume_open_file(mount->volume, node, &options, &handle);
+    int err =
+        info->flags & KERNEL_FMODE_EXEC ? restrictions_check_exec(mount->restrictions, node) : 0;
 
+    if (!err)
+        err = volume_open_file(mount->volume, node, &options, &handle);
     if (err) {
         reply_result(req, err);
         return;

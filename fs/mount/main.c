@@ -144,6 +144,7 @@ static int run(struct options *options, const char *source, const char *mountpoi
                           .shared = options->allow_other,
                           .list_xattrs = options->list_xattrs,
                           .max_read = options->max_read,
+                          .restrictions = options->restrictions,
                           .may_bypass = options->direct_writes && bypass_is_possible(),
                           .bypass_mutex = PTHREAD_MUTEX_INITIALIZER,
                           .listener = {!options->no_poll, PTHREAD_MUTEX_INITIALIZER}};
@@ -181,6 +182,16 @@ static int run(struct options *options, const char *source, const char *mountpoi
     return err;
 }
 
+static int keep_restrictions(struct options *options, const char *source, struct error *error)
+{
+    unsigned long needed;
+    int err = restrictions_of_source(source, &needed, error);
+
+    if (!err)
+        options_restrict(options, needed);
+    return err;
+}
+
 int main(int argc, char **argv)
 {
     AUTO_FREE char *source = NULL;
@@ -194,6 +205,8 @@ int main(int argc, char **argv)
     int err = resolve_directory(options.source, &source, &error);
     if (!err)
         err = resolve_directory(options.mountpoint, &mountpoint, &error);
+    if (!err)
+        err = keep_restrictions(&options, source, &error);
     if (!err)
         err = run(&options, source, mountpoint, &error);
     if (err)

@@ -10,6 +10,7 @@
 #include "common/hash.h"
 #include "fs/mount/channel.h"
 #include "fs/mount/listener.h"
+#include "fs/mount/restrictions.h"
 #include "fs/volume/namespace/names.h"
 #include "fs/volume/volume.h"
 
@@ -22,7 +23,8 @@ struct mount {
     const char *address; /* of the socket */
     bool shared;         /* other users may come, so the kernel checks permissions */
     bool list_xattrs;
-    unsigned max_read; /* as the option gave it, or 0; libfuse wants it said twice */
+    unsigned max_read;          /* as the option gave it, or 0; libfuse wants it said twice */
+    unsigned long restrictions; /* that the mount has */
     struct channel channel;
     struct listener listener;
     dev_t device; /* of the mount */

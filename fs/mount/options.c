@@ -122,6 +122,7 @@ static void note_shared(struct options *options, const char *option)
 
     if (!strcmp(option, "ro") || !strcmp(option, "rw"))
         options->volume.read_only = !strcmp(option, "ro");
+    restrictions_take(&options->restrictions, option);
     if (max_read)
         options->max_read = (unsigned)cli_size("max_read", max_read);
     options->allow_other |= !strcmp(option, "allow_other") || !strcmp(option, "allow_root");
@@ -164,7 +165,8 @@ void options_parse(int argc, char **argv, struct options *options)
         {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'V'}, {0}};
 
     *options =
-        (struct options){.volume = {.keep_db = true, .create = true, .pipeline.gpu = gpu_driver()}};
+        (struct options){.volume = {.keep_db = true, .create = true, .pipeline.gpu = gpu_driver()},
+                         .restrictions = ST_NOSUID | ST_NODEV};
     fuse_opt_add_arg(&options->fuse, argv[0]);
     for (int option; (option = getopt_long(argc, argv, "fo:hV", longs, NULL)) != -1;) {
         if (option == 'f')
@@ -192,6 +194,16 @@ void options_parse(int argc, char **argv, struct options *options)
     if (options->allow_other)
         pass_on(options, "default_permissions");
     pass_on(options, "subtype=crcfs");
+}
+
+void options_restrict(struct options *options, unsigned long set)
+{
+    struct short_text list = restrictions_text(set);
+
+    options->restrictions |= set;
+    if (set &&
+        (fuse_opt_add_arg(&options->fuse, "-o") || fuse_opt_add_arg(&options->fuse, list.text)))
+        exit(EXIT_TROUBLE);
 }
 
 void options_free(struct options *options)

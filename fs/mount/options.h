@@ -8,6 +8,7 @@ struct options {
     bool foreground;
     bool allow_other, list_xattrs, no_poll, direct_writes, has_fsname;
     unsigned max_read;
+    unsigned long restrictions;
     struct volume_options volume;
     char *db, *alert;
     uint64_t alert_timeout;
@@ -16,4 +17,8 @@ struct options {
 
 /* Exits after --help, --version or a mistake. */
 void options_parse(int argc, char **argv, struct options *options);
+
+/* Adds restrictions, whatever the command line said of them. */
+void options_restrict(struct options *options, unsigned long set);
+
 void options_free(struct options *options);

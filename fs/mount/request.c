@@ -65,6 +65,8 @@ struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct
     };
 
     entry.attr.st_ino = visible_inode(mount_of(req), inode->st.st_dev, inode->st.st_ino);
+    if (restrictions_hide_device(mount_of(req)->restrictions, node))
+        entry.attr.st_rdev = 0;
 
     /* Or cp -a would take it for a hard link, and copy the other file there without a read. */
     if (node_alias(node) == ALIAS_DISTINCT) {

@@ -93,3 +93,18 @@ def test_a_line_with_noauto_and_user_waits_for_its_user(boot, unmounted):
     ALICE.own(unmounted.source, unmounted.mnt)
     boot(unmounted, "noauto,user", check)
     assert ALICE.do(lambda: unmounted.assert_clean().summary["ok"]) == 1
+
+
+def flags_of(path):
+    return os.statvfs(path).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
+
+
+@pytest.mark.parametrize("flags", [[], ["nosuid", "nodev", "noexec"]], ids=["none", "all"])
+def test_a_line_keeps_the_restrictions_of_the_store(boot, disks, volumes, flags):
+    def check(table):
+        assert mount("--fstab", table, volume.mnt).returncode == 0
+        assert flags_of(volume.mnt) == flags_of(volume.source)
+
+    volume = volumes(source=disks("tmpfs", options=flags).path)
+    boot(volume, "defaults", check)
+    volume.assert_clean()
