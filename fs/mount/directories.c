@@ -48,6 +48,7 @@ void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
     }
 
     struct fuse_entry_param entry = entry_of(req, node, &inode);
+    keep_atime_of_new(mount, node, info->flags);
     describe_handle(mount, node, handle, info);
     if (fuse_reply_create(req, &entry, info)) {
         withdraw_handle(mount, node, info);
@@ -100,6 +101,9 @@ void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
     int fd = node_open(node_of(req, ino), O_RDONLY, NULL, NULL);
 
+    /* Only the owner and root may ask for that, and others are served all the same. */
+    if (fd >= 0 && (mount_of(req)->no_diratime || info->flags & O_NOATIME))
+        fcntl(fd, F_SETFL, O_NOATIME);
     info->fh = (uint64_t)fd;
     if (fd < 0)
         reply_result(req, fd);

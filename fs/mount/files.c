@@ -37,12 +37,28 @@ void withdraw_handle(struct mount *mount, struct node *node, const struct fuse_f
     handle_close(handle_of(info));
 }
 
-static unsigned open_flags(int flags)
+/* Whatever is read for a write-only handle is read to check it, and is no access of the user's. */
+static bool keeps_atime(const struct mount *mount, int flags)
+{
+    return mount->no_atime || flags & O_NOATIME || (flags & O_ACCMODE) == O_WRONLY;
+}
+
+/* For an open file on a local store, node_open() gives a copy of the handle's own descriptor. */
+void keep_atime_of_new(const struct mount *mount, struct node *node, int flags)
+{
+    AUTO_CLOSE int fd =
+        keeps_atime(mount, flags) && node_is_local(node) ? node_open(node, O_PATH, NULL, NULL) : -1;
+
+    if (fd >= 0)
+        fcntl(fd, F_SETFL, O_NOATIME);
+}
+
+static unsigned open_flags(const struct mount *mount, int flags)
 {
     int access = flags & O_ACCMODE;
 
     return (access != O_RDONLY ? OPEN_WRITE : 0) | (flags & O_TRUNC ? OPEN_TRUNCATE : 0) |
-           (flags & O_NOATIME ? OPEN_NOATIME : 0) |
+           (keeps_atime(mount, flags) ? OPEN_NOATIME : 0) |
            (access == O_RDONLY && flags & O_DIRECT && !(flags & O_TRUNC) ? OPEN_UNCACHED : 0) |
            (access == O_WRONLY || flags & KERNEL_FMODE_EXEC ? OPEN_ANY_MODE : 0);
 }
@@ -50,8 +66,8 @@ static unsigned open_flags(int flags)
 void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
     AUTO_IDENTITY struct identity identity = {0};
-    struct open_options options = {open_flags(info->flags), writer_of(req, &identity),
-                                   .cancel = cancel_of(req)};
+    struct open_options options = {open_flags(mount_of(req), info->flags),
+                                   writer_of(req, &identity), .cancel = cancel_of(req)};
     struct mount *mount = mount_of(req);
     struct node *node = node_of(req, ino);
     struct handle *handle;

@@ -72,7 +72,7 @@ static int set_attributes(int fd, void *context)
 static int set_size(fuse_req_t req, fuse_ino_t ino, uint64_t size, struct fuse_file_info *info)
 {
     AUTO_IDENTITY struct identity identity = {0};
-    struct open_options options = {OPEN_WRITE | OPEN_ANY_MODE | OPEN_DAMAGED,
+    struct open_options options = {OPEN_WRITE | OPEN_ANY_MODE | OPEN_DAMAGED | OPEN_NOATIME,
                                    .cancel = cancel_of(req)};
     struct caller *caller = writer_of(req, &identity);
     struct handle *handle;

@@ -143,6 +143,8 @@ static int run(struct options *options, const char *source, const char *mountpoi
     struct mount mount = {.mountpoint = mountpoint,
                           .shared = options->allow_other,
                           .list_xattrs = options->list_xattrs,
+                          .no_atime = options->no_atime,
+                          .no_diratime = options->no_atime || options->no_diratime,
                           .max_read = options->max_read,
                           .restrictions = options->restrictions,
                           .may_bypass = options->direct_writes && bypass_is_possible(),

@@ -23,6 +23,7 @@ struct mount {
     const char *address; /* of the socket */
     bool shared;         /* other users may come, so the kernel checks permissions */
     bool list_xattrs;
+    bool no_atime, no_diratime;
     unsigned max_read;          /* as the option gave it, or 0; libfuse wants it said twice */
     unsigned long restrictions; /* that the mount has */
     struct channel channel;
@@ -134,6 +135,9 @@ void op_releasedir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
 void describe_handle(struct mount *mount, struct node *node, struct handle *handle,
                      struct fuse_file_info *info);
 void withdraw_handle(struct mount *mount, struct node *node, const struct fuse_file_info *info);
+
+/* Does for a file that has just been created what op_open() does with OPEN_NOATIME. */
+void keep_atime_of_new(const struct mount *mount, struct node *node, int flags);
 
 void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
 void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,

@@ -35,10 +35,10 @@ static const char help[] =
     "segment, sums, compare and outside hold until they are given again.\n";
 
 /* Meant for mount(8) or systemd; some versions pass them on. */
-static const char *const ignored[] = {"",           "defaults", "auto",       "noauto",
-                                      "user",       "nouser",   "users",      "nofail",
-                                      "_netdev",    "relatime", "norelatime", "strictatime",
-                                      "nodiratime", "lazytime", "nolazytime", "nonempty"};
+static const char *const ignored[] = {"",         "defaults",   "auto",       "noauto",
+                                      "user",     "nouser",     "users",      "nofail",
+                                      "_netdev",  "relatime",   "norelatime", "strictatime",
+                                      "lazytime", "nolazytime", "nonempty"};
 
 static bool is_ignored(const char *option)
 {
@@ -109,6 +109,10 @@ static bool take_own(struct options *options, const char *option)
         options->no_poll = true;
     } else if (!strcmp(option, "direct_writes")) {
         options->direct_writes = true;
+    } else if (!strcmp(option, "atime") || !strcmp(option, "noatime")) {
+        options->no_atime = !strcmp(option, "noatime");
+    } else if (!strcmp(option, "diratime") || !strcmp(option, "nodiratime")) {
+        options->no_diratime = !strcmp(option, "nodiratime");
     } else {
         return is_ignored(option);
     }
@@ -193,6 +197,8 @@ void options_parse(int argc, char **argv, struct options *options)
         pass_on(options, fsname);
     if (options->allow_other)
         pass_on(options, "default_permissions");
+    if (options->no_atime)
+        pass_on(options, "noatime");
     pass_on(options, "subtype=crcfs");
 }
 

@@ -7,6 +7,7 @@ struct options {
     const char *source, *mountpoint;
     bool foreground;
     bool allow_other, list_xattrs, no_poll, direct_writes, has_fsname;
+    bool no_atime, no_diratime;
     unsigned max_read;
     unsigned long restrictions;
     struct volume_options volume;
