@@ -74,6 +74,8 @@ void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
     int err =
         info->flags & KERNEL_FMODE_EXEC ? restrictions_check_exec(mount->restrictions, node) : 0;
 
+    if (!err && options.flags & OPEN_WRITE)
+        err = disarm_for_writing(req, node);
     if (!err)
         err = volume_open_file(mount->volume, node, &options, &handle);
     if (err) {

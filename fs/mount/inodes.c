@@ -10,8 +10,12 @@ void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
     struct node *node = NULL;
     struct inode inode;
     int err = volume_lookup(mount_of(req)->volume, node_of(req, parent), name, &node, &inode);
+    struct fuse_entry_param absent = {.entry_timeout = mount_of(req)->view.negative_timeout};
 
-    reply_entry(req, err, node, &inode);
+    if (err == -ENOENT && absent.entry_timeout > 0)
+        fuse_reply_entry(req, &absent);
+    else
+        reply_entry(req, err, node, &inode);
 }
 
 void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)
@@ -100,6 +104,28 @@ static bool asks_to_clear_set_id(int which)
     return !which || (which & FUSE_SET_ATTR_KILL_SUID && !(which & OWNER));
 }
 
+/*
+ * Under uid=, gid= or a mask, the kernel lets people change files that are not theirs on the store.
+ * They must not leave a set-id program of their own making there, by a chmod or through a mapping.
+ */
+static bool has_borrowed_rights(fuse_req_t req)
+{
+    return view_overrides(&mount_of(req)->view) && fuse_req_ctx(req)->uid != 0;
+}
+
+int disarm_for_writing(fuse_req_t req, struct node *node)
+{
+    struct inode inode;
+
+    if (!has_borrowed_rights(req))
+        return 0;
+
+    int err = node_stat(node, &inode);
+    if (err || !has_set_id(&inode))
+        return err;
+    return attributes_change(mount_of(req)->namespace, node, clear_set_id, NULL, false, &inode);
+}
+
 void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
                 struct fuse_file_info *info)
 {
@@ -107,6 +133,8 @@ void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
     struct inode inode;
     int err = which & FUSE_SET_ATTR_SIZE ? set_size(req, ino, (uint64_t)attr->st_size, info) : 0;
 
+    if (has_borrowed_rights(req) && node_type(node) != S_IFDIR)
+        attr->st_mode &= ~(mode_t)(S_ISUID | S_ISGID);
     if (!err && which & (OWNER | TIMES | FUSE_SET_ATTR_MODE))
         err = attributes_change(mount_of(req)->namespace, node, set_attributes,
                                 &(struct new_attributes){attr, which}, which & FUSE_SET_ATTR_MTIME,

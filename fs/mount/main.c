@@ -147,6 +147,7 @@ static int run(struct options *options, const char *source, const char *mountpoi
                           .no_diratime = options->no_atime || options->no_diratime,
                           .max_read = options->max_read,
                           .restrictions = options->restrictions,
+                          .view = options->view,
                           .may_bypass = options->direct_writes && bypass_is_possible(),
                           .bypass_mutex = PTHREAD_MUTEX_INITIALIZER,
                           .listener = {!options->no_poll, PTHREAD_MUTEX_INITIALIZER}};
@@ -189,9 +190,12 @@ static int keep_restrictions(struct options *options, const char *source, struct
     unsigned long needed;
     int err = restrictions_of_source(source, &needed, error);
 
-    if (!err)
-        options_restrict(options, needed);
-    return err;
+    if (err)
+        return err;
+    if (view_overrides(&options->view)) /* or the owner that is shown would gain, or lend, rights */
+        needed |= ST_NOSUID | ST_NODEV;
+    usual_options_finish(options, source, needed);
+    return 0;
 }
 
 int main(int argc, char **argv)

@@ -11,6 +11,7 @@
 #include "fs/mount/channel.h"
 #include "fs/mount/listener.h"
 #include "fs/mount/restrictions.h"
+#include "fs/mount/view.h"
 #include "fs/volume/namespace/names.h"
 #include "fs/volume/volume.h"
 
@@ -26,6 +27,7 @@ struct mount {
     bool no_atime, no_diratime;
     unsigned max_read;          /* as the option gave it, or 0; libfuse wants it said twice */
     unsigned long restrictions; /* that the mount has */
+    struct view view;
     struct channel channel;
     struct listener listener;
     dev_t device; /* of the mount */
@@ -108,6 +110,9 @@ void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
 void op_access(fuse_req_t req, fuse_ino_t ino, int mask);
 void op_readlink(fuse_req_t req, fuse_ino_t ino);
 void op_statfs(fuse_req_t req, fuse_ino_t ino);
+
+/* Clears a file's set-id bits, if the caller's right to write it may come from the view alone. */
+int disarm_for_writing(fuse_req_t req, struct node *node);
 
 /* ---- directories.c ---- */
 

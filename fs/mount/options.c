@@ -29,27 +29,20 @@ static const char help[] =
     "  -o nopoll             sleep between requests: slower, but less CPU time\n"
     "  -o direct_writes      fill new files faster; unsafe if they are mapped or copied\n"
     "                        meanwhile\n"
-    "  -o ro,allow_other,... the usual mount and FUSE options\n"
+    "  -o noatime|nodiratime keep the access times of everything, or of directories\n"
+    "  -o uid=N              show this owner for all files\n"
+    "  -o gid=N              show this group\n"
+    "  -o umask=MASK         show all permissions but these; also fmask= and dmask=\n"
+    "  -o attr_timeout=SECS  how long the kernel may trust attributes (default 1)\n"
+    "  -o entry_timeout=SECS the same for names (default 1)\n"
+    "  -o negative_timeout=SECS\n"
+    "                        the same for names that are absent (default 0)\n"
+    "  -o ro,allow_other,... other mount and FUSE options; crcfs(1) lists them\n"
     "      --help, --version\n"
     "\n"
     "segment, sums, compare and outside hold until they are given again.\n";
 
-/* Meant for mount(8) or systemd; some versions pass them on. */
-static const char *const ignored[] = {"",         "defaults",   "auto",       "noauto",
-                                      "user",     "nouser",     "users",      "nofail",
-                                      "_netdev",  "relatime",   "norelatime", "strictatime",
-                                      "lazytime", "nolazytime", "nonempty"};
-
-static bool is_ignored(const char *option)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
-        if (!strcmp(option, ignored[i]))
-            return true;
-    return after_prefix(option, "x-");
-}
-
-/* The value of `option`, if it is NAME=VALUE with this name. */
-static const char *value_of(const char *option, const char *name)
+const char *option_value(const char *option, const char *name)
 {
     size_t length = strlen(name);
 
@@ -74,33 +67,31 @@ static bool take_own(struct options *options, const char *option)
     struct error error;
     const char *value;
 
-    if ((value = value_of(option, "db"))) {
+    if ((value = option_value(option, "db"))) {
         free(options->db);
         volume->db = options->db = xstrdup(value);
-    } else if ((value = value_of(option, "segment"))) {
+    } else if ((value = option_value(option, "segment"))) {
         if (parse_segment_size(value, &volume->segment_size, &error))
             cli_usage_error("segment: %s", error.text);
-    } else if ((value = value_of(option, "sums"))) {
+    } else if ((value = option_value(option, "sums"))) {
         if (parse_sums(value, &volume->sums, &error))
             cli_usage_error("sums: %s", error.text);
-    } else if ((value = value_of(option, "engine"))) {
+    } else if ((value = option_value(option, "engine"))) {
         volume->pipeline.engine = cli_engine("engine", value);
-    } else if ((value = value_of(option, "threads"))) {
+    } else if ((value = option_value(option, "threads"))) {
         volume->pipeline.threads = cli_threads("threads", value);
-    } else if ((value = value_of(option, "on_error"))) {
+    } else if ((value = option_value(option, "on_error"))) {
         volume->serve_damage = is_second("on_error", value, "eio", "log");
-    } else if ((value = value_of(option, "outside"))) {
+    } else if ((value = option_value(option, "outside"))) {
         volume->adopt = is_second("outside", value, "refuse", "adopt") ? CHOICE_ON : CHOICE_OFF;
     } else if (!strcmp(option, "compare") || !strcmp(option, "nocompare")) {
         volume->compare = !strcmp(option, "compare") ? CHOICE_ON : CHOICE_OFF;
-    } else if ((value = value_of(option, "alert"))) {
+    } else if ((value = option_value(option, "alert"))) {
         free(options->alert);
         if (alert_find_program(value, &options->alert, &error))
             cli_usage_error("alert: %s", error.text);
-    } else if ((value = value_of(option, "alert_timeout"))) {
+    } else if ((value = option_value(option, "alert_timeout"))) {
         options->alert_timeout = cli_duration("alert_timeout", value);
-    } else if (!strcmp(option, "remount")) {
-        cli_usage_error("remount: a live mount's options cannot change; unmount, and mount again");
     } else if (!strcmp(option, "nocreate")) {
         volume->create = false;
     } else if (!strcmp(option, "list_xattrs")) {
@@ -109,47 +100,17 @@ static bool take_own(struct options *options, const char *option)
         options->no_poll = true;
     } else if (!strcmp(option, "direct_writes")) {
         options->direct_writes = true;
-    } else if (!strcmp(option, "atime") || !strcmp(option, "noatime")) {
-        options->no_atime = !strcmp(option, "noatime");
-    } else if (!strcmp(option, "diratime") || !strcmp(option, "nodiratime")) {
-        options->no_diratime = !strcmp(option, "nodiratime");
     } else {
-        return is_ignored(option);
+        return false;
     }
     return true;
-}
-
-/* Those that libfuse acts on, and that we need to know of too. */
-static void note_shared(struct options *options, const char *option)
-{
-    const char *max_read = value_of(option, "max_read");
-
-    if (!strcmp(option, "ro") || !strcmp(option, "rw"))
-        options->volume.read_only = !strcmp(option, "ro");
-    restrictions_take(&options->restrictions, option);
-    if (max_read)
-        options->max_read = (unsigned)cli_size("max_read", max_read);
-    options->allow_other |= !strcmp(option, "allow_other") || !strcmp(option, "allow_root");
-    options->has_fsname |= value_of(option, "fsname") != NULL;
-    options->foreground |= !strcmp(option, "debug");
-}
-
-static void pass_on(struct options *options, const char *option)
-{
-    AUTO_FREE char *escaped = NULL;
-
-    if (fuse_opt_add_opt_escaped(&escaped, option) || fuse_opt_add_arg(&options->fuse, "-o") ||
-        fuse_opt_add_arg(&options->fuse, escaped))
-        exit(EXIT_TROUBLE);
 }
 
 static int take_option(void *options, const char *option, int key, struct fuse_args *unused)
 {
     (void)key, (void)unused;
-    if (!take_own(options, option)) {
-        note_shared(options, option);
-        pass_on(options, option);
-    }
+    if (!take_own(options, option))
+        usual_option_take(options, option);
     return 0;
 }
 
@@ -170,6 +131,7 @@ void options_parse(int argc, char **argv, struct options *options)
 
     *options =
         (struct options){.volume = {.keep_db = true, .create = true, .pipeline.gpu = gpu_driver()},
+                         .view = DEFAULT_VIEW,
                          .restrictions = ST_NOSUID | ST_NODEV};
     fuse_opt_add_arg(&options->fuse, argv[0]);
     for (int option; (option = getopt_long(argc, argv, "fo:hV", longs, NULL)) != -1;) {
@@ -190,26 +152,6 @@ void options_parse(int argc, char **argv, struct options *options)
     options->mountpoint = argv[optind + 1];
     if (options->volume.read_only)
         options->volume.access = ACCESS_WRITE_IF_POSSIBLE;
-
-    AUTO_FREE char *source = realpath(options->source, NULL);
-    AUTO_FREE char *fsname = xasprintf("fsname=%s", source ? source : options->source);
-    if (!options->has_fsname)
-        pass_on(options, fsname);
-    if (options->allow_other)
-        pass_on(options, "default_permissions");
-    if (options->no_atime)
-        pass_on(options, "noatime");
-    pass_on(options, "subtype=crcfs");
-}
-
-void options_restrict(struct options *options, unsigned long set)
-{
-    struct short_text list = restrictions_text(set);
-
-    options->restrictions |= set;
-    if (set &&
-        (fuse_opt_add_arg(&options->fuse, "-o") || fuse_opt_add_arg(&options->fuse, list.text)))
-        exit(EXIT_TROUBLE);
 }
 
 void options_free(struct options *options)

@@ -6,9 +6,6 @@
 #include "fs/mount/mount.h"
 #include "fs/volume/store/set_id.h"
 
-/* How long the kernel may trust a name or attributes; so how long an outside change can hide. */
-#define CACHE_SECONDS 1.0
-
 struct mount *mount_of(fuse_req_t req)
 {
     return fuse_req_userdata(req);
@@ -57,14 +54,16 @@ struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct
 {
     /* A write can clear set-id bits behind the kernel's back, and exec must never see old ones. */
     bool set_id = has_set_id(inode);
+    const struct view *view = &mount_of(req)->view;
     struct fuse_entry_param entry = {
         .ino = (uintptr_t)node,
         .attr = inode->st,
-        .attr_timeout = set_id || node_changed_while_open(node, inode) ? 0 : CACHE_SECONDS,
-        .entry_timeout = CACHE_SECONDS,
+        .attr_timeout = set_id || node_changed_while_open(node, inode) ? 0 : view->attr_timeout,
+        .entry_timeout = view->entry_timeout,
     };
 
     entry.attr.st_ino = visible_inode(mount_of(req), inode->st.st_dev, inode->st.st_ino);
+    view_apply(view, &entry.attr);
     if (restrictions_hide_device(mount_of(req)->restrictions, node))
         entry.attr.st_rdev = 0;
 

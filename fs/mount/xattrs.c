@@ -13,6 +13,12 @@ static bool is_acl(const char *name)
     return after_prefix(name, "system.posix_acl_");
 }
 
+/* The kernel would go by a file's ACL rather than by the mode that a mask gives it. */
+static bool is_overridden(const struct mount *mount, const char *name)
+{
+    return view_has_mask(&mount->view) && !strcmp(name, "system.posix_acl_access");
+}
+
 /* A `size` of 0 asks for the length alone. */
 static void reply_value(fuse_req_t req, const char *value, ssize_t length, size_t size)
 {
@@ -43,6 +49,8 @@ void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
     if (is_own_xattr(name)) {
         int err = get_own_xattr(req, node_of(req, ino), name, &value);
         length = err ? err : (ssize_t)strlen(value);
+    } else if (is_overridden(mount_of(req), name)) {
+        length = -ENODATA;
     } else {
         value = xrealloc(NULL, size, 1);
         length = get_stored(node_of(req, ino), name, value, size);
@@ -103,14 +111,15 @@ void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
     reply_result(req, (err == -ENODATA || err == -EOPNOTSUPP) && is_own_xattr(name) ? 0 : err);
 }
 
-/* Drops crcfs's own names, and those that the store shows only because the daemon is root. */
-static ssize_t filter_names(char *names, ssize_t length, bool privileged)
+/* Drops the names that crcfs answers for, and those shown only because the daemon is root. */
+static ssize_t filter_names(const struct mount *mount, char *names, ssize_t length, bool privileged)
 {
     ssize_t kept = 0;
 
     for (ssize_t at = 0, size; at < length; at += size) {
         size = (ssize_t)strlen(names + at) + 1;
-        if (is_own_xattr(names + at) || (!privileged && after_prefix(names + at, "trusted.")))
+        if (is_own_xattr(names + at) || is_overridden(mount, names + at) ||
+            (!privileged && after_prefix(names + at, "trusted.")))
             continue;
         memmove(names + kept, names + at, (size_t)size);
         kept += size;
@@ -133,7 +142,7 @@ void op_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size)
     if (length == -EOPNOTSUPP)
         length = 0;
     if (length >= 0) {
-        length = filter_names(names, length, fuse_req_ctx(req)->uid == 0);
+        length = filter_names(mount, names, length, fuse_req_ctx(req)->uid == 0);
         for_each_sum(id, listed)
             length += sprintf(names + length, "user.%s", sum_name(id)) + 1;
     }
