@@ -12,7 +12,7 @@ static int make(fuse_req_t req, fuse_ino_t parent, const char *name, struct maki
     making.umask = fuse_req_ctx(req)->umask;
     making.caller = caller_of(req, &identity);
 
-    /* A daemon that is not root owns what it makes, so another user's program would run as it. */
+    /* A daemon that acts as itself owns what it makes, so another's program would run as it. */
     if (!making.caller && fuse_req_ctx(req)->uid != geteuid())
         making.mode &= ~(mode_t)(S_ISUID | S_ISGID);
     return names_make(mount_of(req)->namespace, node_of(req, parent), name, &making, node, inode);
@@ -31,6 +31,9 @@ static void make_and_reply(fuse_req_t req, fuse_ino_t parent, const char *name,
 void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
                struct fuse_file_info *info)
 {
+    if (root_guard_refuses(req, parent, W_OK | X_OK))
+        return;
+
     struct mount *mount = mount_of(req);
     struct handle *handle;
     struct node *node;
@@ -99,6 +102,9 @@ void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t n
 
 void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
+    if (root_guard_refuses(req, ino, R_OK))
+        return;
+
     int fd = node_open(node_of(req, ino), O_RDONLY, NULL, NULL);
 
     /* Only the owner and root may ask for that, and others are served all the same. */

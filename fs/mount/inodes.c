@@ -7,6 +7,9 @@
 
 void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
+    if (root_guard_refuses(req, parent, X_OK))
+        return;
+
     struct node *node = NULL;
     struct inode inode;
     int err = volume_lookup(mount_of(req)->volume, node_of(req, parent), name, &node, &inode);
@@ -113,11 +116,18 @@ static bool has_borrowed_rights(fuse_req_t req)
     return view_overrides(&mount_of(req)->view) && fuse_req_ctx(req)->uid != 0;
 }
 
+/* A store such as mergerfs sees only that root writes, not that it has no capabilities. */
+static bool passes_for_root(fuse_req_t req, const struct node *node)
+{
+    return !mount_of(req)->acts_as_callers && fuse_req_ctx(req)->uid != 0 && !node_is_local(node) &&
+           geteuid() == 0;
+}
+
 int disarm_for_writing(fuse_req_t req, struct node *node)
 {
     struct inode inode;
 
-    if (!has_borrowed_rights(req))
+    if (!has_borrowed_rights(req) && !passes_for_root(req, node))
         return 0;
 
     int err = node_stat(node, &inode);
@@ -129,6 +139,9 @@ int disarm_for_writing(fuse_req_t req, struct node *node)
 void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int which,
                 struct fuse_file_info *info)
 {
+    if (root_guard_refuses(req, ino, AS_OWNER))
+        return;
+
     struct node *node = node_of(req, ino);
     struct inode inode;
     int err = which & FUSE_SET_ATTR_SIZE ? set_size(req, ino, (uint64_t)attr->st_size, info) : 0;

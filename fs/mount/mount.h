@@ -23,6 +23,8 @@ struct mount {
     const char *mountpoint;
     const char *address; /* of the socket */
     bool shared;         /* other users may come, so the kernel checks permissions */
+    bool acts_as_callers;
+    bool guards_root;
     bool list_xattrs;
     bool no_atime, no_diratime;
     unsigned max_read;          /* as the option gave it, or 0; libfuse wants it said twice */
@@ -80,6 +82,13 @@ struct caller *caller_of(fuse_req_t req, struct identity *identity);
 /* The same for a change of content, which loads the groups only if it needs them. */
 struct caller *writer_of(fuse_req_t req, struct identity *identity);
 
+/* ---- root_guard.c ---- */
+
+#define AS_OWNER (-1)
+
+/* `wanted` is that, or of R_OK, W_OK and X_OK. If it refuses, it has replied. */
+bool root_guard_refuses(fuse_req_t req, fuse_ino_t ino, int wanted);
+
 /* ---- statx.c ---- */
 
 /* A `birth` of all zeros is none. */
@@ -111,7 +120,7 @@ void op_access(fuse_req_t req, fuse_ino_t ino, int mask);
 void op_readlink(fuse_req_t req, fuse_ino_t ino);
 void op_statfs(fuse_req_t req, fuse_ino_t ino);
 
-/* Clears a file's set-id bits, if the caller's right to write it may come from the view alone. */
+/* Clears a file's set-id bits at its open, where the caller's writes could leave them. */
 int disarm_for_writing(fuse_req_t req, struct node *node);
 
 /* ---- directories.c ---- */

@@ -88,8 +88,7 @@ static bool take_own(struct options *options, const char *option)
         volume->compare = !strcmp(option, "compare") ? CHOICE_ON : CHOICE_OFF;
     } else if ((value = option_value(option, "alert"))) {
         free(options->alert);
-        if (alert_find_program(value, &options->alert, &error))
-            cli_usage_error("alert: %s", error.text);
+        options->alert = xstrdup(value);
     } else if ((value = option_value(option, "alert_timeout"))) {
         options->alert_timeout = cli_duration("alert_timeout", value);
     } else if (!strcmp(option, "nocreate")) {
@@ -152,6 +151,15 @@ void options_parse(int argc, char **argv, struct options *options)
     options->mountpoint = argv[optind + 1];
     if (options->volume.read_only)
         options->volume.access = ACCESS_WRITE_IF_POSSIBLE;
+}
+
+void options_find_alert(struct options *options)
+{
+    AUTO_FREE char *name = options->alert;
+    struct error error;
+
+    if (name && alert_find_program(name, &options->alert, &error))
+        cli_usage_error("alert: %s", error.text);
 }
 
 void options_free(struct options *options)

@@ -18,9 +18,12 @@ struct options {
     struct fuse_args fuse; /* what is left for libfuse */
 };
 
-/* Exits after --help, --version or a mistake. */
+/* Exits after --help, --version or a mistake. It looks at no file: that might wait for us. */
 void options_parse(int argc, char **argv, struct options *options);
 void options_free(struct options *options);
+
+/* Replaces the name of the alert's program with its path, or exits. */
+void options_find_alert(struct options *options);
 
 /* The value of `option`, if it is NAME=VALUE with this name. Exits if it has the name alone. */
 const char *option_value(const char *option, const char *name);

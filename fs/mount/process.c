@@ -70,3 +70,13 @@ void process_set_rights(void)
         syscall(SYS_capset, &header, sets);
     }
 }
+
+bool process_can_act_as_others(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    uint32_t needed = CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID);
+
+    return geteuid() == 0 && syscall(SYS_capget, &header, sets) == 0 &&
+           (sets[0].effective & needed) == needed;
+}

@@ -1,7 +1,6 @@
 /* From the kernel's terms to the volume's, and back. */
 #include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "fs/mount/mount.h"
 #include "fs/volume/store/set_id.h"
@@ -151,7 +150,7 @@ struct caller *writer_of(fuse_req_t req, struct identity *identity)
 {
     const struct fuse_ctx *context = fuse_req_ctx(req);
 
-    if (!mount_of(req)->shared || (context->uid == 0 && context->gid == 0) || geteuid() != 0)
+    if (!mount_of(req)->acts_as_callers || (context->uid == 0 && context->gid == 0))
         return NULL;
     identity->req = req;
     identity->caller = (struct caller){context->uid, context->gid, .load_groups = load_groups};

@@ -79,6 +79,9 @@ static int set_stored(int fd, void *context)
 void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *value, size_t size,
                  int flags)
 {
+    if (root_guard_refuses(req, ino, AS_OWNER))
+        return;
+
     /* Whether an ACL clears the set-gid bit depends on who sets it. */
     AUTO_IDENTITY struct identity identity = {0};
     struct xattr_change change = {name, value, size, flags,
@@ -103,6 +106,9 @@ static int remove_stored(int fd, void *name)
 
 void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
 {
+    if (root_guard_refuses(req, ino, AS_OWNER))
+        return;
+
     struct inode inode;
     int err = attributes_change(mount_of(req)->namespace, node_of(req, ino), remove_stored,
                                 (char *)name, false, &inode);
