@@ -62,6 +62,12 @@ static int connect_with(struct catalog *catalog, const char *name, bool create, 
     return result;
 }
 
+static bool lacks_shared_maps(int result)
+{
+    return result == SQLITE_IOERR_SHMOPEN || result == SQLITE_IOERR_SHMMAP ||
+           result == SQLITE_IOERR_SHMSIZE;
+}
+
 static int connect_in_place(struct catalog *catalog, const char *name, bool create)
 {
     int result = rescue_finish(catalog->dir_fd, name);
@@ -80,8 +86,7 @@ static int connect_in_place(struct catalog *catalog, const char *name, bool crea
         result = connect_with(catalog, name, create, !wal_index_prepare(catalog->dir_fd, name));
     } while (query_errno(catalog, result) == -ENOSPC && ballast_release(&catalog->ballast));
 
-    if (result == SQLITE_IOERR_SHMOPEN || result == SQLITE_IOERR_SHMMAP ||
-        result == SQLITE_IOERR_SHMSIZE) {
+    if (lacks_shared_maps(result)) {
         result = connect_with(catalog, name, create, true);
         if (result == SQLITE_OK && create)
             log_notice("the catalog's file system has no shared memory maps, so other programs "
@@ -139,12 +144,14 @@ static int connect_to_copy(struct catalog *catalog, int dir_fd, const char *name
 static int open_wal(struct catalog *catalog, const char *name)
 {
     AUTO_FREE char *wal = xasprintf("%s-wal", name);
-    int64_t tables;
 
-    /* A copy made by another program may not be in WAL mode. The first read makes the WAL. */
-    int err = query_errno(catalog, query_execute(catalog, "PRAGMA journal_mode = WAL", NO_VALUES));
-    if (!err)
-        err = query_number(catalog, "SELECT count(*) FROM sqlite_schema", NO_VALUES, &tables);
+    /* A restored catalog is not in WAL mode yet. The first read makes the WAL. */
+    static const char begin[] = "PRAGMA journal_mode = WAL; SELECT count(*) FROM sqlite_schema";
+    int result = sqlite3_exec(catalog->db, begin, NULL, NULL, NULL);
+    if (lacks_shared_maps(result))
+        result = connect_with(catalog, name, false, true);
+
+    int err = query_errno(catalog, result);
     if (err)
         return err;
 

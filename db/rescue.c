@@ -50,6 +50,24 @@ static bool is_displaced(struct catalog *catalog)
     return false;
 }
 
+/*
+ * To the kernel, our file on a pool and the one that has its name are one inode, with one size and
+ * one cache. Any change through a descriptor makes it ask for the size by that.
+ */
+static void forget_the_other(int fd)
+{
+    fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, 1);
+    lseek(fd, 0, SEEK_END);
+    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+}
+
+static int abort_unless_ok(void *unused, int count, char **verdicts, char **names)
+{
+    (void)unused, (void)names;
+    return count != 1 || !verdicts[0] || strcmp(verdicts[0], "ok") != 0;
+}
+
+/* SQLite takes a read that comes short for zeros, so the copy is checked. */
 static int copy_pages(struct catalog *catalog, const char *name)
 {
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d/%s", catalog->dir_fd, name);
@@ -64,6 +82,8 @@ static int copy_pages(struct catalog *catalog, const char *name)
         result == SQLITE_OK ? sqlite3_backup_init(copy, "main", catalog->db, "main") : NULL;
     result = backup ? sqlite3_backup_step(backup, -1) : SQLITE_IOERR;
     sqlite3_backup_finish(backup);
+    if (result == SQLITE_DONE)
+        result = sqlite3_exec(copy, "PRAGMA quick_check(1)", abort_unless_ok, NULL, NULL);
     sqlite3_close(copy);
     return query_errno(catalog, result);
 }
@@ -119,6 +139,9 @@ static int rescue(struct catalog *catalog)
 
     snapshot_overtake(catalog);
     query_execute(catalog, "ROLLBACK", NO_VALUES);
+    sqlite3_db_release_memory(catalog->db);
+    forget_the_other(catalog->main_fd);
+    forget_the_other(catalog->wal_fd);
 
     int err = make_copy(catalog, copy);
     if (!err)
@@ -145,12 +168,12 @@ int rescue_if_displaced(struct catalog *catalog)
     sqlite3_db_config(catalog->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 
     int err = rescue(catalog);
-    if (err && err != catalog->commit_error)
+    if (err && !catalog->commit_error)
         log_error("the catalog's files were moved or deleted while in use, and cannot be put "
                   "back: %s",
                   error_text(err));
     if (err)
-        return err;
+        return err == -ENOSPC ? err : -EIO;
     log_notice("the catalog's files were moved or deleted while in use, and have been put back; "
                "keep movers away from them, or keep them elsewhere with db=");
     locate(catalog, catalog->places);

@@ -129,15 +129,10 @@ static json_object *other_names(struct volume *volume, int64_t id, const char *p
     return links;
 }
 
-void file_event_locate(json_object *event, struct volume *volume, const char *path,
-                       enum state state)
+void file_event_locate(json_object *event, enum state state, const char *where)
 {
-    bool is_missing = state == STATE_MISSING;
-    AUTO_FREE char *where =
-        is_missing ? volume_gone_above(volume, path) : volume_disk_of(volume, path);
-
     if (where)
-        json_set_name(event, is_missing ? "folder" : "disk", where);
+        json_set_name(event, state == STATE_MISSING ? "folder" : "disk", where);
 }
 
 json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
@@ -161,7 +156,8 @@ json_object *file_event(struct job *job, const char *path, int64_t id, enum stat
     json_object *links = id ? other_names(job->volume, id, path) : NULL;
     if (links)
         json_object_object_add(event, "links", links);
-    if (id)
-        file_event_locate(event, job->volume, path, state);
+
+    AUTO_FREE char *where = id ? volume_where(job->volume, path, state) : NULL;
+    file_event_locate(event, state, where);
     return event;
 }

@@ -98,9 +98,8 @@ bool job_path_exists(struct job *job, const char *path);
 json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
                         const struct ranges *ranges);
 
-/* Adds the "disk" of a pool that has the file; or the "folder" that a missing one has gone with. */
-void file_event_locate(json_object *event, struct volume *volume, const char *path,
-                       enum state state);
+/* Adds what volume_where() gave, as "folder" or "disk". */
+void file_event_locate(json_object *event, enum state state, const char *where);
 
 /* The engine's figures and the count of findings, as in `user.crcfs.stats`. */
 void add_volume_stats(json_object *object, struct volume *volume);

@@ -1,5 +1,6 @@
 #include "fs/mount/daemon.h"
 
+#include <string.h>
 #include <sys/sysmacros.h>
 
 #include "common/path.h"
@@ -14,21 +15,37 @@
 
 struct watch {
     const char *mountpoint;
-    struct alerter *alerter; /* or NULL */
+    struct alerter *alerter;      /* or NULL */
+    _Atomic uint64_t last_folder; /* a hash of the missing one that was logged last */
 };
 
-static void tell_finding(void *context, const char *path, const struct finding *finding)
+static void log_finding(const struct watch *watch, const char *path, const char *what)
 {
-    const struct watch *watch = context;
     AUTO_FREE char *full = path_join(watch->mountpoint, path);
-    const struct range *first = ranges_next(&finding->ranges, 0);
 
-    log_error("%s: %s, from byte %llu; put it right with: crcfs-ctl repair %s [--from COPY]; or "
-              "keep it as it is with: crcfs-ctl accept %s",
-              quoted(full), state_name(finding->state),
-              first ? (unsigned long long)first->start : 0, quoted(full), quoted(full));
+    log_error("%s: %s; put it right with: crcfs-ctl repair %s [--from COPY]; or keep it as it is "
+              "with: crcfs-ctl accept %s",
+              quoted(full), what, quoted(full), quoted(full));
+}
+
+static void tell_finding(void *context, const char *path, const char *where,
+                         const struct finding *finding)
+{
+    struct watch *watch = context;
+    const struct range *first = ranges_next(&finding->ranges, 0);
+    uint64_t folder =
+        where && finding->state == STATE_MISSING ? hash_key(0, where, strlen(where)) : 0;
+    AUTO_FREE char *what = xasprintf("%s, from byte %llu%s%s", state_name(finding->state),
+                                     first ? (unsigned long long)first->start : 0,
+                                     where ? ", on " : "", where ? quoted(where) : "");
+
+    if (!folder)
+        log_finding(watch, path, what);
+    else if (atomic_exchange(&watch->last_folder, folder) != folder)
+        log_finding(watch, where, "missing, the whole folder");
     if (watch->alerter) {
         AUTO_JSON json_object *event = file_event(NULL, path, 0, finding->state, &finding->ranges);
+        file_event_locate(event, finding->state, where);
         json_set_name(event, "volume", watch->mountpoint);
         alerter_add(watch->alerter, event);
     }

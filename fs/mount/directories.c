@@ -39,8 +39,8 @@ void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
     struct node *node;
     struct inode inode;
     bool unnamed = channel_opcode() == OPCODE_TMPFILE; /* overlayfs sets no O_TMPFILE */
-    int err = make(req, parent, unnamed ? NULL : name, (struct making){mode, .handle = &handle},
-                   &node, &inode);
+    struct making making = {mode, .handle = &handle, .no_atime = keeps_atime(mount, info->flags)};
+    int err = make(req, parent, unnamed ? NULL : name, making, &node, &inode);
 
     /* It has just appeared outside the mount. The kernel is to look again, and check rights. */
     if (err == -EEXIST && !(info->flags & O_EXCL))
@@ -51,7 +51,6 @@ void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
     }
 
     struct fuse_entry_param entry = entry_of(req, node, &inode);
-    keep_atime_of_new(mount, node, info->flags);
     describe_handle(mount, node, handle, info);
     if (fuse_reply_create(req, &entry, info)) {
         withdraw_handle(mount, node, info);
@@ -125,13 +124,25 @@ struct listing {
     size_t used, size;
 };
 
+/*
+ * A directory that was reached by a file handle is found among its parent's by this number. For a
+ * subvolume or a mount, the store lists another than its stat gives.
+ */
+static ino_t number_in_listing(const struct listing *l, const struct dirent64 *child)
+{
+    AUTO_NODE struct node *node = NULL;
+    struct inode inode;
+    bool looked = (child->d_type == DT_DIR || child->d_type == DT_UNKNOWN) &&
+                  !node_lookup(l->dir, child->d_name, &node, &inode);
+
+    return looked ? visible_inode(mount_of(l->req), inode.st.st_dev, inode.st.st_ino)
+                  : visible_inode(mount_of(l->req), node_device(l->dir), child->d_ino);
+}
+
 /* False if there is no room for it. */
 static bool list(struct listing *l, const struct dirent64 *child)
 {
-    struct fuse_entry_param entry = {
-        .attr.st_ino = visible_inode(mount_of(l->req), node_device(l->dir), child->d_ino),
-        .attr.st_mode = DTTOIF(child->d_type),
-    };
+    struct fuse_entry_param entry = {.attr.st_mode = DTTOIF(child->d_type)};
     const char *name = child->d_name;
     size_t room = l->size - l->used;
     struct node *node;
@@ -143,6 +154,8 @@ static bool list(struct listing *l, const struct dirent64 *child)
         return false;
     if (l->plus && !volume_lookup(mount_of(l->req)->volume, l->dir, name, &node, &inode))
         entry = entry_of(l->req, node, &inode);
+    else
+        entry.attr.st_ino = number_in_listing(l, child);
     if (l->plus)
         fuse_add_direntry_plus(l->req, l->reply + l->used, room, name, &entry, child->d_off);
     else

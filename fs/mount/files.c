@@ -38,19 +38,9 @@ void withdraw_handle(struct mount *mount, struct node *node, const struct fuse_f
 }
 
 /* Whatever is read for a write-only handle is read to check it, and is no access of the user's. */
-static bool keeps_atime(const struct mount *mount, int flags)
+bool keeps_atime(const struct mount *mount, int flags)
 {
     return mount->no_atime || flags & O_NOATIME || (flags & O_ACCMODE) == O_WRONLY;
-}
-
-/* For an open file on a local store, node_open() gives a copy of the handle's own descriptor. */
-void keep_atime_of_new(const struct mount *mount, struct node *node, int flags)
-{
-    AUTO_CLOSE int fd =
-        keeps_atime(mount, flags) && node_is_local(node) ? node_open(node, O_PATH, NULL, NULL) : -1;
-
-    if (fd >= 0)
-        fcntl(fd, F_SETFL, O_NOATIME);
 }
 
 static unsigned open_flags(const struct mount *mount, int flags)

@@ -1,24 +1,47 @@
 /* Finding inodes, and their attributes. */
+#include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "fs/mount/mount.h"
 #include "fs/volume/store/set_id.h"
 
-void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+/* How the kernel follows a file handle. It may know nothing of `ino`, which a client has kept. */
+static void look_up_by_handle(fuse_req_t req, fuse_ino_t ino, bool wants_parent)
 {
-    if (root_guard_refuses(req, parent, X_OK))
-        return;
-
     struct node *node = NULL;
     struct inode inode;
-    int err = volume_lookup(mount_of(req)->volume, node_of(req, parent), name, &node, &inode);
+    int err = volume_find_number(mount_of(req)->volume, ino, &node, &inode);
+
+    if (!err && wants_parent && ino != FUSE_ROOT_ID) {
+        AUTO_NODE struct node *child = node;
+        node = node_parent(child);
+        err = node ? node_stat(node, &inode) : -ESTALE;
+        if (err)
+            node_put_if_held(&node);
+    }
+    reply_entry(req, err, node, &inode);
+}
+
+static void look_up_name(fuse_req_t req, struct node *dir, const char *name)
+{
+    struct node *node = NULL;
+    struct inode inode;
+    int err = volume_lookup(mount_of(req)->volume, dir, name, &node, &inode);
     struct fuse_entry_param absent = {.entry_timeout = mount_of(req)->view.negative_timeout};
 
-    if (err == -ENOENT && absent.entry_timeout > 0)
+    if (err == -ENOENT && absent.entry_timeout > 0 && !node_folds(dir))
         fuse_reply_entry(req, &absent);
     else
         reply_entry(req, err, node, &inode);
+}
+
+void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+    if (!strcmp(name, ".") || !strcmp(name, ".."))
+        look_up_by_handle(req, parent, name[1]);
+    else if (!root_guard_refuses(req, parent, X_OK))
+        look_up_name(req, node_of(req, parent), name);
 }
 
 void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)

@@ -1,6 +1,6 @@
 /*
- * What the FUSE handlers share. A FUSE inode number is the address of a node, and a file handle
- * that of a handle.
+ * What the FUSE handlers share. A FUSE inode number is a node's number, and the `fh` of an open
+ * file the address of its handle.
  */
 #pragma once
 
@@ -150,8 +150,8 @@ void describe_handle(struct mount *mount, struct node *node, struct handle *hand
                      struct fuse_file_info *info);
 void withdraw_handle(struct mount *mount, struct node *node, const struct fuse_file_info *info);
 
-/* Does for a file that has just been created what op_open() does with OPEN_NOATIME. */
-void keep_atime_of_new(const struct mount *mount, struct node *node, int flags);
+/* Whether reads through a handle with these flags are to leave the atime alone. */
+bool keeps_atime(const struct mount *mount, int flags);
 
 void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
 void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,

@@ -12,7 +12,7 @@ struct mount_line {
 struct mount_table {
     struct mount_line *lines;
     size_t count;
-    char *text; /* which the lines point into */
+    struct libmnt_table *rows; /* which the lines point into */
 };
 
 /* mount_table_free() follows, even after an error. */

@@ -11,7 +11,8 @@ static void op_init(void *context, struct fuse_conn_info *connection)
     struct mount *mount = context;
     unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_ATOMIC_O_TRUNC |
                       FUSE_CAP_DONT_MASK | FUSE_CAP_READDIRPLUS | FUSE_CAP_READDIRPLUS_AUTO |
-                      FUSE_CAP_IOCTL_DIR | (mount->shared ? FUSE_CAP_POSIX_ACL : 0);
+                      FUSE_CAP_IOCTL_DIR | FUSE_CAP_EXPORT_SUPPORT |
+                      (mount->shared ? FUSE_CAP_POSIX_ACL : 0);
 
     connection->want = connection->capable & wanted;
     connection->max_write = HANDLE_MAX_IO;

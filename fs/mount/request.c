@@ -5,6 +5,8 @@
 #include "fs/mount/mount.h"
 #include "fs/volume/store/set_id.h"
 
+_Static_assert(ROOT_NUMBER == FUSE_ROOT_ID, "the kernel is never told the root's number");
+
 struct mount *mount_of(fuse_req_t req)
 {
     return fuse_req_userdata(req);
@@ -12,7 +14,7 @@ struct mount *mount_of(fuse_req_t req)
 
 struct node *node_of(fuse_req_t req, fuse_ino_t ino)
 {
-    return ino == FUSE_ROOT_ID ? mount_of(req)->root : (struct node *)(uintptr_t)ino;
+    return volume_numbered(mount_of(req)->volume, ino);
 }
 
 struct handle *handle_of(const struct fuse_file_info *info)
@@ -40,6 +42,8 @@ void reply_result(fuse_req_t req, int err)
         err = -EOPNOTSUPP;
     if (err == -ECANCELED)
         err = -EINTR;
+    if (err == -EMOVING)
+        err = -EBUSY;
     fuse_reply_err(req, -err >= FIRST_OWN_ERROR ? EIO : -err);
 }
 
@@ -54,13 +58,16 @@ struct fuse_entry_param entry_of(fuse_req_t req, struct node *node, const struct
     /* A write can clear set-id bits behind the kernel's back, and exec must never see old ones. */
     bool set_id = has_set_id(inode);
     const struct view *view = &mount_of(req)->view;
+    struct number number = volume_number(mount_of(req)->volume, node, inode);
     struct fuse_entry_param entry = {
-        .ino = (uintptr_t)node,
+        .ino = number.value,
+        .generation = number.generation,
         .attr = inode->st,
         .attr_timeout = set_id || node_changed_while_open(node, inode) ? 0 : view->attr_timeout,
-        .entry_timeout = view->entry_timeout,
+        .entry_timeout = node_has_other_spellings(node) ? 0 : view->entry_timeout,
     };
 
+    entry.attr.st_size = MAX(entry.attr.st_size, (off_t)node_whole_size(node));
     entry.attr.st_ino = visible_inode(mount_of(req), inode->st.st_dev, inode->st.st_ino);
     view_apply(view, &entry.attr);
     if (restrictions_hide_device(mount_of(req)->restrictions, node))

@@ -120,9 +120,10 @@ char *volume_gone_above(struct volume *volume, const char *path)
     return end ? xasprintf("%.*s", (int)(end - path), path) : NULL;
 }
 
-char *volume_disk_of(struct volume *volume, const char *path)
+char *volume_where(struct volume *volume, const char *path, enum state state)
 {
-    return store_disk_of(home_store(volume_upkeep(volume)->home), path);
+    return state == STATE_MISSING ? volume_gone_above(volume, path)
+                                  : store_disk_of(home_store(volume_upkeep(volume)->home), path);
 }
 
 /* A record that has just been deleted must not pass for a damaged one. */

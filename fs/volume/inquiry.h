@@ -40,8 +40,8 @@ char *volume_spell(struct volume *volume, const char *path);
 /* The topmost directory above `path` that has gone, or NULL. */
 char *volume_gone_above(struct volume *volume, const char *path);
 
-/* As store_disk_of(). */
-char *volume_disk_of(struct volume *volume, const char *path);
+/* Of a finding: that for a missing file, and otherwise the disk of a pool that has it; or NULL. */
+char *volume_where(struct volume *volume, const char *path, enum state state);
 
 /* ---- Files ---- */
 

@@ -4,6 +4,7 @@
 
 #include "fs/volume/binding/absence.h"
 #include "fs/volume/binding/number.h"
+#include "fs/volume/inquiry.h"
 #include "fs/volume/namespace/names.h"
 #include "fs/volume/store/cache.h"
 #include "fs/volume/upkeep/upkeep.h"
@@ -56,8 +57,11 @@ static void tell_finding(void *context, int64_t id, const struct finding *findin
     const struct volume_options *options = home_options(volume->home);
     AUTO_FREE char *path = NULL;
 
-    if (options->on_finding && !catalog_record_path(volume_catalog(volume), id, &path))
-        options->on_finding(options->context, path, finding);
+    if (!options->on_finding || catalog_record_path(volume_catalog(volume), id, &path))
+        return;
+
+    AUTO_FREE char *where = volume_where(volume, path, finding->state);
+    options->on_finding(options->context, path, where, finding);
 }
 
 static void release_record(void *file)

@@ -22,6 +22,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -60,6 +61,7 @@ struct control {
     _Atomic int64_t gate;           /* where the next call to be held waits */
     _Atomic int64_t waiting[GATES]; /* set by such a call, and cleared to let it go on */
     _Atomic int64_t quota;          /* ENOSPC becomes EDQUOT, and every disk seems empty */
+    _Atomic int64_t magic;          /* unless 0, the kind of every file system */
 };
 
 static struct control *control;
@@ -261,6 +263,15 @@ int fstatvfs64(int fd, struct statvfs64 *disk)
         disk->f_bfree = disk->f_bavail = disk->f_blocks;
         disk->f_ffree = disk->f_favail = disk->f_files;
     }
+    return result;
+}
+
+int fstatfs64(int fd, struct statfs64 *fs)
+{
+    int result = REAL(fstatfs64)(fd, fs);
+
+    if (result == 0 && control && control->magic)
+        fs->f_type = control->magic;
     return result;
 }
 

@@ -21,6 +21,7 @@ class Shim(ctypes.Structure):
         ("gate", ctypes.c_int64),
         ("waiting", ctypes.c_int64 * 4),
         ("quota", ctypes.c_int64),
+        ("magic", ctypes.c_int64),
     ]
 
     @classmethod

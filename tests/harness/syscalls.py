@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import mmap
 import os
+import struct
 
 KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE = 1, 2, 16
 NOREPLACE, EXCHANGE = 1, 2
@@ -42,3 +43,21 @@ def name_file(fd, path):
     """Links a file that was opened with O_TMPFILE."""
     _check(_libc.linkat(_AT_FDCWD, b"/proc/self/fd/%d" % fd, _AT_FDCWD, os.fsencode(path),
                         _AT_SYMLINK_FOLLOW))
+
+
+def handle_of(path):
+    """As an NFS server gets it."""
+    handle = ctypes.create_string_buffer(struct.pack("Ii", 128, 0), 136)
+    _check(_libc.name_to_handle_at(_AT_FDCWD, os.fsencode(path), handle,
+                                   ctypes.byref(ctypes.c_int()), 0))
+    return handle.raw
+
+
+def open_handle(mountpoint, handle, flags=os.O_RDONLY):
+    mount_fd = os.open(mountpoint, os.O_RDONLY)
+    try:
+        fd = _libc.open_by_handle_at(mount_fd, handle, flags)
+        _check(fd)
+        return fd
+    finally:
+        os.close(mount_fd)

@@ -1,5 +1,7 @@
 #include "fs/volume/binding/absence.h"
 
+#include <string.h>
+
 #include "fs/volume/binding/inside.h"
 
 static int drop_if_empty(struct binder *binder, const struct entry *entry)
@@ -22,36 +24,26 @@ static int adopt_removal(struct binder *binder, const struct entry *entry, struc
     return err;
 }
 
-/* Whether that record has the inode, at a name of its own, and the file is as it says. */
-static bool is_sound_at_its_name(struct binder *binder, int64_t id, uint64_t number)
+/* rsync makes its copy of NAME as .NAME.XXXXXX. The caller frees that NAME, if it is one such. */
+static char *name_being_copied(const char *name)
 {
-    struct entry name = {0};
-    struct file *file = NULL;
-    struct inode inode;
+    int length = (int)strlen(name) - (int)strlen("..XXXXXX");
 
-    if (catalog_next_name(binder->catalog, id, &name) || entry_stat(binder, &name, &inode) ||
-        file_get(binder->files, id, &file))
-        return false;
-
-    struct file_view view = file_view(file);
-    struct stamp stamp = stamp_of(&inode);
-    file_put(file);
-    return inode.st.st_ino == number && !view.condition.finding && !view.knows_nothing &&
-           view.record.stamp.size == stamp.size && view.record.stamp.mtime == stamp.mtime;
+    return length > 0 && name[0] == '.' && name[length + 1] == '.'
+               ? xasprintf("%.*s", length, name + 1)
+               : NULL;
 }
 
-/* rsync makes a copy of NAME as .NAME.XXXXXX, which a scrub may meet before it is renamed. */
+/* A scrub can meet a mover's copy before it is renamed. It has lost nothing if its inode is there. */
 static bool is_movers_copy(struct binder *binder, const struct entry *entry, struct file *file)
 {
-    uint64_t number = file_view(file).record.hint.inode;
-    int64_t id = 0;
+    AUTO_FREE char *name = name_being_copied(entry->name);
+    struct entry original = entry_make(entry->parent, name ? name : "", false, 0);
+    struct inode inode;
 
-    if (home_store(binder->home)->fs.kind != FILESYSTEM_POOL)
-        return false;
-    while (!catalog_next_with_inode(binder->catalog, number, id, &id))
-        if (id != entry->id && is_sound_at_its_name(binder, id, number))
-            return true;
-    return false;
+    return name && !catalog_get_entry(binder->catalog, entry->parent, name, false, &original.id) &&
+           !entry_stat(binder, &original, &inode) && !inode.local &&
+           inode.st.st_ino == file_view(file).record.hint.inode;
 }
 
 static int report_missing(struct binder *binder, struct entry entry)

@@ -140,7 +140,7 @@ static int open_regular(struct content *content, struct node *node,
     if (handle->flags & OPEN_STRICTLY)
         file_forbid_adoption(file, 1);
 
-    err = prepare(handle, options);
+    err = node_is(node, &inode) ? prepare(handle, options) : -ESTALE; /* it has just been moved */
     if (err)
         handle_close(handle);
     else

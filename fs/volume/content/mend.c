@@ -107,9 +107,13 @@ int mend_mtime(struct file *file, int fd)
 {
     int64_t mtime = file_view(file).record.stamp.mtime;
     int64_t nanoseconds = (mtime % NS_PER_S + NS_PER_S) % NS_PER_S;
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
-                               {(mtime - nanoseconds) / NS_PER_S, nanoseconds}};
+    struct stat st;
 
+    if (fstat(fd, &st) < 0)
+        return -errno;
+
+    /* Not UTIME_OMIT: a FUSE store may then do nothing, and not say so. */
+    struct timespec times[] = {st.st_atim, {(mtime - nanoseconds) / NS_PER_S, nanoseconds}};
     return sys_result(futimens(fd, times));
 }
 

@@ -94,13 +94,13 @@ static int make_on_disk(const struct end *end, const struct making *making)
 {
     mode_t permissions = making->mode & ALLPERMS;
     mode_t saved = umask(making->umask); /* the process's; the binder's lock keeps others out */
-    int result;
+    int flags = O_RDWR | O_CLOEXEC | (making->no_atime ? O_NOATIME : 0), result;
 
     caller_enter(making->caller);
     if (!end->name)
-        result = openat(end->at.fd, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, permissions);
+        result = openat(end->at.fd, ".", flags | O_TMPFILE, permissions);
     else if (making->handle)
-        result = openat(end->at.fd, end->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
+        result = openat(end->at.fd, end->name, flags | O_CREAT | O_EXCL, permissions);
     else if (S_ISDIR(making->mode))
         result = mkdirat(end->at.fd, end->name, permissions);
     else if (S_ISLNK(making->mode))

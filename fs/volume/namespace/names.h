@@ -20,6 +20,7 @@ struct making {
     const char *target; /* of a symbolic link */
     const struct caller *caller;
     struct handle **handle; /* if set, the new regular file is opened for writing */
+    bool no_atime;          /* and with O_NOATIME */
 };
 
 /* Returns a reference, or fails if the name exists. A NULL name makes a file as O_TMPFILE does. */

@@ -36,6 +36,14 @@ bool node_folds_case(const struct node *dir)
     return dir->folding & FOLDS_CASE;
 }
 
+bool node_has_other_spellings(struct node *node)
+{
+    lock_take(&node->tree->lock);
+    bool has = node->names && node_folds(node->names->dir);
+    lock_drop(&node->tree->lock);
+    return has;
+}
+
 /* ---- The names that were listed. With tree.lock held. ---- */
 
 /* The place that has the name, or else the one that is best given up for it. */
@@ -45,7 +53,7 @@ static struct listed_name *find_listed(struct node *dir, const char *name, uint6
 
     if (!tree->listed)
         tree->listed = xcalloc(LISTED_SETS, LISTED_WAYS * sizeof(*tree->listed));
-    *hash = hash_key((uintptr_t)dir ^ dir->hint.inode << 32, name, strlen(name));
+    *hash = hash_key((uintptr_t)dir ^ dir->inode << 32, name, strlen(name));
 
     struct listed_name *set = &tree->listed[*hash % LISTED_SETS * LISTED_WAYS], *oldest = set;
     for (size_t i = 0; i < LISTED_WAYS; i++) {

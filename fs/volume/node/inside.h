@@ -28,7 +28,9 @@ enum folding {
 struct node {
     struct tree *tree;
     dev_t device;
-    struct hint hint;
+    _Atomic uint64_t inode; /* see node_recognise() */
+    int64_t birth;
+    _Atomic uint32_t likeness; /* of a file that is not local, when it was last seen */
     uint16_t type;
     bool local, foreign;
     uint8_t alias;           /* enum alias */
@@ -83,6 +85,14 @@ uint32_t node_changes(struct node *dir);
 /* Enters the result of a stat. -ECHANGED if the directory has changed since node_changes(). */
 int node_found(struct node *dir, const char *text, const struct inode *inode, uint32_t changes,
                struct node **out);
+
+/*
+ * Whether a stat at one of the node's own names is of the node. A file can get another number:
+ * some stores make one up whenever it comes into their cache, and a pool's changes with its disk.
+ * If it is not open, and is the same in all else, the node takes the new number.
+ */
+bool node_recognise(struct node *node, const struct inode *inode);
+void node_note_likeness(struct node *node, const struct inode *inode);
 
 /* After a stat of `name` gave `inode`: as node_spell(). */
 int folding_respell(struct node *dir, int dir_fd, const char *name, const struct inode *inode,

@@ -34,7 +34,7 @@ dev_t node_device(const struct node *node)
 
 struct hint node_hint(const struct node *node)
 {
-    return node->hint;
+    return (struct hint){node->inode, node->birth};
 }
 
 bool node_is_local(const struct node *node)
@@ -62,7 +62,7 @@ bool node_is(const struct node *node, const struct inode *inode)
     if (node->type != (inode->st.st_mode & S_IFMT))
         return false;
     return known_by_name(inode) ||
-           (node->device == inode->st.st_dev && hint_equal(node->hint, hint_of(inode)));
+           (node->device == inode->st.st_dev && hint_equal(node_hint(node), hint_of(inode)));
 }
 
 bool node_hides(const struct node *dir, const char *name)
@@ -71,7 +71,7 @@ bool node_hides(const struct node *dir, const char *name)
                    !(node_folds_case(dir) ? strcasecmp(name, HOME_NAME) : strcmp(name, HOME_NAME));
 
     return is_home || home_has_draft(dir->tree->home, name) ||
-           home_has_catalog_file(dir->tree->home, dir->device, dir->hint.inode, name);
+           home_has_catalog_file(dir->tree->home, dir->device, dir->inode, name);
 }
 
 static struct name *find_name(struct node *dir, const char *text)
@@ -96,19 +96,63 @@ static struct node *find_node(struct tree *tree, const struct inode *inode)
     return NULL;
 }
 
+static uint32_t likeness_of(const struct inode *inode)
+{
+    const struct stat *st = &inode->st;
+    struct stamp stamp = stamp_of(inode);
+    uint64_t facts[] = {stamp.size, (uint64_t)stamp.mtime, st->st_mode, st->st_nlink, st->st_uid,
+                        st->st_gid};
+
+    return (uint32_t)hash_key(st->st_dev, facts, sizeof(facts));
+}
+
+void node_note_likeness(struct node *node, const struct inode *inode)
+{
+    if (!inode->local)
+        node->likeness = likeness_of(inode);
+}
+
+/* With tree.lock held. */
+static bool recognise(struct node *node, const struct inode *inode)
+{
+    if (node_is(node, inode)) {
+        node_note_likeness(node, inode);
+        return true;
+    }
+    if (inode->local || node->type != S_IFREG || inode->st.st_nlink != 1 || node->open_fds ||
+        node->deleted || node->likeness != likeness_of(inode) || find_node(node->tree, inode))
+        return false;
+    hash_remove(&node->tree->nodes, &node->link);
+    node->inode = inode->st.st_ino;
+    hash_insert(&node->tree->nodes, &node->link, inode_hash(inode));
+    return true;
+}
+
+bool node_recognise(struct node *node, const struct inode *inode)
+{
+    if (inode->local)
+        return node_is(node, inode);
+    lock_take(&node->tree->lock);
+    bool recognised = recognise(node, inode);
+    lock_drop(&node->tree->lock);
+    return recognised;
+}
+
 static struct node *new_node(struct tree *tree, const struct inode *inode)
 {
     struct node *node = xcalloc(1, sizeof(*node));
 
     node->tree = tree;
     node->device = inode->st.st_dev;
-    node->hint = hint_of(inode);
+    node->inode = inode->st.st_ino;
+    node->birth = inode->birth;
     node->type = inode->st.st_mode & S_IFMT;
     node->local = inode->local;
     node->foreign = inode->foreign;
     node->fd = -1;
     if (node->type == S_IFREG)
         node->seen = stamp_digest(inode);
+    node_note_likeness(node, inode);
     hash_insert(&tree->nodes, &node->link, inode_hash(inode));
     return node;
 }
@@ -215,7 +259,7 @@ int node_found(struct node *dir, const char *text, const struct inode *inode, ui
 
     lock_take(&tree->lock);
     struct name *name = find_name(dir, text);
-    bool as_before = name && node_is(name->node, inode);
+    bool as_before = name && changes == dir->changes && recognise(name->node, inode);
     struct node *node = as_before              ? name->node
                         : known_by_name(inode) ? NULL
                                                : find_node(tree, inode);

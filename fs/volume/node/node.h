@@ -59,6 +59,9 @@ int node_spell(struct node *dir, const char *name, char **spelled);
 bool node_folds(const struct node *dir);
 bool node_folds_case(const struct node *dir);
 
+/* Whether it is in such a directory. A name that is cached may then outlast its removal. */
+bool node_has_other_spellings(struct node *node);
+
 /* A reference to the directory of its latest name, or NULL. */
 struct node *node_parent(struct node *node);
 
@@ -72,7 +75,8 @@ bool node_hides(const struct node *dir, const char *name);
 int node_open(struct node *node, int flags, struct inode *inode, struct place *place);
 int node_stat(struct node *node, struct inode *inode);
 
-/* Fixed for the node's life. The type is the S_IFMT bits. */
+/* Fixed while the node is open, and but for the hint for all its life. The type is the S_IFMT bits.
+ */
 mode_t node_type(const struct node *node);
 dev_t node_device(const struct node *node);
 struct hint node_hint(const struct node *node);

@@ -149,6 +149,7 @@ void node_follow_seen(struct node *node, const struct inode *before, const struc
     uint64_t expected = stamp_digest(before);
 
     atomic_compare_exchange_strong(&node->seen, &expected, stamp_digest(after));
+    node_note_likeness(node, after);
 }
 
 bool node_changed_while_open(struct node *node, const struct inode *inode)

@@ -32,7 +32,7 @@ static int reach_at(struct node *node, int dir_fd, const char *name, int flags, 
         fd = openat(dir_fd, name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
         err = fd < 0 ? -errno : store_stat(store, fd, "", inode);
     }
-    if (is_misdirection(err) || (!err && !node_is(node, inode)))
+    if (is_misdirection(err) || (!err && !node_recognise(node, inode)))
         err = -ESTALE;
     if (err)
         close_if_open(&fd);
