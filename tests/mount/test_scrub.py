@@ -205,3 +205,17 @@ def test_a_scrub_that_is_stopped_says_so_and_exits_2(volume, stop):
         assert "Stopped after" in scrub.stdout.read()
     assert scrub.returncode == 2
     assert volume.ctl("status").events[0]["verified_files"] == 1
+
+
+def test_a_cached_scrub_has_as_many_readers_as_the_process_has_cores(unmounted, scratch):
+    def threads_started(cores):
+        subprocess.run(["strace", "-fo", scratch / "trace", "-e", "trace=clone,clone3",
+                        BUILD / "crcfs-verify", "--cached", "--engine", "cpu", *cores,
+                        unmounted.source], env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"},
+                       preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]),
+                       check=True, capture_output=True)
+        return (scratch / "trace").read_text().count("CLONE_THREAD")
+
+    (unmounted.source / "file").write_bytes(b"data")
+    unmounted.verify("--init")
+    assert threads_started([]) == threads_started(["-j", "1"]) < threads_started(["-j", "2"])

@@ -131,6 +131,15 @@ def test_outside_changes(store, volume, files):
     assert_holds(store, volume, {name: (volume.source / name).read_bytes() for name in files})
 
 
+def test_a_rename_outside_the_mount(store, volume, files):
+    volume.unmount()
+    os.rename(volume.source / "a/one", volume.source / "b/renamed")
+    store.remount()
+    followed = {"b/renamed": "moved"}
+    lost = {"a/one": "missing", "b/renamed": "new"}  # its inode numbers are made up
+    assert volume.verify().states == (lost if store.kind == "exfat" else followed)
+
+
 def test_rot(store, volume, files):
     rot(volume.source / "a/one", SEGMENT + 5)
     with fails_with(errno.EIO):

@@ -12,7 +12,7 @@ from harness.volume import fails_with, patch, rot, run, xattr
 pytestmark = pytest.mark.root
 
 SIZE = 4 << 20
-LONG_AGO = 1_000_000_000
+LONG_AGO = 10**18
 
 STORES = {
     "ext4": ("ext4", []),
@@ -62,7 +62,7 @@ def test_a_file_that_was_shortened_by_a_few_bytes_is_modified(volume):
     volume.assert_clean()
 
 
-@pytest.mark.parametrize("kind", ["ext4", "btrfs", "overlayfs", "mergerfs"])
+@pytest.mark.parametrize("kind", ["ext4", "btrfs", "overlayfs", "bindfs", "mergerfs"])
 def test_a_scrub_leaves_access_times_alone(stores, volumes, scratch, kind):
     store = stores(kind)
     volume = volumes(source=store.path / "source").mount()
