@@ -155,16 +155,20 @@ static int open_wal(struct catalog *catalog, const char *name)
     if (err)
         return err;
 
+    int fd = sys_result(openat(catalog->dir_fd, wal, O_RDWR | O_CLOEXEC));
+    if (fd < 0)
+        return fd;
+
     /* After a rescue it keeps its number, since another thread may be about to sync it. */
-    AUTO_CLOSE int fd = openat(catalog->dir_fd, wal, O_RDWR | O_CLOEXEC);
-    if (fd < 0 || fdatasync(fd) < 0 ||
-        (catalog->wal_fd >= 0 && dup3(fd, catalog->wal_fd, O_CLOEXEC) < 0))
-        return -errno;
     if (catalog->wal_fd < 0) {
         catalog->wal_fd = fd;
-        fd = -1;
+    } else {
+        err = MIN(sys_result(dup3(fd, catalog->wal_fd, O_CLOEXEC)), 0);
+        close(fd);
     }
-    return sync_directory(catalog->dir_fd);
+    if (!err)
+        err = sys_result(fdatasync(catalog->wal_fd));
+    return err ? err : sync_directory(catalog->dir_fd);
 }
 
 int catalog_reconnect(struct catalog *catalog)

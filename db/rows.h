@@ -114,24 +114,6 @@ int catalog_delete_number(struct catalog *catalog, int64_t id);
 /* Gives every record a number that none has had. */
 int catalog_renumber(struct catalog *catalog);
 
-/* ---- Records of files that have vanished, under outside=adopt ---- */
-
-struct vanished {
-    char *path;    /* owned, even after an error */
-    int64_t id;    /* 0 if the row is damaged */
-    int64_t since; /* seconds */
-};
-
-/* False saves working out a path. */
-bool catalog_may_have_vanished(struct catalog *catalog);
-
-int catalog_get_vanished(struct catalog *catalog, const char *path, struct vanished *vanished);
-int catalog_put_vanished(struct catalog *catalog, const struct vanished *vanished);
-int catalog_delete_vanished(struct catalog *catalog, const char *path);
-
-/* Steps `vanished`, at first all zeros, to the next. */
-int catalog_next_vanished(struct catalog *catalog, struct vanished *vanished);
-
 /* ---- Chunks: the sums of up to CHUNK_SEGMENTS whole segments ---- */
 
 struct chunk {
@@ -194,6 +176,24 @@ typedef int entry_visitor(void *context, const struct entry *entry, const char *
 int catalog_walk(struct catalog *catalog, const char *path, entry_visitor *visit, void *context);
 int catalog_walk_below(struct catalog *catalog, int64_t dir, const char *path, entry_visitor *visit,
                        void *context);
+
+/* ---- The former entries of files that have vanished, under outside=adopt ---- */
+
+struct vanished {
+    struct entry entry;
+    int64_t since; /* seconds */
+};
+
+bool catalog_may_have_vanished(struct catalog *catalog);
+
+/* By the parent and the name. A put replaces. */
+int catalog_get_vanished(struct catalog *catalog, const struct entry *name,
+                         struct vanished *vanished);
+int catalog_put_vanished(struct catalog *catalog, const struct vanished *vanished);
+int catalog_delete_vanished(struct catalog *catalog, const struct entry *name);
+
+/* Steps `vanished`, at first all zeros, to the next. */
+int catalog_next_vanished(struct catalog *catalog, struct vanished *vanished);
 
 /* ---- Findings ---- */
 

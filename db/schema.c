@@ -78,7 +78,8 @@ static const char *const steps[CATALOG_FORMAT] = {
 
     "CREATE TABLE era(first INTEGER PRIMARY KEY, salt, chk);\n"
     "CREATE TABLE number(record INTEGER PRIMARY KEY, number INTEGER UNIQUE, chk);\n"
-    "CREATE TABLE vanished(path TEXT PRIMARY KEY, record, since, chk) WITHOUT ROWID;\n"
+    "CREATE TABLE vanished(parent INTEGER, name TEXT, record, since, chk,\n"
+    "  PRIMARY KEY(parent, name)) WITHOUT ROWID;\n"
     "DROP VIEW IF EXISTS segment_sums;\n" SEGMENT_SUMS(IN_RANGE_BY_TEXT),
 };
 

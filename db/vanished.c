@@ -1,4 +1,6 @@
-/* Records that outside=adopt keeps for a while, by the path that their file had. */
+/* Records that outside=adopt keeps for a while, by the name that their file had. */
+#include <stdio.h>
+
 #include "db/query.h"
 #include "db/rows.h"
 
@@ -7,45 +9,63 @@ bool catalog_may_have_vanished(struct catalog *catalog)
     return query_may_find(catalog, &catalog->vanished, "SELECT 1 FROM vanished LIMIT 1");
 }
 
-/* A damaged row leads to no record, and can still be deleted. */
 static int read_vanished(void *context, const struct value *row, bool intact)
 {
     struct vanished *vanished = context;
 
-    if (row[0].type != SQLITE_TEXT)
+    if (row[1].type != SQLITE_TEXT || row[1].size >= sizeof(vanished->entry.name))
         return -ECATALOG;
-    *vanished = (struct vanished){xstrdup(row[0].data), intact ? row[1].number : 0, row[2].number};
+    *vanished = (struct vanished){
+        {.parent = row[0].number, .damaged = !intact, .id = intact ? row[2].number : 0},
+        row[3].number};
+    snprintf(vanished->entry.name, sizeof(vanished->entry.name), "%s", (const char *)row[1].data);
     return 0;
 }
 
-int catalog_get_vanished(struct catalog *catalog, const char *path, struct vanished *vanished)
+/* Less than 0 if `a` comes first. */
+static int compare_names(const struct entry *a, const struct entry *b)
 {
-    *vanished = (struct vanished){0};
+    return a->parent != b->parent ? (a->parent > b->parent ? 1 : -1) : strcmp(a->name, b->name);
+}
 
-    int err = query_rows(catalog, "SELECT * FROM vanished WHERE path = ?", VALUES(text_value(path)),
-                         read_vanished, vanished);
-    return !err && strcmp(vanished->path, path) != 0 ? -ECATALOG : err;
+int catalog_get_vanished(struct catalog *catalog, const struct entry *name,
+                         struct vanished *vanished)
+{
+    int err =
+        catalog_may_have_vanished(catalog)
+            ? query_rows(catalog, "SELECT * FROM vanished WHERE parent = ? AND name = ?",
+                         VALUES(INT(name->parent), text_value(name->name)), read_vanished, vanished)
+            : -ENOENT;
+
+    return !err && compare_names(name, &vanished->entry) != 0 ? -ECATALOG : err;
 }
 
 int catalog_next_vanished(struct catalog *catalog, struct vanished *vanished)
 {
-    AUTO_FREE char *after = vanished->path ? vanished->path : xstrdup("");
+    struct entry after = vanished->entry;
+    int err =
+        catalog_may_have_vanished(catalog)
+            ? query_rows(catalog,
+                         "SELECT * FROM vanished WHERE (parent, name) > (?, ?) "
+                         "ORDER BY parent, name LIMIT 1",
+                         VALUES(INT(after.parent), text_value(after.name)), read_vanished, vanished)
+            : -ENOENT;
 
-    *vanished = (struct vanished){0};
-
-    int err = query_rows(catalog, "SELECT * FROM vanished WHERE path > ? ORDER BY path LIMIT 1",
-                         VALUES(text_value(after)), read_vanished, vanished);
-    return !err && strcmp(vanished->path, after) <= 0 ? -ECATALOG : err;
+    return !err && compare_names(&after, &vanished->entry) >= 0 ? -ECATALOG : err;
 }
 
 int catalog_put_vanished(struct catalog *catalog, const struct vanished *vanished)
 {
+    const struct entry *name = &vanished->entry;
+
     catalog->vanished = SOME_ROWS;
-    return query_put(catalog, "REPLACE INTO vanished VALUES (?, ?, ?, ?)",
-                     VALUES(text_value(vanished->path), INT(vanished->id), INT(vanished->since)));
+    return query_put(
+        catalog, "REPLACE INTO vanished VALUES (?, ?, ?, ?, ?)",
+        VALUES(INT(name->parent), text_value(name->name), INT(name->id), INT(vanished->since)));
 }
 
-int catalog_delete_vanished(struct catalog *catalog, const char *path)
+int catalog_delete_vanished(struct catalog *catalog, const struct entry *name)
 {
-    return query_change(catalog, "DELETE FROM vanished WHERE path = ?", VALUES(text_value(path)));
+    return query_change(catalog, "DELETE FROM vanished WHERE parent = ? AND name = ?",
+                        VALUES(INT(name->parent), text_value(name->name)));
 }

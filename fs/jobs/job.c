@@ -92,17 +92,24 @@ bool job_includes(const struct job *job, const char *path)
     return false;
 }
 
+static int stop_at_file(void *unused, const struct entry *entry, const char *path)
+{
+    (void)unused, (void)path;
+    return !entry->is_dir || entry->damaged;
+}
+
 bool job_path_exists(struct job *job, const char *path)
 {
     AUTO_NODE struct node *node = NULL;
-    struct entry entry;
     struct inode inode;
     int err = volume_resolve(job->volume, path, &node, &inode);
 
     if (!err && node_type(node) != S_IFDIR && node_type(node) != S_IFREG)
         err = -ENOENT;
-    for (int is_dir = 0; is_dir < 2 && err == -ENOENT; is_dir++)
-        err = volume_find(job->volume, path, is_dir, &entry);
+    if (err == -ENOENT) { /* a directory may be there only for the files that were adopted away */
+        err = volume_walk(job->volume, path, stop_at_file, NULL);
+        err = err > 0 ? 0 : err ? err : -ENOENT;
+    }
     if (err == -ENOENT)
         job_error(job, path,
                   "no such regular file or directory, on the disk or in the catalog, so nothing "

@@ -140,7 +140,9 @@ static void go_back(struct missing *m)
         going = carry_on(m, "", check_suspect(m, m->suspects[i]));
 }
 
-#define ADVICE "so no removal was adopted; if they are meant to be gone, run crcfs-ctl accept on it"
+#define ADVICE                                                                                     \
+    "so no removal was adopted; put them back with crcfs-ctl repair --state missing --from COPY, " \
+    "or if they are meant to be gone, run crcfs-ctl accept on it"
 
 static bool may_adopt(struct missing *m)
 {
@@ -171,9 +173,9 @@ void missing_find(struct missing *missing)
 
     if (volume_info(job->volume).adopt && !may_adopt(missing))
         return;
-    go_back(missing);
 
-    int err = absence_expire(volume_binder(job->volume));
+    int err = absence_expire(volume_binder(job->volume)); /* first, for their directories to go */
     if (err)
         job_errno(job, "", err);
+    go_back(missing);
 }

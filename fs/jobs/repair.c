@@ -325,7 +325,10 @@ static int repair_entry(void *context, const struct entry *entry, const char *pa
         return 0;
 
     int err = entry_status(r->job->volume, entry, &status);
-    if (!err && (finding_in(status) || r->named_is_gone || !strcmp(path, r->named)))
+    bool absent = false; /* under outside=adopt that is no finding */
+    if (!err && r->only == STATE_MISSING && volume_info(r->job->volume).adopt)
+        err = absence_look(volume_binder(r->job->volume), entry, &absent);
+    if (!err && (finding_in(status) || absent || r->named_is_gone || !strcmp(path, r->named)))
         err = repair_file(r, *entry, path);
     if (err == -ECANCELED || job_cancelled(r->job))
         return -ECANCELED;

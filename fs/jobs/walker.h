@@ -31,6 +31,5 @@ void found_file_clear(struct found_file *found);
 /* False if there is no regular file at `path`. */
 bool found_file_at(struct job *job, const char *path, struct found_file *found);
 
-/* As missing_find(). Call it after the last file, so that records have followed those that moved.
- */
+/* As missing_find(). Call it last, so that records have followed the files that moved. */
 void walker_find_missing(struct walker *walker);

@@ -27,7 +27,9 @@ static void look_up_name(fuse_req_t req, struct node *dir, const char *name)
 {
     struct node *node = NULL;
     struct inode inode;
-    int err = volume_lookup(mount_of(req)->volume, dir, name, &node, &inode);
+    int err = is_target_of_recasing(req, dir, name)
+                  ? -ENOENT
+                  : volume_lookup(mount_of(req)->volume, dir, name, &node, &inode);
     struct fuse_entry_param absent = {.entry_timeout = mount_of(req)->view.negative_timeout};
 
     if (err == -ENOENT && absent.entry_timeout > 0 && !node_folds(dir))

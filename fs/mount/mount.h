@@ -94,6 +94,11 @@ bool root_guard_refuses(fuse_req_t req, fuse_ino_t ino, int wanted);
 /* A `birth` of all zeros is none. */
 void reply_statx(fuse_req_t req, const struct fuse_entry_param *entry, struct timespec birth);
 
+/* ---- recasing.c ---- */
+
+/* Whether `name` is being looked up for its file to be renamed to it, from another spelling. */
+bool is_target_of_recasing(fuse_req_t req, struct node *dir, const char *name);
+
 /* ---- bypass.c ---- */
 
 /* On this kernel. If not, it logs why. */

@@ -128,17 +128,26 @@ def test_none_repeats_after_a_restore(volume, scratch):
     assert set(follow_all(volume, forgotten | replaced).values()) == {STALE}
 
 
-def test_a_file_that_takes_a_name_outside_the_mount_does_not_take_its_handles(disks, volumes):
-    volume = volumes(source=disks("ext4").path / "source").mount("outside=adopt")
-    handles = make(volume, ["replaced", "moved"])
-    volume.remount()
+@pytest.mark.parametrize("adopter", [None, "read", "scrub"])
+def test_a_file_that_takes_a_name_outside_the_mount_does_not_take_its_handles(volume, adopter):
+    handles = make(volume, ["log"])
+    volume.remount("outside=adopt")
     plant(volume.source, {"new": b"another"})
-    os.rename(volume.source / "new", volume.source / "replaced")
-    os.rename(volume.source / "moved", volume.source / "elsewhere")
-    assert (volume.mnt / "replaced").read_bytes() == b"another"
+    os.rename(volume.source / "new", volume.source / "log")
+    if adopter == "read":
+        assert (volume.mnt / "log").read_bytes() == b"another"
+    if adopter == "scrub":
+        volume.assert_clean()
+    assert follow(volume.remount(), handles["log"]) == STALE
+
+
+def test_one_follows_a_rename_outside_the_mount_once_the_file_is_seen(disks, volumes):
+    volume = volumes(source=disks("ext4").path / "source").mount()
+    handles = make(volume, ["moved"])
+    os.rename(volume.remount().source / "moved", volume.source / "elsewhere")
     assert (volume.mnt / "elsewhere").exists()
     evict()
-    assert follow_all(volume, handles) == {"replaced": STALE, "moved": b"moved"}
+    assert follow(volume, handles["moved"]) == b"moved"
 
 
 def test_a_directory_below_a_mount_inside_the_source_finds_its_parents(disks, unmounted):

@@ -227,7 +227,7 @@ def test_a_file_whose_inode_number_is_used_again_is_still_missed(pool, volume):
 
 def test_a_finding_names_its_disk(pool, volumes, scratch):
     alert = scratch / "alert"
-    alert.write_text(f"#!/bin/sh\ncat >{scratch}/told.new && mv {scratch}/told.new {scratch}/told\n")
+    alert.write_text(f"#!/bin/sh\ncd {scratch} && cat >told.new && mv told.new told\n")
     alert.chmod(0o755)
     volume = volumes(source=pool.path / "source").mount(f"alert={alert}")
     volume.write("file", SIZE)

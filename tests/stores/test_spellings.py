@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import subprocess
 import unicodedata
 
 import pytest
@@ -65,6 +66,39 @@ def test_changes_under_another_spelling_raise_no_alarm(exfat):
     exfat.assert_holds(files)
 
 
+@pytest.mark.parametrize("rename", [
+    os.rename, lambda *paths: subprocess.run(["mv", "-T", *paths], check=True)], ids=["call", "mv"])
+@pytest.mark.parametrize("ending", ["remount", "kill"])
+def test_only_the_case_of_a_name_can_be_changed(exfat, rename, ending):
+    data = exfat.write("dir/notes", 1000)
+    exfat.remount()
+    rename(exfat.mnt / "dir/notes", exfat.mnt / "dir/Notes")
+    rename(exfat.mnt / "dir", exfat.mnt / "DIR")
+    assert (os.listdir(exfat.mnt), os.listdir(exfat.mnt / "dir")) == (["DIR"], ["Notes"])
+    if ending == "kill":
+        exfat.kill()
+        exfat.mount()
+    exfat.assert_holds({"DIR/Notes": data})
+    assert exfat.verify("-v").states == {"DIR/Notes": "ok"}
+
+
+def test_a_pool_with_one_exfat_disk_checks_its_files_under_any_spelling(stores, store, volumes):
+    pool = stores("mergerfs")
+    pool.unmount()
+    pool.command[-1] = f"{pool.branches[0]}:{store.path}"
+    pool.mount()
+    volume = volumes(source=pool.path)
+    plant(pool.branches[0], {"a": 10, "A": 20})
+    plant(store.path, {"Notes.txt": 1000})
+    (pool.branches[0] / ".crcfs").mkdir()
+    assert volume.verify("--init").summary["new"] == 3
+    rot(store.path / "Notes.txt", 0)
+    assert len((volume.mount().mnt / "a").read_bytes()) == 10
+    with fails_with(errno.EIO):
+        (volume.mnt / "NOTES.TXT").read_bytes()
+    assert volume.verify("-v").states == {"a": "ok", "A": "ok", "Notes.txt": "corrupt"}
+
+
 def test_the_catalog_is_hidden_under_any_spelling(exfat):
     for name in ".CRCFS", ".Crcfs/catalog.db":
         assert not (exfat.mnt / name).exists()
@@ -101,10 +135,15 @@ def test_of_two_names_that_a_copy_to_exfat_made_one_the_other_is_missing(volume,
     assert copy.verify().findings == {"readme": "missing"}
 
 
-@pytest.mark.parametrize("respell", [decomposed, lambda name: name.replace("é", "e\u0301")],
+def as_on_a_mac(name):
+    """Which leaves a few characters as they are, such as the sign for an angstrom."""
+    return "\u212b".join(map(decomposed, name.split("\u212b")))
+
+
+@pytest.mark.parametrize("respell", [as_on_a_mac, lambda name: name.replace("é", "e\u0301")],
                          ids=["all accents", "some"])
 def test_a_tree_that_is_back_from_a_mac_keeps_its_sums(volume, volumes, respell):
-    names = "Café/Crème brûlée", "Café/été.txt", "한국어/résumé", "plain"
+    names = "Café/Crème brûlée", "Café/été.txt", "한국어/résumé", "plain", "5 \u212b é"
     files = {respell(name): volume.write(name, 1000) for name in names}
     volume.unmount()
     back = volumes("back")

@@ -45,10 +45,10 @@ def age_vanished(volume, seconds):
     def xxh3(data, seed=0):
         return xxhash.XXH3_64bits_withSeed(data, ctypes.c_size_t(len(data)), ctypes.c_uint64(seed))
 
-    for path, record, since in volume.sql("SELECT path, record, since FROM vanished"):
-        columns = struct.pack("<Qqq", xxh3(path.encode(), 3), record, since - seconds)
-        volume.sql("UPDATE vanished SET since = ?, chk = ? WHERE path = ?", since - seconds,
-                   ctypes.c_int32(xxh3(columns)).value, path)
+    for parent, name, record, since, _ in volume.sql("SELECT * FROM vanished"):
+        columns = struct.pack("<qQqq", parent, xxh3(name.encode(), 3), record, since - seconds)
+        volume.sql("UPDATE vanished SET since = ?, chk = ? WHERE record = ?", since - seconds,
+                   ctypes.c_int32(xxh3(columns)).value, record)
 
 
 @pytest.mark.parametrize("days, state", [(0, "corrupt"), (29, "corrupt"), (31, "new")])
@@ -66,6 +66,41 @@ def test_the_sums_of_adopted_removals_are_kept_for_30_days(adopting, days, state
     assert adopting.sql("SELECT * FROM vanished") == [] and adopting.ctl("check").status == 0
 
 
+def test_hard_links_that_come_back_as_a_copy_are_checked(adopting):
+    os.link(adopting.source / "disk/dir/0", adopting.source / "disk/link")
+    adopting.assert_clean()
+    subprocess.run(["cp", "-a", adopting.source / "disk", adopting.directory / "away"], check=True)
+    shutil.rmtree(adopting.source / "disk")
+    adopting.assert_clean()
+    assert adopting.verify(path=adopting.source / "disk").status == 2
+    os.rename(adopting.directory / "away", adopting.source / "disk")
+    rot(adopting.source / "disk/link", 0)
+    assert set(adopting.verify().findings.values()) == {"corrupt"}
+
+
+def test_kept_sums_follow_a_rename_of_their_folder_and_another_spelling(adopting):
+    plant(adopting.source, {"disk/é/è": 100})
+    adopting.assert_clean()
+    take_away(adopting, "disk")
+    adopting.assert_clean()
+    bring_back(adopting, "disk")
+    os.rename(adopting.source / "disk/é/è", adopting.source / "disk/é/e\u0300")
+    os.rename(adopting.source / "disk/é", adopting.source / "disk/e\u0301")
+    os.rename(adopting.mount().mnt / "disk", adopting.mnt / "films")
+    names = "films/dir/1", "films/e\u0301/e\u0300"
+    for name in names:
+        rot(adopting.source / name, 0)
+    assert adopting.verify().findings == dict.fromkeys(names, "corrupt")
+
+
+def test_what_a_scrub_has_held_back_from_adopting_can_be_repaired(adopting):
+    shutil.copytree(adopting.source, adopting.directory / "backup")
+    shutil.rmtree(adopting.source / "stay")
+    assert "repair --state missing" in adopting.verify().stderr
+    result = adopting.ctl("repair", "--state", "missing", "--from", adopting.directory / "backup")
+    assert result.status == 0 and adopting.assert_clean().summary["ok"] == 13
+
+
 def test_another_file_at_a_vanished_ones_name_is_new(adopting):
     take_away(adopting, "disk")
     adopting.assert_clean()
@@ -73,7 +108,7 @@ def test_another_file_at_a_vanished_ones_name_is_new(adopting):
     files = plant(adopting.source, {"disk/dir/0": 50})
     files["disk/dir/1"] = adopting.write("disk/dir/1", b"x" * 100)
     adopting.assert_holds(files)
-    assert adopting.sql("SELECT path FROM vanished") == [("disk/dir/2",)]
+    assert adopting.sql("SELECT name FROM vanished") == [("2",)]
 
 
 def test_nothing_is_adopted_when_over_half_of_the_files_vanish(adopting):

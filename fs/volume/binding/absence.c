@@ -9,6 +9,8 @@ static int drop_if_empty(struct binder *binder, const struct entry *entry)
     struct entry child = {0};
     int err = catalog_next_child(binder->catalog, entry->id, &child);
 
+    if (err == -ENOENT)
+        err = vanished_any_in(binder, entry->id);
     return err == -ENOENT ? entry_drop(binder, entry, END_DELETED) : err;
 }
 
@@ -18,7 +20,9 @@ static int adopt_removal(struct binder *binder, const struct entry *entry, struc
     int err = catalog_entry_path(binder->catalog, entry, &path);
 
     if (!err)
-        err = vanished_add(binder, entry, file, path);
+        err = file_lost_name(file, END_ADOPTED, path);
+    if (!err)
+        err = vanished_add(binder, entry);
     if (!err)
         log_notice("%s: was removed outside the mount; adopted that", quoted(path));
     return err;
@@ -34,7 +38,7 @@ static char *name_being_copied(const char *name)
                : NULL;
 }
 
-/* A scrub can meet a mover's copy before it is renamed. It has lost nothing if its inode is there. */
+/* A scrub can meet a mover's copy before it is renamed. Nothing is lost if its inode is there. */
 static bool is_movers_copy(struct binder *binder, const struct entry *entry, struct file *file)
 {
     AUTO_FREE char *name = name_being_copied(entry->name);

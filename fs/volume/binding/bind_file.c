@@ -138,8 +138,6 @@ int bind_new(struct binder *binder, struct node *node, const struct place *place
     struct change change = change_begin(binder->journal);
 
     *out = NULL;
-    if (!err && place->dir)
-        err = vanished_supersede(binder, place);
     if (!err)
         err = file_new(binder->files, inode, out);
     if (!err && place->dir) {
@@ -147,6 +145,8 @@ int bind_new(struct binder *binder, struct node *node, const struct place *place
         journal_include(binder->journal, node);
         journal_include(binder->journal, place->dir);
         err = entry_add(binder, &entry);
+        if (!err)
+            err = vanished_supersede(binder, &entry);
     } else if (!err) {
         err = file_orphan(*out);
     }

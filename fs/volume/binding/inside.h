@@ -44,8 +44,7 @@ int entry_repoint(struct binder *binder, const struct entry *entry, int64_t id);
 /* Gives the entry a record of its own, if it shares one. Returns a reference in either case. */
 int entry_unshare(struct binder *binder, const struct entry *entry, struct file **out);
 
-/* Puts `to` in the place of `from`, which is of the same record, or has no `id` if there is none.
- */
+/* Puts `to` in the place of `from`, which is of the same record or else has no `id`. */
 int entry_move(struct binder *binder, const struct entry *from, const struct entry *to);
 
 /* Whether a file at that entry could have been renamed to `node`: none leaves its subvolume. */
@@ -60,9 +59,24 @@ int entry_respell(struct binder *binder, const struct place *place, struct entry
 int vanished_recall(struct binder *binder, const struct place *place, const struct inode *inode,
                     struct entry *entry);
 
+/* ---- The rest of those two ---- */
+
+/* Where names are kept. The first fills in an `id`, and the second is as catalog_next_child(). */
+struct name_table {
+    int (*get)(struct catalog *catalog, struct entry *name);
+    int (*next)(struct catalog *catalog, int64_t parent, struct entry *name);
+};
+
+/* Changes `name`, which is that of `place`, to a spelling that only the table has. */
+int find_other_spelling(struct binder *binder, const struct place *place,
+                        const struct name_table *table, struct entry *name);
+
 /* Sets a record aside, in place of its only entry; and gives up any that had this name. */
-int vanished_add(struct binder *binder, const struct entry *entry, struct file *file, char *path);
-int vanished_supersede(struct binder *binder, const struct place *place);
+int vanished_add(struct binder *binder, const struct entry *entry);
+int vanished_supersede(struct binder *binder, const struct entry *name);
+
+/* -ENOENT unless a record is set aside in this directory. */
+int vanished_any_in(struct binder *binder, int64_t dir);
 
 /* ---- bind_directory.c and number.c ---- */
 

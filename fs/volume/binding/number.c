@@ -77,6 +77,19 @@ static int find_record(struct binder *binder, struct node *node, const struct in
     return 0;
 }
 
+/* With no birth time, only its size and mtime say that it is the file that had the number. */
+static bool may_be_another(struct binder *binder, int64_t id, const struct inode *inode)
+{
+    struct file *file = NULL;
+
+    if (inode->birth || !S_ISREG(inode->st.st_mode) || file_get(binder->files, id, &file))
+        return false;
+
+    struct stamp recorded = file_view(file).record.stamp, now = stamp_of(inode);
+    file_put(file);
+    return now.size != recorded.size || now.mtime != recorded.mtime;
+}
+
 /* The record's may still be that of the inode that had its name before. */
 static struct number give_number(struct binder *binder, struct node *node,
                                  const struct inode *inode)
@@ -88,7 +101,8 @@ static struct number give_number(struct binder *binder, struct node *node,
         return number;
 
     bool recorded = !find_record(binder, node, inode, &id);
-    if (recorded && number_of_record(binder, node, id, &number) && node_take_number(node, number))
+    if (recorded && !may_be_another(binder, id, inode) &&
+        number_of_record(binder, node, id, &number) && node_take_number(node, number))
         return number;
     do
         number = make_number(node, SPARE | binder->next_spare++, 0);
@@ -108,6 +122,18 @@ struct number bind_number(struct binder *binder, struct node *node, const struct
     number = give_number(binder, node, inode);
     binder_unlock(binder);
     return number;
+}
+
+int bind_renumber(struct binder *binder, struct node *node, struct file *file)
+{
+    if (node_hint(node).birth)
+        return 0;
+    binder_lock(binder);
+    uint64_t value = node_number(node).value;
+    int err = catalog_put_number(binder->catalog, file_id(file),
+                                 value & SPARE ? value : SPARE | binder->next_spare++);
+    binder_unlock(binder);
+    return err;
 }
 
 static int look_at_name(struct binder *binder, const struct entry *name, uint64_t value,

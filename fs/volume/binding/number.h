@@ -16,6 +16,9 @@
 /* The same for as long as the node lasts, and no other's meanwhile. The root's is 1, of 0. */
 struct number bind_number(struct binder *binder, struct node *node, const struct inode *inode);
 
+/* The record is about to be given to what is at its name, which may be another file. */
+int bind_renumber(struct binder *binder, struct node *node, struct file *file);
+
 /* Returns a reference to the node with this number, or -ESTALE. The generation is not checked. */
 int bind_find_number(struct binder *binder, uint64_t value, struct node **node,
                      struct inode *inode);

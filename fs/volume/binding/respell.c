@@ -13,6 +13,7 @@
 struct search {
     struct binder *binder;
     const struct place *place;
+    const struct name_table *table;
     bool any_case;
     struct entry found; /* its name is as far as the search has got */
 };
@@ -20,7 +21,7 @@ struct search {
 static int has_prefix(struct search *s)
 {
     struct entry next = entry_make(s->found.parent, s->found.name, false, 0);
-    int err = catalog_next_child(s->binder->catalog, next.parent, &next);
+    int err = s->table->next(s->binder->catalog, next.parent, &next);
 
     return err || after_prefix(next.name, s->found.name) ? err : -ENOENT;
 }
@@ -34,8 +35,7 @@ static int check_whole(struct search *s)
     if (!strcmp(found->name, s->place->name))
         return -ENOENT;
 
-    int err = catalog_get_entry(s->binder->catalog, found->parent, found->name, found->is_dir,
-                                &found->id);
+    int err = s->table->get(s->binder->catalog, found);
     if (err)
         return err;
     err = node_spell(s->place->dir, found->name, &spelled);
@@ -67,16 +67,32 @@ static int search_from(struct search *s, size_t length, const char *rest)
     return err;
 }
 
+int find_other_spelling(struct binder *binder, const struct place *place,
+                        const struct name_table *table, struct entry *name)
+{
+    struct search s = {binder, place, table, node_folds_case(place->dir), *name};
+    AUTO_FREE char *other = s.any_case ? NULL : spelling_other_form(place->name);
+    int err = s.any_case || other ? search_from(&s, 0, place->name) : -ENOENT;
+
+    if (!err)
+        *name = s.found;
+    return err;
+}
+
+static int get_entry(struct catalog *catalog, struct entry *name)
+{
+    return catalog_get_entry(catalog, name->parent, name->name, name->is_dir, &name->id);
+}
+
 int entry_respell(struct binder *binder, const struct place *place, struct entry *entry)
 {
-    struct search s = {binder, place, node_folds_case(place->dir), *entry};
-    AUTO_FREE char *other = s.any_case ? NULL : spelling_other_form(place->name);
-    AUTO_FREE char *composed = s.any_case || other ? spelling_composed(place->name) : NULL;
-    int err = composed ? search_from(&s, 0, composed) : -ENOENT;
+    static const struct name_table table = {get_entry, catalog_next_child};
+    struct entry old = *entry;
+    int err = find_other_spelling(binder, place, &table, &old);
 
     if (err)
         return err;
-    entry->id = s.found.id;
+    entry->id = old.id;
     journal_include(binder->journal, place->dir);
-    return entry_move(binder, &s.found, entry);
+    return entry_move(binder, &old, entry);
 }

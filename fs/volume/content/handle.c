@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "fs/volume/binding/number.h"
 #include "fs/volume/content/inside.h"
 
 /* In one call. Someone may be writing to the file outside the mount right now. */
@@ -238,7 +239,8 @@ int handle_forget(struct handle *handle, enum transition end)
     if (err && err != -EINVAL)
         return err;
     node_set_seen(handle->node, 0);
-    return file_forget(handle->file, end, &inode);
+    err = bind_renumber(handle->content->binder, handle->node, handle->file);
+    return err ? err : file_forget(handle->file, end, &inode);
 }
 
 int handle_accept(struct handle *handle)

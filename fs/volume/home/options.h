@@ -24,7 +24,8 @@ enum catalog_access {
 };
 
 /* Told of each finding as it opens, with its volume_where(). It must not call into the volume. */
-typedef void finding_listener(void *context, const char *path, const char *where, const struct finding *finding);
+typedef void finding_listener(void *context, const char *path, const char *where,
+                              const struct finding *finding);
 
 struct volume_options {
     const char *db; /* NULL for where the marker says */

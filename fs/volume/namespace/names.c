@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/path.h"
@@ -299,6 +300,11 @@ static int plan_rename(struct operation *op)
 
     if (!err)
         err = end_resolve(op, to, MAY_EXIST);
+    if (!err && to->spelled && to->dir == from->dir && !strcmp(to->name, from->name)) {
+        end_release(to); /* only its spelling is to change, and nothing is replaced */
+        op->flags &= ~RENAME_NOREPLACE;
+        err = end_resolve(op, to, MUST_NOT_EXIST);
+    }
     if (!err && ((from->has_entry && !from->file) ||
                  (op->flags & RENAME_EXCHANGE && to->has_entry && !to->file)))
         err = -ECATALOG; /* under a new name it would pass for a new file */

@@ -97,7 +97,7 @@ int end_resolve(struct operation *op, struct end *end, enum presence presence)
     return err == -ENOENT || err == -ECATALOG ? 0 : err;
 }
 
-static void release(struct end *end)
+void end_release(struct end *end)
 {
     dir_fd_put(&end->at);
     close_if_open(&end->pin);
@@ -147,8 +147,8 @@ int end_cover(struct operation *op, const struct end *end, const struct end *arr
 
 static void release_ends(struct operation *op)
 {
-    release(&op->from);
-    release(&op->to);
+    end_release(&op->from);
+    end_release(&op->to);
 }
 
 static int plan_and_apply(struct operation *op)

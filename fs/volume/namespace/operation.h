@@ -66,6 +66,9 @@ static inline bool end_is_dir(const struct end *end)
 /* For `plan`: fills in an end from the disk and the catalog. */
 int end_resolve(struct operation *op, struct end *end, enum presence presence);
 
+/* Undoes that. */
+void end_release(struct end *end);
+
 /* For `plan`: writes the intents. `arriving`, if set, has the record that is to get this name. */
 int end_cover(struct operation *op, const struct end *end, const struct end *arriving);
 

@@ -15,15 +15,16 @@
 #include "fs/volume/node/inside.h"
 #include "fs/volume/store/spelling.h"
 
-#define LISTED_SETS 32768
+#define LISTED_SETS 16384
 #define LISTED_WAYS 4
 
 /* A listed name is trusted for a second, or for this many times as long as the listing took. */
 #define LISTING_SHARE 20
 
 struct listed_name {
-    uint64_t hash;
+    uint64_t hash; /* which all its spellings have */
     int64_t seen;
+    char *name;
 };
 
 bool node_folds(const struct node *dir)
@@ -44,46 +45,84 @@ bool node_has_other_spellings(struct node *node)
     return has;
 }
 
-/* ---- The names that were listed. With tree.lock held. ---- */
+/* ---- The names that were listed ---- */
 
-/* The place that has the name, or else the one that is best given up for it. */
-static struct listed_name *find_listed(struct node *dir, const char *name, uint64_t *hash)
+static uint64_t hash_name(const struct node *dir, const char *name)
 {
-    struct tree *tree = dir->tree;
+    AUTO_FREE char *key = spelling_key(name);
 
+    return hash_key((uintptr_t)dir ^ dir->inode << 32, key, strlen(key));
+}
+
+/* With tree.lock held. The LISTED_WAYS places where such a name can be. */
+static struct listed_name *set_of(struct tree *tree, uint64_t hash)
+{
     if (!tree->listed)
         tree->listed = xcalloc(LISTED_SETS, LISTED_WAYS * sizeof(*tree->listed));
-    *hash = hash_key((uintptr_t)dir ^ dir->inode << 32, name, strlen(name));
-
-    struct listed_name *set = &tree->listed[*hash % LISTED_SETS * LISTED_WAYS], *oldest = set;
-    for (size_t i = 0; i < LISTED_WAYS; i++) {
-        if (set[i].hash == *hash)
-            return &set[i];
-        oldest = set[i].seen < oldest->seen ? &set[i] : oldest;
-    }
-    return oldest;
+    return &tree->listed[hash % LISTED_SETS * LISTED_WAYS];
 }
 
 void folding_note(struct node *dir, const char *name, bool exists)
 {
-    uint64_t hash;
-    struct listed_name *place = node_folds(dir) ? find_listed(dir, name, &hash) : NULL;
+    if (!node_folds(dir))
+        return;
 
-    if (place && (exists || place->hash == hash))
-        *place = exists ? (struct listed_name){hash, monotonic_ns()} : (struct listed_name){0};
+    uint64_t hash = hash_name(dir, name);
+    struct listed_name *set = set_of(dir->tree, hash), *place = exists ? set : NULL;
+    for (size_t i = 0; i < LISTED_WAYS; i++) {
+        if (set[i].hash == hash && set[i].name && !strcmp(set[i].name, name)) {
+            place = &set[i];
+            break;
+        }
+        if (place && set[i].seen < place->seen)
+            place = &set[i];
+    }
+    if (!place)
+        return;
+    free(place->name);
+    *place = exists ? (struct listed_name){hash, monotonic_ns(), xstrdup(name)}
+                    : (struct listed_name){0};
 }
 
-static bool was_listed(struct node *dir, const char *name)
+void folding_end(struct tree *tree)
+{
+    for (size_t i = 0; tree->listed && i < LISTED_SETS * LISTED_WAYS; i++)
+        free(tree->listed[i].name);
+    free(tree->listed);
+}
+
+/* The name itself if it was listed, or else the only one like it; or NULL. The caller frees it. */
+static char *recall_listed(struct node *dir, const char *name)
 {
     struct tree *tree = dir->tree;
-    uint64_t hash;
+    int64_t since = monotonic_ns() - MAX(NS_PER_S, LISTING_SHARE * tree->listing_ns);
+    uint64_t hash = hash_name(dir, name);
+    const char *alike = NULL;
+    size_t count = 0;
+    bool exact = false;
 
     lock_take(&tree->lock);
-    const struct listed_name *place = find_listed(dir, name, &hash);
-    bool listed = place->hash == hash &&
-                  monotonic_ns() - place->seen < MAX(NS_PER_S, LISTING_SHARE * tree->listing_ns);
+    const struct listed_name *set = set_of(tree, hash);
+    for (size_t i = 0; i < LISTED_WAYS; i++) {
+        if (set[i].hash != hash || !set[i].name || set[i].seen < since)
+            continue;
+        alike = set[i].name;
+        exact |= !strcmp(alike, name);
+        count++;
+    }
+
+    char *recalled = exact ? xstrdup(name) : count == 1 ? xstrdup(alike) : NULL;
     lock_drop(&tree->lock);
-    return listed;
+    return recalled;
+}
+
+static bool has_same_stamp(struct node *dir, int dir_fd, const char *name,
+                           const struct inode *inode)
+{
+    struct inode other;
+
+    return !store_stat(dir->tree->store, dir_fd, name, &other) &&
+           stamp_equal(stamp_of(&other), stamp_of(inode));
 }
 
 /* ---- Looking for a name in a listing ---- */
@@ -106,18 +145,12 @@ static int merit_of(const struct search *s, const struct dirent *child)
 
     AUTO_FREE char *key = spelling_key(child->d_name);
     bool alike = !strcmp(key, s->key), same_number = child->d_ino == s->inode->st.st_ino;
-    struct inode inode;
 
-    if ((!alike && !same_number) ||
-        store_stat(s->dir->tree->store, s->dir_fd, child->d_name, &inode))
+    if (!alike && !same_number)
         return 0;
-
-    AUTO_FREE char *composed = spelling_composed(child->d_name);
-    AUTO_FREE char *asked = spelling_composed(s->name);
-    bool same_form =
-        composed && asked && !strcmp(composed, child->d_name) == !strcmp(asked, s->name);
-    return 8 * alike + 4 * same_number + 2 * same_form +
-           stamp_equal(stamp_of(&inode), stamp_of(s->inode));
+    return 8 * alike + 4 * same_number +
+           2 * (spelling_is_composed(child->d_name) == spelling_is_composed(s->name)) +
+           has_same_stamp(s->dir, s->dir_fd, child->d_name, s->inode);
 }
 
 static void consider(struct search *s, const struct dirent *child, uint32_t changes)
@@ -165,7 +198,7 @@ static int search_listing(struct node *dir, int dir_fd, const char *name, const 
 
 /* ---- Finding out whether a directory folds ---- */
 
-/* `other` is a spelling of `name`. Sets `folds`, or `keeps` unless that is 0, or neither. */
+/* `other` is a spelling of `name`. Sets `folds` or `keeps`, if it shows which holds. */
 static int probe(struct node *dir, int dir_fd, const char *name, const char *other, unsigned folds,
                  unsigned keeps)
 {
@@ -187,25 +220,35 @@ static int probe(struct node *dir, int dir_fd, const char *name, const char *oth
     if (!err && other_exists && !of_other)
         err = search_listing(dir, dir_fd, name, &inode, &of_name);
     if (!err)
-        dir->folding |= of_name || of_other ? folds : keeps;
+        dir->folding |= of_name || of_other ? folds : store->is_uneven ? 0 : keeps;
     return err;
+}
+
+static int find_out(struct node *dir, int dir_fd, const char *name)
+{
+    unsigned known = dir->folding;
+    unsigned keeps_case = spelling_has_plain_letter(name) ? KEEPS_CASE : KEEPS_RARER_CASE;
+    AUTO_FREE char *in_case = known & (FOLDS_CASE | keeps_case) ? NULL : spelling_other_case(name);
+    AUTO_FREE char *in_form = known & (FOLDS_FORM | KEEPS_FORM) ? NULL : spelling_other_form(name);
+    int err = in_case ? probe(dir, dir_fd, name, in_case, FOLDS_CASE, keeps_case) : 0;
+
+    return err || !in_form ? err : probe(dir, dir_fd, name, in_form, FOLDS_FORM, KEEPS_FORM);
 }
 
 int folding_respell(struct node *dir, int dir_fd, const char *name, const struct inode *inode,
                     char **spelled)
 {
-    unsigned known = dir->folding;
-    AUTO_FREE char *in_case = known & (FOLDS_CASE | KEEPS_CASE) ? NULL : spelling_other_case(name);
-    AUTO_FREE char *in_form = known & (FOLDS_FORM | KEEPS_FORM) ? NULL : spelling_other_form(name);
-    int err = 0;
+    int err = find_out(dir, dir_fd, name);
 
     *spelled = NULL;
-    if (in_case) /* a store that folds may not know of the case of every alphabet */
-        err = probe(dir, dir_fd, name, in_case, FOLDS_CASE,
-                    spelling_has_plain_letter(name) ? KEEPS_CASE : 0);
-    if (in_form && !err)
-        err = probe(dir, dir_fd, name, in_form, FOLDS_FORM, KEEPS_FORM);
-    if (err || !node_folds(dir) || was_listed(dir, name))
+    if (err || !node_folds(dir))
         return err;
-    return search_listing(dir, dir_fd, name, inode, spelled);
+
+    AUTO_FREE char *listed = recall_listed(dir, name);
+    if (listed && !strcmp(listed, name))
+        return 0;
+    if (!listed || !has_same_stamp(dir, dir_fd, listed, inode))
+        return search_listing(dir, dir_fd, name, inode, spelled);
+    *spelled = xstrdup(listed);
+    return 0;
 }

@@ -21,8 +21,9 @@ struct name {
 enum folding {
     FOLDS_CASE = 1,
     KEEPS_CASE = 2,
-    FOLDS_FORM = 4,
-    KEEPS_FORM = 8,
+    KEEPS_RARER_CASE = 4, /* of other alphabets, which a store that folds may not know */
+    FOLDS_FORM = 8,
+    KEEPS_FORM = 16,
 };
 
 struct node {
@@ -100,6 +101,9 @@ int folding_respell(struct node *dir, int dir_fd, const char *name, const struct
 
 /* With tree.lock held. A name has been made or removed, in just this spelling. */
 void folding_note(struct node *dir, const char *name, bool exists);
+
+/* Frees tree.listed. */
+void folding_end(struct tree *tree);
 
 /* With tree.lock held. Takes node.fd away, and returns it. */
 int node_take_fd(struct node *node);

@@ -520,6 +520,6 @@ void tree_close(struct tree *tree)
     hash_free(names);
     hash_free(nodes);
     hash_free(&tree->numbers);
-    free(tree->listed);
+    folding_end(tree);
     free(tree);
 }

@@ -75,8 +75,7 @@ bool node_hides(const struct node *dir, const char *name);
 int node_open(struct node *node, int flags, struct inode *inode, struct place *place);
 int node_stat(struct node *node, struct inode *inode);
 
-/* Fixed while the node is open, and but for the hint for all its life. The type is the S_IFMT bits.
- */
+/* Fixed for its life, but the hint only while it is open. The type is the S_IFMT bits. */
 mode_t node_type(const struct node *node);
 dev_t node_device(const struct node *node);
 struct hint node_hint(const struct node *node);

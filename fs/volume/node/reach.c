@@ -135,7 +135,7 @@ static int reach_by_fd(struct node *node, int fd, int flags, struct inode *inode
 
     int result = err || flags == STAT_ONLY ? err : fd_reopen(fd, flags);
     close_if_open(&fd);
-    return result;
+    return result == -ENOENT ? -ESTALE : result; /* FUSE may know a file only by its name */
 }
 
 static int reach(struct node *node, int flags, struct inode *inode, struct place *place)

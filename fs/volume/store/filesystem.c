@@ -163,8 +163,7 @@ int filesystem_open_device(const struct filesystem *fs)
 
 static bool sync_beneath(const struct filesystem *fs, int fd, int layers);
 
-/* An error is that of a dead branch, or has been reported by the fsync() of the file that it hit.
- */
+/* An error is that of a dead branch, or is reported by the fsync() of the file that it hit. */
 static bool sync_directory_beneath(int dir_fd, const char *path, int layers)
 {
     AUTO_FILESYSTEM struct filesystem fs = NO_FILESYSTEM;

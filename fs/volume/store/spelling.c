@@ -95,9 +95,11 @@ char *spelling_key(const char *name)
     return key;
 }
 
-char *spelling_composed(const char *name)
+bool spelling_is_composed(const char *name)
 {
-    return map(name, UTF8PROC_COMPOSE);
+    AUTO_FREE char *other = if_different(map(name, UTF8PROC_COMPOSE), name);
+
+    return !other;
 }
 
 /* Takes over `way`. */
@@ -109,20 +111,31 @@ static void add_way(struct spellings *spellings, char *way)
         spellings->ways[spellings->count++] = way;
 }
 
-void spellings_of_first(const char *composed, bool any_case, struct spellings *spellings)
+/* A byte that is not UTF-8 stands alone. */
+static size_t first_letter_length(const char *name)
 {
-    int32_t first = 0, next;
-    size_t base = (size_t)MAX(decode(composed, &first), 0), length = base;
+    int32_t last = 0, next;
+    ssize_t length = decode(name, &last), more;
 
-    for (ssize_t more; (more = decode(composed + length, &next)) > 0 &&
-                       utf8proc_get_property(next)->combining_class;)
-        length += (size_t)more;
-    *spellings = (struct spellings){length};
+    if (length < 1)
+        return 1;
+    for (; (more = decode(name + length, &next)) > 0 && !utf8proc_grapheme_break(last, next);
+         last = next)
+        length += more;
+    return (size_t)length;
+}
 
-    AUTO_FREE char *letter = xasprintf("%.*s", (int)length, composed);
-    int32_t cases[] = {first, utf8proc_tolower(first), utf8proc_toupper(first)};
-    for (size_t i = 0; length && i < (any_case ? ARRAY_SIZE(cases) : 1); i++) {
-        char *way = replace(letter, letter, base, cases[i]);
+void spellings_of_first(const char *name, bool any_case, struct spellings *spellings)
+{
+    *spellings = (struct spellings){first_letter_length(name), 1};
+    spellings->ways[0] = xasprintf("%.*s", (int)spellings->length, name);
+
+    AUTO_FREE char *letter = map(spellings->ways[0], UTF8PROC_COMPOSE);
+    int32_t base = 0;
+    ssize_t length = letter ? decode(letter, &base) : 0;
+    int32_t cases[] = {base, utf8proc_tolower(base), utf8proc_toupper(base)};
+    for (size_t i = 0; length > 0 && i < (any_case ? ARRAY_SIZE(cases) : 1); i++) {
+        char *way = replace(letter, letter, (size_t)length, cases[i]);
         char *decomposed = map(way, UTF8PROC_DECOMPOSE);
         add_way(spellings, way);
         add_way(spellings, decomposed);

@@ -16,20 +16,21 @@ char *spelling_other_form(const char *name);
 /* Whether any store that ignores case would ignore that difference in this name. */
 bool spelling_has_plain_letter(const char *name);
 
+/* Whether it has no accent that could be joined to its letter. */
+bool spelling_is_composed(const char *name);
+
 /* Equal for all names that some store takes for one. The caller frees it. */
 char *spelling_key(const char *name);
 
-#define SPELLINGS_MAX 6
+#define SPELLINGS_MAX 7
 
 /* The first letter of a name with its accents, in each way that it can be written. */
 struct spellings {
-    size_t length; /* that it takes in the name; 0 at the end */
+    size_t length; /* that it takes in the name */
     size_t count;
     char *ways[SPELLINGS_MAX];
 };
 
-/* The name in the form that spellings_of_first() takes, or NULL if it is not UTF-8. */
-char *spelling_composed(const char *name);
-
-void spellings_of_first(const char *composed, bool any_case, struct spellings *spellings);
+/* `name` is not empty. */
+void spellings_of_first(const char *name, bool any_case, struct spellings *spellings);
 void spellings_clear(struct spellings *spellings);

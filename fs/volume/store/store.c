@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "common/hash.h"
@@ -60,6 +61,19 @@ static int extended_stat(int dir_fd, const char *name, int flags, struct statx *
                             STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID | STATX_DIOALIGN, x));
 }
 
+static bool has_unusual_branch(const struct store *store)
+{
+    AUTO_FREE char *paths = filesystem_ask_pool(&store->fs, store->root_fd, "allpaths");
+    struct statfs fs;
+
+    for (const char *path = paths; path && *path; path += strlen(path) + 1) {
+        uint32_t magic = statfs(path, &fs) == 0 ? (uint32_t)fs.f_type : EXT4_SUPER_MAGIC;
+        if (magic != EXT4_SUPER_MAGIC && magic != XFS_SUPER_MAGIC && magic != BTRFS_SUPER_MAGIC)
+            return true;
+    }
+    return false;
+}
+
 int store_open(struct store *store, const char *path)
 {
     struct stat st;
@@ -82,6 +96,7 @@ int store_open(struct store *store, const char *path)
         break;
     case FUSE_SUPER_MAGIC:
         store->caches_by_name = true;
+        store->is_uneven = has_unusual_branch(store);
         break;
     case F2FS_SUPER_MAGIC:
     case ZFS_MAGIC:
@@ -159,8 +174,7 @@ int store_stat(const struct store *store, int dir_fd, const char *name, struct i
     return is_subvolume ? tell_from_twins(dir_fd, name, inode) : 0;
 }
 
-/* An O_PATH descriptor of the last directory that there is on the way to `*path`, which moves on.
- */
+/* Opens the last directory that there is on the way to `*path`, and moves that on past it. */
 static int descend(const struct store *store, const char **path)
 {
     int dir_fd = sys_result(fcntl(store->root_fd, F_DUPFD_CLOEXEC, 0));

@@ -15,6 +15,7 @@ struct store {
     bool trusts_ctime; /* after a power cut, a file that was rewritten differs in size or ctime */
     bool zeroes_in_steps; /* zeroing a range can run out of space with part of it done */
     bool caches_by_name;  /* a hard link may show the size from before a write through another */
+    bool is_uneven;       /* a pool of which some disks may ignore case, and others not */
 };
 
 struct inode {
