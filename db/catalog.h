@@ -41,9 +41,8 @@ typedef uint64_t file_locator(void *context, const char *name);
 /* From now on, if its files are taken away, the catalog puts them back before it commits. */
 void catalog_watch(struct catalog *catalog, file_locator *locator, void *context);
 
-/* Sees to that now, though there may be nothing to commit. The second says to do so again soon. */
+/* Sees to that now, though there may be nothing to commit. */
 int catalog_stay_in_place(struct catalog *catalog);
-bool catalog_wants_watching(struct catalog *catalog);
 
 /* The changes between these commit together. They nest. */
 void catalog_lock(struct catalog *catalog);

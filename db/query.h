@@ -38,7 +38,6 @@ struct catalog {
     file_locator *locate; /* NULL unless it is watched */
     void *locate_context;
     uint64_t places[2]; /* of the database and the WAL */
-    _Atomic int64_t watch_until;
 
     struct snapshot *snapshot; /* that holds off WAL checkpoints, or NULL */
 

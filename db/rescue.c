@@ -18,9 +18,6 @@
 
 #include "db/query.h"
 
-/* The mover may still be at work, and take the new file away too, or leave an old copy for it. */
-#define WATCH_NS (60 * NS_PER_S)
-
 static void locate(struct catalog *catalog, uint64_t places[static 2])
 {
     AUTO_FREE char *wal = xasprintf("%s-wal", catalog->name);
@@ -177,11 +174,5 @@ int rescue_if_displaced(struct catalog *catalog)
     log_notice("the catalog's files were moved or deleted while in use, and have been put back; "
                "keep movers away from them, or keep them elsewhere with db=");
     locate(catalog, catalog->places);
-    catalog->watch_until = monotonic_ns() + WATCH_NS;
     return 0;
-}
-
-bool catalog_wants_watching(struct catalog *catalog)
-{
-    return monotonic_ns() < catalog->watch_until;
 }

@@ -185,7 +185,8 @@ static bool visit(struct walker *walker, struct child *child, struct found_file 
     }
     if (child->type == S_IFDIR || child->type == S_IFREG)
         level->digest += hash_key(child->type == S_IFDIR, child->name, strlen(child->name));
-    if (is_skipped(walker, path) || (!node_is_local(dir) && is_name_of_deleted(child->name)))
+    if (is_skipped(walker, path) ||
+        (!node_is_local(dir) && volume_is_fleeting(walker->job->volume, path)))
         return false;
     if (child->type == S_IFDIR)
         descend(walker, node, path);

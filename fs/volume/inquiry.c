@@ -5,6 +5,7 @@
 #include "common/path.h"
 #include "fs/volume/binding/entries.h"
 #include "fs/volume/record/segments.h"
+#include "fs/volume/store/pool.h"
 #include "fs/volume/upkeep/upkeep.h"
 
 int volume_find(struct volume *volume, const char *path, bool is_dir, struct entry *entry)
@@ -124,6 +125,15 @@ char *volume_where(struct volume *volume, const char *path, enum state state)
 {
     return state == STATE_MISSING ? volume_gone_above(volume, path)
                                   : store_disk_of(home_store(volume_upkeep(volume)->home), path);
+}
+
+bool volume_is_fleeting(struct volume *volume, const char *path)
+{
+    struct entry entry;
+
+    return (is_name_of_deleted(basename(path)) ||
+            pool_is_unfinished_copy(home_store(volume_upkeep(volume)->home), path)) &&
+           volume_find(volume, path, false, &entry) == -ENOENT;
 }
 
 /* A record that has just been deleted must not pass for a damaged one. */

@@ -32,7 +32,7 @@ int volume_next_name(struct volume *volume, int64_t id, struct entry *name, char
  */
 int volume_notice(struct volume *volume, const char *path, bool *has_sums);
 
-/* The rest look at the disk too, and the caller frees what they return. */
+/* The rest look at the disk too, and the caller frees any text that they return. */
 
 /* `path`, spelt as the disk has it as far as that goes. */
 char *volume_spell(struct volume *volume, const char *path);
@@ -42,6 +42,9 @@ char *volume_gone_above(struct volume *volume, const char *path);
 
 /* Of a finding: that for a missing file, and otherwise the disk of a pool that has it; or NULL. */
 char *volume_where(struct volume *volume, const char *path, enum state state);
+
+/* Whether a file has no record, and is only there until somebody has closed or renamed it. */
+bool volume_is_fleeting(struct volume *volume, const char *path);
 
 /* ---- Files ---- */
 

@@ -85,6 +85,29 @@ def test_what_was_synced_before_a_kill_outlasts_the_mover(pool, volume):
     volume.mount().assert_holds({"file": b"changed" + data[7:]})
 
 
+def test_a_catalog_that_is_moved_away_and_back_is_noticed(pool, volume):
+    volume.assert_clean()
+    rsync(".crcfs", pool.second, pool.first)
+    rsync(".crcfs", pool.first, pool.second)
+    volume.write("file", SIZE)
+    volume.unmount()
+    assert volume.verify("-v").states == {"file": "ok"}
+
+
+def test_an_idle_mount_notices_that_a_mover_has_deleted_what_it_copied_earlier(stores, volumes):
+    pool = stores("mergerfs", options=["category.create=ff"])
+    first, second = (branch / "source" for branch in pool.branches)
+    volume = volumes(source=pool.path / "source").mount()
+    shutil.copytree(first, second)
+    volume.write("file", SIZE)
+    volume.assert_clean()
+    for path in (first / ".crcfs").iterdir():
+        path.unlink()
+    wait_until(lambda: "have been put back" in volume.log, "the rescue")
+    volume.kill()
+    assert volume.verify("-v").states == {"file": "ok"}
+
+
 def test_an_old_copy_of_the_catalog_is_replaced_at_the_unmount(pool, volume):
     shutil.copytree(pool.second / ".crcfs", volume.directory / "on the way")
     volume.write("file", SIZE)
@@ -151,6 +174,9 @@ def test_a_file_reads_right_all_through_a_move(pool, volume, outside, copied):
         for mode in "r+b", "wb":
             with fails_with(errno.EBUSY):
                 open(volume.mnt / "file", mode)
+        for change, argument in (os.chmod, 0o600), (os.rename, volume.mnt / "other"):
+            with fails_with(errno.EBUSY):
+                change(volume.mnt / "file", argument)
         move.finish()
 
         patch(volume.mnt / "file", 0, b"changed")
@@ -202,27 +228,70 @@ def test_a_file_on_two_branches_is_written_and_checked_as_the_pool_shows_it(pool
     assert volume.verify().states == {"file": "modified"}
 
 
-def test_the_temporary_file_of_rsync_is_not_missed(stores, volumes):
+@pytest.mark.parametrize("name", ["file", ".dotted"])
+def test_a_scrub_passes_over_the_temporary_file_of_rsync(pool, volume, name):
+    files = {name: volume.write(name, SIZE)}
+    temporary = made(pool.first) / f".{name.lstrip('.')}.Ab12Cd"
+    for size in SEGMENT + 5, SIZE:
+        temporary.write_bytes(files[name][:size])
+        assert volume.assert_clean().states == {}
+    shutil.copystat(pool.second / name, temporary)
+    os.rename(temporary, pool.first / name)
+    os.unlink(pool.second / name)
+    volume.assert_holds(files)
+
+
+def test_a_temporary_file_that_was_read_is_not_missed_but_another_is(stores, volumes):
     pool = stores("mergerfs")
     first, second = (made(branch / "source") for branch in pool.branches)
-    volume = volumes(source=pool.path / "source")
-    files = plant(second, {"file": SIZE})
-    (first / ".file.Ab12Cd").write_bytes(files["file"][:SEGMENT + 5])
-    assert volume.verify("--init").status == 0
-    patch(first / ".file.Ab12Cd", 0, files["file"])
+    volume = volumes(source=pool.path / "source").mount()
+    files = plant(second, {"file": SIZE, ".file.backup": 10})
+    plant(first, {".file.Ab12Cd": files["file"]})
+    for name in *files, ".file.Ab12Cd":
+        (volume.mnt / name).read_bytes()
     shutil.copystat(second / "file", first / ".file.Ab12Cd")
     os.rename(first / ".file.Ab12Cd", first / "file")
-    os.unlink(second / "file")
-    volume.mount().assert_holds(files)
+    for name in files:
+        os.unlink(second / name)
+    plant(second, {"reuses": 100, "numbers": 100})
+    assert volume.verify().findings == {".file.backup": "missing"}
 
 
-def test_a_file_whose_inode_number_is_used_again_is_still_missed(pool, volume):
-    names = "file", ".file.backup"
-    plant(pool.second, dict.fromkeys(names, 100))
+def test_a_new_file_that_gets_a_moved_ones_inode_number_is_not_taken_for_it(stores, volumes):
+    pool = stores("mergerfs", options=["category.create=ff"])
+    first, second = (branch / "source" for branch in pool.branches)
+    volume = volumes(source=pool.path / "source").mount("entry_timeout=600", "attr_timeout=600")
+    files = {"film": volume.write("film", SIZE)}
+    number = (first / "film").stat().st_ino
     volume.assert_clean()
-    os.unlink(pool.second / names[1])
-    plant(pool.second, {"added": 100})
-    assert volume.verify().states == {names[1]: "missing", "added": "new"}
+    rsync("film", first, second)
+    files["new"] = volume.write("new", 100)
+    assert (first / "new").stat().st_ino == number
+    assert (volume.mnt / "film").read_bytes() == files["film"]
+    volume.assert_holds(files)
+
+
+def test_a_catalog_made_while_a_disk_was_away_does_not_hide_the_real_one(pool, volume, scratch):
+    volume.write("file", SIZE)
+    volume.unmount()
+    os.rename(pool.second, pool.branches[1] / "away")
+    made(pool.first)
+    pool.remount()
+    volume.mount().unmount()
+    os.rename(pool.branches[1] / "away", pool.second)
+    pool.remount()
+    result = volume.verify()
+    assert result.status == 2 and f"{pool.second}/.crcfs" in result.stderr
+    shutil.rmtree(pool.first / ".crcfs")
+    assert volume.verify("-v").states == {"file": "ok"}
+
+
+def test_a_pool_may_have_a_writeback_cache(stores, volumes):
+    pool = stores("mergerfs", options=["cache.files=partial", "cache.writeback=true"])
+    volume = volumes(source=pool.path / "source").mount()
+    files = {"dir/file": volume.write("dir/file", SIZE)}
+    volume.assert_clean()
+    volume.assert_holds(files)
 
 
 def test_a_finding_names_its_disk(pool, volumes, scratch):

@@ -1,8 +1,7 @@
 #include "fs/volume/binding/absence.h"
 
-#include <string.h>
-
 #include "fs/volume/binding/inside.h"
+#include "fs/volume/store/pool.h"
 
 static int drop_if_empty(struct binder *binder, const struct entry *entry)
 {
@@ -28,26 +27,15 @@ static int adopt_removal(struct binder *binder, const struct entry *entry, struc
     return err;
 }
 
-/* rsync makes its copy of NAME as .NAME.XXXXXX. The caller frees that NAME, if it is one such. */
-static char *name_being_copied(const char *name)
-{
-    int length = (int)strlen(name) - (int)strlen("..XXXXXX");
-
-    return length > 0 && name[0] == '.' && name[length + 1] == '.'
-               ? xasprintf("%.*s", length, name + 1)
-               : NULL;
-}
-
-/* A scrub can meet a mover's copy before it is renamed. Nothing is lost if its inode is there. */
+/* A mover's copy may be read before it is renamed. Nothing is lost if its inode is there. */
 static bool is_movers_copy(struct binder *binder, const struct entry *entry, struct file *file)
 {
-    AUTO_FREE char *name = name_being_copied(entry->name);
-    struct entry original = entry_make(entry->parent, name ? name : "", false, 0);
-    struct inode inode;
+    AUTO_FREE char *path = NULL;
+    struct inode original;
 
-    return name && !catalog_get_entry(binder->catalog, entry->parent, name, false, &original.id) &&
-           !entry_stat(binder, &original, &inode) && !inode.local &&
-           inode.st.st_ino == file_view(file).record.hint.inode;
+    return entry->name[0] == '.' && !catalog_entry_path(binder->catalog, entry, &path) &&
+           pool_is_named_as_copy(home_store(binder->home), path, &original) &&
+           original.st.st_ino == file_view(file).record.hint.inode;
 }
 
 static int report_missing(struct binder *binder, struct entry entry)

@@ -25,6 +25,13 @@ void content_close_handles(struct content *content);
 /* How many segments have passed one sum and failed another, since it was opened. */
 uint64_t content_disagreements(const struct content *content);
 
+/*
+ * Before a change to a file's names or attributes: -EMOVING if `inode`, as store_stat() gave it, is
+ * of a mover's unfinished copy. The record must take nothing from that.
+ */
+int content_refuse_in_transit(struct content *content, struct file *file, int dir_fd,
+                              const char *name, const struct inode *inode);
+
 enum open_flag {
     OPEN_WRITE = 1,
     OPEN_TRUNCATE = 2,   /* to nothing, whatever its state */

@@ -44,6 +44,22 @@ static bool is_recorded_original(const void *context, const struct inode *shown,
            shown->st.st_size <= other->st.st_size;
 }
 
+int content_refuse_in_transit(struct content *content, struct file *file, int dir_fd,
+                              const char *name, const struct inode *inode)
+{
+    if (inode->local)
+        return 0;
+
+    struct record record = file_view(file).record;
+    if (is_as_recorded(&record, inode))
+        return 0;
+
+    AUTO_CLOSE int named = *name ? openat(dir_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
+    AUTO_CLOSE int original = pool_find_original(home_store(content->home), *name ? named : dir_fd,
+                                                 inode, is_recorded_original, &record);
+    return original < 0 ? 0 : -EMOVING;
+}
+
 static int come_back(struct handle *handle)
 {
     int own_fd = handle->own_fd;

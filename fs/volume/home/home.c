@@ -23,6 +23,8 @@ void home_close(struct home *home)
 {
     if (home->catalog)
         catalog_close(home->catalog);
+    if (home->watch)
+        watch_close(home->watch);
     home_unlock(home);
     close_if_open(&home->catalog_dir_fd);
     close_if_open(&home->fd);

@@ -36,6 +36,10 @@ int home_save_progress(struct home *home, int64_t durable_below);
 int home_fail(struct home *home, int err, const char *what);
 int home_failure(const struct home *home);
 
+/* Between these, `tell` is called, on another thread, if a mover may have taken the catalog. */
+void home_start_watching(struct home *home, void (*tell)(void *context), void *context);
+void home_stop_watching(struct home *home);
+
 /* Whether this is the home's own directory. */
 bool home_is(const struct home *home, const struct inode *inode);
 

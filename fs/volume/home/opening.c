@@ -6,7 +6,6 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "common/hash.h"
 #include "common/path.h"
 
 int opening_fail(struct opening *o, int err, const char *name)
@@ -87,6 +86,24 @@ bool volume_is_at(int dir_fd, const char *dir)
            !faccessat(dir_fd, catalog, F_OK, AT_SYMLINK_NOFOLLOW);
 }
 
+/* A mount while a pool's disk was absent has made a second volume, which now hides the first. */
+static int refuse_rival_marker(struct opening *o)
+{
+    AUTO_CLOSE int fd = openat(o->home->fd, MARKER_NAME, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_FREE char *paths = filesystem_ask_pool(&o->store->fs, fd, "allpaths");
+    struct marker other;
+
+    for (const char *path = paths; path && *path; path += strlen(path) + 1)
+        if (!marker_read(AT_FDCWD, path, &other) && strcmp(other.id, o->marker.id) != 0)
+            return fail(o->error, -EXDEV,
+                        "%s: two disks of the pool have a " HOME_NAME
+                        " of different volumes, at %s "
+                        "and %s; move the newer one off its disk. To keep a mount from making one "
+                        "while a disk is absent, give it nocreate",
+                        quoted(o->source), quoted(paths), quoted(path));
+    return 0;
+}
+
 static int read_marker(struct opening *o)
 {
     int err = marker_read(o->home->fd, MARKER_NAME, &o->marker);
@@ -97,7 +114,9 @@ static int read_marker(struct opening *o)
                     "%s: its marker, " MARKER_PATH ", is damaged; delete that file, and it will be "
                     "made again from the catalog",
                     quoted(o->source));
-    return err && err != -ENOENT ? opening_fail(o, err, MARKER_PATH) : 0;
+    if (err)
+        return err == -ENOENT ? 0 : opening_fail(o, err, MARKER_PATH);
+    return refuse_rival_marker(o);
 }
 
 static int fail_catalog_gone(struct opening *o, const char *path)
@@ -149,21 +168,6 @@ static int locate_catalog(struct opening *o)
     return 0;
 }
 
-/* A pool may give a file the same number on another disk. */
-static uint64_t locate_file(void *context, const char *name)
-{
-    const struct home *home = context;
-    struct inode inode;
-    int err = store_stat(&home->store, home->catalog_dir_fd, name, &inode);
-
-    if (err)
-        return err == -ENOENT ? 1 : PLACE_UNKNOWN;
-
-    AUTO_FREE char *disk =
-        inode.local ? NULL : store_disk_at(&home->store, home->catalog_dir_fd, name);
-    return hash_key(inode.st.st_ino, disk, disk ? strlen(disk) : 0) | 2;
-}
-
 static int open_catalog(struct opening *o)
 {
     struct home *home = o->home;
@@ -175,7 +179,7 @@ static int open_catalog(struct opening *o)
                            o->error);
 
     if (!err && !home->scratch)
-        catalog_watch(home->catalog, locate_file, home);
+        watch_open(home);
     return err;
 }
 

@@ -18,6 +18,7 @@ struct home {
     struct inode catalog_dir;
     bool scratch;
     struct catalog *catalog;
+    struct watch *watch; /* NULL for a private copy */
     struct settings settings;
     atomic_int failure;
 };
@@ -46,3 +47,7 @@ void home_unlock(struct home *home);
 
 /* identity.c: checks that the catalog is this volume's, or makes it so, and stores the settings. */
 int opening_establish(struct opening *o, struct catalog *catalog, struct settings *settings);
+
+/* watch.c: from when the catalog is open until it is closed. */
+void watch_open(struct home *home);
+void watch_close(struct watch *watch);

@@ -209,8 +209,7 @@ static int run(struct journal *journal, unsigned pause_ms)
     if (err) /* a second try would succeed, with the data lost */
         home_fail(journal->home, err, "cannot sync the files");
     err = commit(journal);
-    if (!home_failure(journal->home) &&
-        (err || intents_count(&journal->intents) || catalog_wants_watching(journal->catalog)))
+    if (!home_failure(journal->home) && (err || intents_count(&journal->intents)))
         journal_request(journal);
     lock_drop(&journal->running);
     return err;
@@ -267,16 +266,24 @@ int journal_open(struct home *home, journal_flusher *flush, void *context, struc
     return err;
 }
 
+static void request_checkpoint(void *journal)
+{
+    journal_request(journal);
+}
+
 int journal_start(struct journal *journal)
 {
     int err = thread_start(&journal->thread, run_periodically, journal);
 
     journal->started = !err;
+    if (!err)
+        home_start_watching(journal->home, request_checkpoint, journal);
     return err;
 }
 
 void journal_stop(struct journal *journal)
 {
+    home_stop_watching(journal->home);
     lock_take(&journal->lock);
     journal->stopping = true;
     pthread_cond_broadcast(&journal->changed);

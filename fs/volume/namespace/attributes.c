@@ -35,6 +35,9 @@ static int change_recorded(const struct request *request, struct file *file)
     struct change change = change_begin(journal);
     int err = store_stat(request->namespace->store, request->fd, "", &before);
     if (!err)
+        err =
+            content_refuse_in_transit(request->namespace->content, file, request->fd, "", &before);
+    if (!err)
         err = file_before_change(file, &before);
     if (!err)
         err = file_await_stamp(file, request->sets_mtime);

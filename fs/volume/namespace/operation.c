@@ -123,7 +123,11 @@ static int cover_stamp(struct operation *op, const struct end *end)
     if (!end->file || !end->node)
         return 0;
 
-    int err = file_before_change(end->file, &end->inode);
+    int err = content_refuse_in_transit(op->namespace->content, end->file,
+                                        end->name ? end->at.fd : end->pin,
+                                        end->name ? end->name : "", &end->inode);
+    if (!err)
+        err = file_before_change(end->file, &end->inode);
     return err ? err : file_cover_stamp(end->file, &op->ticket);
 }
 

@@ -95,6 +95,23 @@ int node_found(struct node *dir, const char *text, const struct inode *inode, ui
 bool node_recognise(struct node *node, const struct inode *inode);
 void node_note_likeness(struct node *node, const struct inode *inode);
 
+/* ---- identity.c, with tree.lock held ---- */
+
+/* Makes a new node that of the inode. */
+void node_identify(struct node *node, const struct inode *inode);
+
+/* The node that the inode's links share, or NULL. `named`, if any, has the name. */
+struct node *tree_find(struct tree *tree, const struct inode *inode);
+struct node *tree_match(struct tree *tree, struct node *named, const struct inode *inode);
+
+/*
+ * A file that was removed or moved outside the mount leaves a node with the number of the next to
+ * be made. That node gives the number up, if the inode `is_new` or is not like it.
+ */
+void tree_reclaim_number(struct tree *tree, const struct inode *inode, bool is_new);
+
+/* ---- folding.c and descriptors.c ---- */
+
 /* After a stat of `name` gave `inode`: as node_spell(). */
 int folding_respell(struct node *dir, int dir_fd, const char *name, const struct inode *inode,
                     char **spelled);

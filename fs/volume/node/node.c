@@ -11,17 +11,6 @@ static uint64_t name_hash(const struct node *dir, const char *text)
     return hash_key((uintptr_t)dir, text, strlen(text));
 }
 
-static uint64_t inode_hash(const struct inode *inode)
-{
-    return hash_key(inode->st.st_dev, &inode->st.st_ino, sizeof(inode->st.st_ino));
-}
-
-/* Some stores number a directory by its path, so that it changes in a rename. */
-static bool known_by_name(const struct inode *inode)
-{
-    return S_ISDIR(inode->st.st_mode) && !inode->local;
-}
-
 mode_t node_type(const struct node *node)
 {
     return node->type;
@@ -57,14 +46,6 @@ enum alias node_alias(const struct node *node)
     return node->alias;
 }
 
-bool node_is(const struct node *node, const struct inode *inode)
-{
-    if (node->type != (inode->st.st_mode & S_IFMT))
-        return false;
-    return known_by_name(inode) ||
-           (node->device == inode->st.st_dev && hint_equal(node_hint(node), hint_of(inode)));
-}
-
 bool node_hides(const struct node *dir, const char *name)
 {
     bool is_home = dir == dir->tree->root &&
@@ -85,75 +66,17 @@ static struct name *find_name(struct node *dir, const char *text)
     return NULL;
 }
 
-static struct node *find_node(struct tree *tree, const struct inode *inode)
-{
-    for (struct hash_link *link = hash_find(&tree->nodes, inode_hash(inode)); link;
-         link = hash_find_next(link)) {
-        struct node *node = container_of(link, struct node, link);
-        if (!node->deleted && !node->alias && node_is(node, inode))
-            return node;
-    }
-    return NULL;
-}
-
-static uint32_t likeness_of(const struct inode *inode)
-{
-    const struct stat *st = &inode->st;
-    struct stamp stamp = stamp_of(inode);
-    uint64_t facts[] = {stamp.size, (uint64_t)stamp.mtime, st->st_mode, st->st_nlink, st->st_uid,
-                        st->st_gid};
-
-    return (uint32_t)hash_key(st->st_dev, facts, sizeof(facts));
-}
-
-void node_note_likeness(struct node *node, const struct inode *inode)
-{
-    if (!inode->local)
-        node->likeness = likeness_of(inode);
-}
-
-/* With tree.lock held. */
-static bool recognise(struct node *node, const struct inode *inode)
-{
-    if (node_is(node, inode)) {
-        node_note_likeness(node, inode);
-        return true;
-    }
-    if (inode->local || node->type != S_IFREG || inode->st.st_nlink != 1 || node->open_fds ||
-        node->deleted || node->likeness != likeness_of(inode) || find_node(node->tree, inode))
-        return false;
-    hash_remove(&node->tree->nodes, &node->link);
-    node->inode = inode->st.st_ino;
-    hash_insert(&node->tree->nodes, &node->link, inode_hash(inode));
-    return true;
-}
-
-bool node_recognise(struct node *node, const struct inode *inode)
-{
-    if (inode->local)
-        return node_is(node, inode);
-    lock_take(&node->tree->lock);
-    bool recognised = recognise(node, inode);
-    lock_drop(&node->tree->lock);
-    return recognised;
-}
-
 static struct node *new_node(struct tree *tree, const struct inode *inode)
 {
     struct node *node = xcalloc(1, sizeof(*node));
 
     node->tree = tree;
-    node->device = inode->st.st_dev;
-    node->inode = inode->st.st_ino;
-    node->birth = inode->birth;
-    node->type = inode->st.st_mode & S_IFMT;
+    node_identify(node, inode);
     node->local = inode->local;
     node->foreign = inode->foreign;
     node->fd = -1;
     if (node->type == S_IFREG)
         node->seen = stamp_digest(inode);
-    node_note_likeness(node, inode);
-    hash_insert(&tree->nodes, &node->link, inode_hash(inode));
     return node;
 }
 
@@ -259,14 +182,12 @@ int node_found(struct node *dir, const char *text, const struct inode *inode, ui
 
     lock_take(&tree->lock);
     struct name *name = find_name(dir, text);
-    bool as_before = name && changes == dir->changes && recognise(name->node, inode);
-    struct node *node = as_before              ? name->node
-                        : known_by_name(inode) ? NULL
-                                               : find_node(tree, inode);
+    struct node *named = name ? name->node : NULL;
+    struct node *node = changes == dir->changes ? tree_match(tree, named, inode) : NULL;
 
     if (changes != dir->changes) {
         err = -ECHANGED;
-    } else if (node && !as_before && node->type == S_IFDIR && is_within(dir, node)) {
+    } else if (node && node != named && node->type == S_IFDIR && is_within(dir, node)) {
         err = -ELOOP; /* a bind mount of an ancestor */
     } else {
         *out = node ? node : new_node(tree, inode);
@@ -293,9 +214,10 @@ struct node *node_enter(struct node *dir, const char *name, const struct inode *
 {
     struct node *node = NULL;
 
-    if (name)
-        node_found(dir, name, inode, node_changes(dir), &node);
     lock_take(&dir->tree->lock);
+    struct name *known = name ? find_name(dir, name) : NULL; /* if a lookup has been quicker */
+    if (!known || !node_is(known->node, inode))
+        tree_reclaim_number(dir->tree, inode, true);
     if (name) {
         folding_note(dir, name, true);
     } else {
@@ -304,6 +226,8 @@ struct node *node_enter(struct node *dir, const char *name, const struct inode *
         node->deleted = true;
     }
     lock_drop(&dir->tree->lock);
+    if (name)
+        node_found(dir, name, inode, node_changes(dir), &node);
     return node;
 }
 
@@ -312,7 +236,7 @@ struct node *node_twin(struct node *node, const struct inode *inode, enum alias 
     struct tree *tree = node->tree;
 
     lock_take(&tree->lock);
-    struct node *twin = alias ? NULL : find_node(tree, inode);
+    struct node *twin = alias ? NULL : tree_find(tree, inode);
     if (!twin) {
         twin = new_node(tree, inode);
         twin->alias = (uint8_t)alias;

@@ -219,5 +219,7 @@ int filesystem_sync(const struct filesystem *fs, int fd)
 
     if (!sync_beneath(fs, fd, 0))
         sync(); /* the only call that reaches a disk which cannot be found */
-    return err;
+
+    /* With its writeback cache, a pool says that of the times of a file that has been deleted. */
+    return err == -ESTALE && fs->kind == FILESYSTEM_POOL ? 0 : err;
 }

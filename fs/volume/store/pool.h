@@ -15,3 +15,9 @@ typedef bool original_test(const void *context, const struct inode *shown,
 /* An O_PATH descriptor of the original of `fd`, whose stat is `shown`; or -ENOENT. */
 int pool_find_original(const struct store *store, int fd, const struct inode *shown,
                        original_test *is_original, const void *context);
+
+/* Whether the file at `path` has a name that rsync gives its copy of another in that directory. */
+bool pool_is_named_as_copy(const struct store *store, const char *path, struct inode *original);
+
+/* Whether such a file has changed lately, so that rsync may still be writing it. */
+bool pool_is_unfinished_copy(const struct store *store, const char *path);

@@ -221,21 +221,16 @@ int store_sync(const struct store *store)
     return filesystem_sync(&store->fs, store->root_fd);
 }
 
-char *store_disk_at(const struct store *store, int dir_fd, const char *name)
-{
-    AUTO_FILESYSTEM struct filesystem other = NO_FILESYSTEM;
-    const struct filesystem *fs = filesystem_of(dir_fd, &store->fs, &other);
-    AUTO_CLOSE int fd =
-        fs->kind == FILESYSTEM_POOL ? openat(dir_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
-
-    return fd < 0 ? NULL : filesystem_ask_pool(fs, fd, "basepath");
-}
-
 char *store_disk_of(const struct store *store, const char *path)
 {
+    AUTO_FILESYSTEM struct filesystem other = NO_FILESYSTEM;
     AUTO_CLOSE int dir_fd = open_parent(store, path);
+    const struct filesystem *fs = dir_fd < 0 ? &other : filesystem_of(dir_fd, &store->fs, &other);
+    AUTO_CLOSE int fd = fs->kind == FILESYSTEM_POOL
+                            ? openat(dir_fd, basename(path), O_PATH | O_NOFOLLOW | O_CLOEXEC)
+                            : -1;
 
-    return dir_fd < 0 ? NULL : store_disk_at(store, dir_fd, basename(path));
+    return fd < 0 ? NULL : filesystem_ask_pool(fs, fd, "basepath");
 }
 
 bool is_name_of_deleted(const char *name)

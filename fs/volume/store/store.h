@@ -46,7 +46,6 @@ int store_stat_above(const struct store *store, const char *path, struct inode *
 int store_sync(const struct store *store);
 
 /* The disk of a pool that holds a file, by its mountpoint; or NULL. The caller frees it. */
-char *store_disk_at(const struct store *store, int dir_fd, const char *name);
 char *store_disk_of(const struct store *store, const char *path);
 
 /* NFS and FUSE give a file that is deleted while it is open such a name, until it is closed. */
