@@ -24,12 +24,12 @@ void cache_drop(int fd, uint64_t offset, uint64_t length)
     posix_fadvise(fd, (off_t)offset, (off_t)length, POSIX_FADV_DONTNEED);
 }
 
-/* As far as the kernel will say. Pages stay while they are mapped, or wait for a journal. */
-static bool has_cached_pages(int fd)
+/* -1 if the kernel will not say. Pages stay while they are mapped, or wait for a journal. */
+static int64_t cached_pages(int fd)
 {
     uint64_t all[2] = {0}, counts[5];
 
-    return syscall(SYSCALL_CACHESTAT, fd, all, counts, 0) == 0 && counts[0];
+    return syscall(SYSCALL_CACHESTAT, fd, all, counts, 0) == 0 ? (int64_t)counts[0] : -1;
 }
 
 /* Such a file is cached with the metadata, which nothing drops. */
@@ -48,12 +48,12 @@ static bool is_inline(int fd, const struct stat *st)
 static bool evict_pages(int fd, const struct stat *st)
 {
     cache_drop(fd, 0, 0);
-    if (has_cached_pages(fd)) {
+    if (cached_pages(fd) > 0) {
         AUTO_CLOSE int own_fd = fd_reopen(fd, O_RDONLY);
         fdatasync(own_fd);
         cache_drop(fd, 0, 0);
     }
-    return !has_cached_pages(fd) && !is_inline(fd, st);
+    return cached_pages(fd) <= 0 && !is_inline(fd, st);
 }
 
 /* Opens the file that `fd` shows, if that is the one that `st` is of. */
@@ -81,7 +81,8 @@ bool cache_evict(const struct store *store, int fd)
     if (st.st_size == 0)
         return true;
 
-    bool evicted = evict_pages(fd, &st);
+    /* On FUSE each step is a round trip, and usually nothing is cached there. */
+    bool evicted = (fs->magic == FUSE_SUPER_MAGIC && cached_pages(fd) == 0) || evict_pages(fd, &st);
     if (fs->kind == FILESYSTEM_KERNEL)
         return evicted && fs->magic != ZFS_MAGIC;
     if (fs->kind == FILESYSTEM_DRIVER)
