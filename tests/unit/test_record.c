@@ -2,6 +2,7 @@
 #include <ftw.h>
 #include <stdio.h>
 
+#include "fs/volume/binding/bind.h"
 #include "fs/volume/record/segments.h"
 #include "fs/volume/volume.h"
 #include "tests/unit/support/expect.h"
@@ -26,9 +27,11 @@ static int make_record(void **state)
     f->inode.st =
         (struct stat){.st_mode = S_IFREG, .st_size = SEGMENTS * SEGMENT, .st_mtim = {1000}};
     log_errors_only();
-    if (!mkdtemp(f->dir) || volume_open(f->dir, &options, &f->volume, &error) ||
-        file_new(volume_files(f->volume), &f->inode, &f->file))
-        return -1;
+    assert_non_null(mkdtemp(f->dir));
+    assert_int_equal(volume_open(f->dir, &options, &f->volume, &error), 0);
+    binder_lock(volume_binder(f->volume));
+    assert_int_equal(file_new(volume_files(f->volume), &f->inode, &f->file), 0);
+    binder_unlock(volume_binder(f->volume));
     file_begin_writing(f->file);
     return 0;
 }

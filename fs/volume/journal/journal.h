@@ -66,7 +66,7 @@ int journal_sync_node(struct journal *journal, struct node *node);
 
 /* ---- Ids of records ---- */
 
-/* A provisional one. Include the record's node in the same change. */
+/* A provisional one, with the names locked. Include the record's node in the same change. */
 int64_t journal_new_id(struct journal *journal);
 
 /* The id that is next to be given out, and the lowest that is provisional. */
