@@ -5,10 +5,9 @@ include tests/install/install.mk tests/clang.mk
 
 # libfuse cancels its threads, which leaves their frames poisoned. AddressSanitizer would then report
 # its own removal of the stack that it keeps for signals.
-export ASAN_OPTIONS := use_sigaltstack=0:$(ASAN_OPTIONS)
 # gcc 12's leak check crashes if a loaded library's thread-local block lies 16 bytes into a page, as
 # the CUDA driver's can. It still finds leaks without following those blocks by itself.
-ASAN_OPTIONS := intercept_tls_get_addr=0:$(ASAN_OPTIONS)
+export ASAN_OPTIONS := use_sigaltstack=0:intercept_tls_get_addr=0:$(ASAN_OPTIONS)
 
 # The tests spend much of their time waiting for syncs and for the daemon.
 PYTEST_JOBS ?= 4

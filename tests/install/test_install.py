@@ -96,8 +96,8 @@ def test_the_package_does_the_main_job(scratch, package):
 def test_the_package_depends_on_its_libraries_and_fuse_and_not_on_cuda(package):
     depends = output("dpkg-deb", "--field", package, "Depends")
     names = {re.sub(r"[-\d]*( .*)?$", "", entry) for entry in depends.strip().split(", ")}
-    libraries = "c fuse json-c mount sqlite utf8proc xxhash".split()
-    assert names == {"fuse", *(f"lib{name}" for name in libraries)}
+    assert names == {"fuse", "libc", "libfuse", "libjson-c", "libmount", "libsqlite",
+                     "libutf8proc", "libxxhash"}
 
 
 def test_the_package_is_roots_and_readable_whatever_the_umask(package):
