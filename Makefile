@@ -17,7 +17,7 @@ ALL_CPPFLAGS = -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 $(if $(ASSERTIONS),,-DND
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o,$^) $(filter %.a,$^) \
 	$(LIBS) $(LDLIBS)
-LIBS = -lsqlite3 -ljson-c -lxxhash -lmount -lutf8proc -ldl
+LIBS = -lsqlite3 -ljson-c -lxxhash -lmount -lutf8proc -lisal -ldl
 FUSE_CFLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags fuse3))
 FUSE_LIBS = $(shell $(PKG_CONFIG) --libs fuse3)
 

@@ -21,6 +21,8 @@ const char *error_text(int err)
         return "the volume has vanished; is its disk still mounted?";
     case EMOVING:
         return "it is being copied to another disk of the pool; try again when that has ended";
+    case EUNSTORED:
+        return "its parity cannot be stored";
     default:
         return strerror(-err);
     }

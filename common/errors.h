@@ -16,6 +16,7 @@ enum {
     EOWNED,                     /* another process owns the volume */
     EVANISHED,                  /* the volume has been deleted, or its disk has gone */
     EMOVING,                    /* a pool's mover is half way through the file */
+    EUNSTORED,                  /* parity was made, and could not be stored */
 };
 
 /* strerror() for a negated errno, or for one of the above. */

@@ -13,6 +13,7 @@
 enum lock_rank {
     LOCK_CHECKPOINT, /* journal: a whole checkpoint */
     LOCK_MATCHING,   /* binding: the one pass over a copied volume's records */
+    LOCK_PACKS,      /* sources: the files that hold parity, with the rows that say where */
     LOCK_BYTES,      /* record: one file's bytes, for one slice */
     LOCK_TRANSIT,    /* content: diverting a handle to a pool's other copy of its file */
     LOCK_NAMES,      /* binding: the catalog's tree, and which node has which record */

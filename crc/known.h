@@ -15,3 +15,9 @@ void known_append(struct known_sums *sums, const struct known_sums *next, uint64
 
 /* Those of the sums known to both on which they differ. */
 sum_set known_differ(const struct known_sums *a, const struct known_sums *b);
+
+/* Whether two runs of bytes are known to be the same. */
+static inline bool known_agree(const struct known_sums *a, const struct known_sums *b)
+{
+    return a->known & b->known && !known_differ(a, b);
+}

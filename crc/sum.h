@@ -44,6 +44,11 @@ struct short_text sum_base64(enum sum_id id, uint64_t value); /* big-endian, as 
 /* Sums `data` in one pass on the calling thread, with the best kernel that the CPU has. */
 struct sums sums_compute(sum_set set, const void *data, size_t size);
 
+static inline uint32_t crc32c_of(const void *data, size_t size)
+{
+    return (uint32_t)sums_compute(SUM_BIT(SUM_CRC32C), data, size).value[SUM_CRC32C];
+}
+
 /* The name of that kernel. */
 const char *crc_kernel_name(void);
 

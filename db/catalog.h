@@ -13,7 +13,7 @@
 
 #include "common/log.h"
 
-#define CATALOG_FORMAT 2
+#define CATALOG_FORMAT 3
 
 struct catalog;
 

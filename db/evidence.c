@@ -14,37 +14,20 @@ int catalog_clear_history(struct catalog *catalog)
 
 int catalog_drop_finding(struct catalog *catalog, int64_t id)
 {
-    return query_change(catalog, "DELETE FROM finding WHERE record = ?", VALUES(INT(id)));
-}
+    int err = query_change(catalog, "DELETE FROM scar WHERE record = ?", VALUES(INT(id)));
 
-struct copying {
-    struct catalog *to;
-    const char *insert;
-    size_t columns; /* before the check value */
-    int error;      /* of `to` */
-};
-
-static int copy_row(void *context, const struct value *row, bool intact)
-{
-    struct copying *c = context;
-
-    if (intact)
-        c->error = query_put(c->to, c->insert, (struct values){row, c->columns});
-    return c->error;
+    return err ? err
+               : query_change(catalog, "DELETE FROM finding WHERE record = ?", VALUES(INT(id)));
 }
 
 int catalog_copy_scrubs(struct catalog *from, struct catalog *to)
 {
-    struct copying c = {to, "REPLACE INTO scrub VALUES (?, ?, ?, ?, ?, ?, ?)", 6};
-
-    query_rows(from, "SELECT * FROM scrub", NO_VALUES, copy_row, &c);
-    return c.error;
+    return query_copy(from, "SELECT * FROM scrub", 6, to,
+                      "REPLACE INTO scrub VALUES (?, ?, ?, ?, ?, ?, ?)");
 }
 
 int catalog_copy_history(struct catalog *from, struct catalog *to)
 {
-    struct copying c = {to, "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", 8};
-
-    query_rows(from, "SELECT * FROM history", NO_VALUES, copy_row, &c);
-    return c.error;
+    return query_copy(from, "SELECT * FROM history", 8, to,
+                      "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)");
 }

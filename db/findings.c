@@ -1,4 +1,7 @@
 /* Open findings, and the history of closed ones. */
+#include <stdio.h>
+
+#include "db/evidence.h"
 #include "db/query.h"
 #include "db/rows.h"
 
@@ -68,11 +71,46 @@ int catalog_close_finding(struct catalog *catalog, int64_t id, const char *path,
             path = catalog_record_path(catalog, id, &own) ? "" : own;
         err = add_to_history(catalog, &finding, path, reason);
         if (!err)
-            err = query_change(catalog, "DELETE FROM finding WHERE record = ?", VALUES(INT(id)));
+            err = catalog_drop_finding(catalog, id);
     }
     catalog_unlock(catalog);
     ranges_clear(&finding.ranges);
     return err;
+}
+
+int catalog_add_healed(struct catalog *catalog, int64_t id, const struct finding *healed)
+{
+    AUTO_FREE char *path = NULL;
+
+    catalog_lock(catalog);
+    int unnamed = catalog_record_path(catalog, id, &path);
+    int err = add_to_history(catalog, healed, unnamed ? "" : path, healed->source);
+    catalog_unlock(catalog);
+    return err;
+}
+
+int catalog_put_scar(struct catalog *catalog, int64_t id, uint64_t start, const void *crcs,
+                     size_t size)
+{
+    return query_put(catalog, "REPLACE INTO scar VALUES (?, ?, ?, ?)",
+                     VALUES(INT(id), INT(start), blob_value(crcs, size)));
+}
+
+static int read_scar(void *context, const struct value *row, bool intact)
+{
+    const struct value *crcs = context;
+
+    if (!intact || row[2].size != crcs->size)
+        return -ECATALOG;
+    memcpy((void *)crcs->data, row[2].data, crcs->size);
+    return 0;
+}
+
+int catalog_get_scar(struct catalog *catalog, int64_t id, uint64_t start, void *crcs, size_t size)
+{
+    return query_rows(catalog, "SELECT * FROM scar WHERE record = ? AND start = ?",
+                      VALUES(INT(id), INT(start)), read_scar,
+                      &(struct value){.data = crcs, .size = size});
 }
 
 int catalog_next_finding(struct catalog *catalog, int64_t after, int64_t *id)
@@ -98,7 +136,11 @@ static int read_closed(void *context, const struct value *row, bool intact)
         return -ECATALOG;
     closed->serial = row[0].number;
     closed->path = xstrdup(row[5].data);
-    closed->reason = xstrdup(row[6].data);
+    bool healed = closed->finding.state == STATE_HEALED;
+    if (healed)
+        snprintf(closed->finding.source, sizeof(closed->finding.source), "%s",
+                 (const char *)row[6].data);
+    closed->reason = xstrdup(healed ? "healed" : row[6].data);
     closed->closed = row[7].number;
     return 0;
 }

@@ -198,6 +198,31 @@ int query_rows(struct catalog *catalog, const char *sql, struct values values, r
     return err;
 }
 
+struct copying {
+    struct catalog *to;
+    const char *insert;
+    size_t columns;
+    int error; /* of `to` */
+};
+
+static int copy_row(void *context, const struct value *row, bool intact)
+{
+    struct copying *c = context;
+
+    if (intact)
+        c->error = query_put(c->to, c->insert, (struct values){row, c->columns});
+    return c->error;
+}
+
+int query_copy(struct catalog *from, const char *select, size_t columns, struct catalog *to,
+               const char *insert)
+{
+    struct copying c = {to, insert, columns};
+
+    query_rows(from, select, NO_VALUES, copy_row, &c);
+    return c.error;
+}
+
 static int read_number(void *number, const struct value *row, bool intact)
 {
     (void)intact; /* a lone column has no check value */

@@ -42,7 +42,7 @@ struct catalog {
     struct snapshot *snapshot; /* that holds off WAL checkpoints, or NULL */
 
     /* Whether these tables have had a row since this opened: 0 until that is known. */
-    atomic_int findings, numbers, vanished;
+    atomic_int findings, numbers, vanished, stripes, due;
 
     uint64_t committed; /* transactions so far; the open one is the next */
     _Atomic uint64_t durable;
@@ -98,6 +98,10 @@ int query_put(struct catalog *catalog, const char *sql, struct values row);
 typedef int row_reader(void *context, const struct value *row, bool intact);
 int query_rows(struct catalog *catalog, const char *sql, struct values values, row_reader *read,
                void *context);
+
+/* Puts the intact rows that `select` gives, of so many `columns` and a check value, into `to`. */
+int query_copy(struct catalog *from, const char *select, size_t columns, struct catalog *to,
+               const char *insert);
 
 /* Selects one integer. -ENOENT if there is no row, or it is NULL. */
 int query_number(struct catalog *catalog, const char *sql, struct values values, int64_t *number);

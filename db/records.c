@@ -1,48 +1,8 @@
 /* Records and their chunks. */
 #include <sys/stat.h>
 
-#include "db/query.h"
-#include "db/rows.h"
-
-#define PACKED_SIZE(count) (1 + sizeof(struct sums) * (count))
-
-/* One byte for the set of sums, then all the values of each sum in turn, big-endian. */
-static struct value pack(uint8_t *blob, const struct known_sums *items, size_t count)
-{
-    uint8_t *out = blob + 1;
-
-    blob[0] = 0;
-    for (size_t i = 0; i < count; i++)
-        blob[0] |= items[i].known;
-    for_each_sum(id, blob[0]) {
-        int bits = 8 * (int)sum_bytes(id);
-        for (size_t i = 0; i < count; i++)
-            for (int shift = bits - 8; shift >= 0; shift -= 8)
-                *out++ = (uint8_t)(items[i].sums.value[id] >> shift);
-    }
-    return blob_value(blob, blob[0] ? (size_t)(out - blob) : 0);
-}
-
-static bool unpack(const struct value *blob, struct known_sums *items, size_t count)
-{
-    const uint8_t *in = blob->data;
-    sum_set set = blob->size ? *in++ : 0;
-    size_t size = set != 0;
-
-    for_each_sum(id, set)
-        size += sum_bytes(id) * count;
-    if (size != blob->size)
-        return false;
-    for (size_t i = 0; i < count; i++)
-        items[i] = (struct known_sums){set};
-    for_each_sum(id, set) {
-        unsigned bytes = sum_bytes(id);
-        for (size_t i = 0; i < count; i++)
-            for (unsigned byte = 0; byte < bytes; byte++)
-                items[i].sums.value[id] = items[i].sums.value[id] << 8 | *in++;
-    }
-    return true;
-}
+#include "db/packed.h"
+#include "db/parity.h"
 
 static int read_record(void *context, const struct value *row, bool intact)
 {
@@ -53,6 +13,7 @@ static int read_record(void *context, const struct value *row, bool intact)
         .hint = {(uint64_t)row[1].number, row[2].number},
         .generation = (uint32_t)row[3].number,
         .flags = (unsigned)row[4].number,
+        .far_mtime = (int32_t)(row[4].number >> 32),
         .stamp = {(uint64_t)row[5].number, row[6].number, row[7].number},
         .mode = (uint32_t)row[8].number,
         .uid = (uint32_t)row[9].number,
@@ -63,7 +24,8 @@ static int read_record(void *context, const struct value *row, bool intact)
         .resume = (uint64_t)row[17].number,
         .begun = row[18].number,
     };
-    if (!intact || !unpack(&row[11], &record->total, 1) || !unpack(&row[12], &record->tail, 1))
+    if (!intact || !sums_unpack(&row[11], &record->total, 1) ||
+        !sums_unpack(&row[12], &record->tail, 1))
         return -ECATALOG;
     record->blank = ranges_decode(row[13].data);
     return 0;
@@ -81,12 +43,14 @@ int catalog_get_record(struct catalog *catalog, int64_t id, struct record *recor
 static int write_record(struct catalog *catalog, const char *sql, const struct record *r)
 {
     uint8_t total_blob[PACKED_SIZE(1)], tail_blob[PACKED_SIZE(1)];
-    struct value total = pack(total_blob, &r->total, 1), tail = pack(tail_blob, &r->tail, 1);
+    struct value total = sums_pack(total_blob, &r->total, 1),
+                 tail = sums_pack(tail_blob, &r->tail, 1);
     AUTO_FREE char *blank = r->blank.count ? ranges_encode(&r->blank) : NULL;
+    uint64_t flags = (uint64_t)r->far_mtime << 32 | r->flags;
 
     return query_put(catalog, sql,
                      VALUES(INT(r->id), INT(r->hint.inode), INT(r->hint.birth), INT(r->generation),
-                            INT(r->flags), INT(r->stamp.size), INT(r->stamp.mtime),
+                            INT(flags), INT(r->stamp.size), INT(r->stamp.mtime),
                             INT(r->stamp.ctime), INT(r->mode), INT(r->uid), INT(r->gid), total,
                             tail, text_value(blank), INT(r->chunk_count), INT(r->verified),
                             INT(r->attempted), INT(r->resume), INT(r->begun)));
@@ -120,6 +84,8 @@ int catalog_delete_record(struct catalog *catalog, int64_t id)
         err = query_change(catalog, "DELETE FROM chunk WHERE record = ?", VALUES(INT(id)));
     if (!err)
         err = catalog_delete_number(catalog, id);
+    if (!err)
+        err = catalog_abandon_stripes(catalog, id);
     if (!err)
         err = forget_orphan(catalog, id);
     catalog_unlock(catalog);
@@ -194,7 +160,7 @@ static int read_chunk(void *context, const struct value *row, bool intact)
     chunk->length = (unsigned)row[2].number;
     if (!intact || row[0].number != search->id || (uint64_t)row[1].number != chunk->number ||
         chunk->length > CHUNK_SEGMENTS || (known && row[3].size != chunk->length) ||
-        !unpack(&row[4], chunk->segments, chunk->length))
+        !sums_unpack(&row[4], chunk->segments, chunk->length))
         return -ECATALOG;
     for (unsigned i = 0; known && i < chunk->length; i++)
         chunk->segments[i].known = known[i];
@@ -211,7 +177,7 @@ int catalog_get_chunk(struct catalog *catalog, int64_t id, uint64_t number, stru
 int catalog_put_chunk(struct catalog *catalog, int64_t id, const struct chunk *chunk)
 {
     uint8_t blob[PACKED_SIZE(CHUNK_SEGMENTS)], known[CHUNK_SEGMENTS];
-    struct value sums = pack(blob, chunk->segments, chunk->length);
+    struct value sums = sums_pack(blob, chunk->segments, chunk->length);
     bool uniform = true;
 
     for (unsigned i = 0; i < chunk->length; i++) {

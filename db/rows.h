@@ -17,8 +17,8 @@
 struct settings {
     char id[VOLUME_ID_LENGTH + 1];
     uint32_t segment_size;
-    sum_set sums;
-    bool adopt;
+    _Atomic sum_set sums; /* these two can be set while the volume is open */
+    _Atomic bool adopt;
     uint32_t generation;     /* counts the times that the volume was found to be a copy */
     struct hint marker;      /* by which a copy is noticed */
     int64_t durable_below;   /* records from this id up may describe data that is not on disk */
@@ -29,6 +29,31 @@ struct settings {
 /* -ENOENT in a catalog that has only just been made. */
 int catalog_get_settings(struct catalog *catalog, struct settings *settings);
 int catalog_put_settings(struct catalog *catalog, const struct settings *settings);
+
+/* Catalogs store these numbers. */
+enum heal_mode {
+    HEAL_AUTO,
+    HEAL_ALWAYS,
+    HEAL_NO,
+};
+
+/* All zeros is the default. Paths are absolute, or empty. */
+struct healing_settings {
+    unsigned parity; /* percent */
+    enum heal_mode heal;
+    char parity_dir[PATH_MAX];
+    char parity_disk[PATH_MAX]; /* the mountpoint under which that was when it was set */
+    char mirror[PATH_MAX];
+};
+
+int catalog_get_healing(struct catalog *catalog, struct healing_settings *settings);
+int catalog_put_healing(struct catalog *catalog, const struct healing_settings *settings);
+
+/* For a copy of the volume, which has no claim on the original's directories. */
+static inline void healing_forget_places(struct healing_settings *settings)
+{
+    settings->parity_dir[0] = settings->parity_disk[0] = settings->mirror[0] = '\0';
+}
 
 /* What comparison mode has seen. */
 struct comparison {
@@ -43,15 +68,18 @@ int catalog_put_comparison(struct catalog *catalog, const struct comparison *com
 /* ---- Records: one per directory, and one per regular file however many names it has ---- */
 
 enum record_flag {
-    RECORD_TOUCHED = 1,    /* its mtime changed outside the mount since it last verified */
-    RECORD_ROTTEN = 2,     /* its open finding is, or has been, `corrupt` */
-    RECORD_MOVED = 4,      /* for the next scrub to report */
-    RECORD_RECOVERED = 8,  /* likewise */
-    RECORD_COPIED = 16,    /* made from a durable record, so durable whatever its id */
-    RECORD_LINKED = 32,    /* has had more than one name */
-    RECORD_MENDING = 64,   /* a repair has written to it, and may not have put its mtime back */
-    RECORD_EXPECTED = 128, /* `total` is from a manifest, and the file disagrees with it */
-    RECORD_MOUNT = 256,    /* a directory on which something has been mounted */
+    RECORD_TOUCHED = 1,     /* its mtime changed outside the mount since it last verified */
+    RECORD_ROTTEN = 2,      /* its open finding is, or has been, `corrupt` */
+    RECORD_MOVED = 4,       /* for the next scrub to report */
+    RECORD_RECOVERED = 8,   /* likewise */
+    RECORD_COPIED = 16,     /* made from a durable record, so durable whatever its id */
+    RECORD_LINKED = 32,     /* has had more than one name */
+    RECORD_MENDING = 64,    /* a repair has written to it, and may not have put its mtime back */
+    RECORD_EXPECTED = 128,  /* `total` is from a manifest, and the file disagrees with it */
+    RECORD_MOUNT = 256,     /* a directory on which something has been mounted */
+    RECORD_PRISTINE = 512,  /* nothing outside has moved its ctime since all its sums matched */
+    RECORD_MENDABLE = 1024, /* parity or the mirror has had all that is known to be bad */
+    RECORD_UNTOLD = 2048,   /* nobody has heard of its finding, since it may be healed first */
 };
 
 struct record {
@@ -60,6 +88,7 @@ struct record {
     struct hint hint;
     uint32_t generation; /* the volume's, when the hint was taken */
     struct stamp stamp;
+    int32_t far_mtime; /* as far_part() gives it */
     uint32_t mode, uid, gid;
     struct known_sums total; /* the whole file */
     struct known_sums tail;  /* its last segment, if that is partial */
@@ -81,7 +110,7 @@ int catalog_put_record(struct catalog *catalog, const struct record *record);
 /* Quicker, for a stored record that has kept its inode number. */
 int catalog_update_record(struct catalog *catalog, const struct record *record);
 
-/* With its chunks. */
+/* With its chunks. Its parity becomes due. */
 int catalog_delete_record(struct catalog *catalog, int64_t id);
 
 /* The lowest id above `after`: of any record, or of one with this inode number. */
@@ -208,6 +237,7 @@ enum state {
     STATE_MISSING,
     STATE_UNREADABLE,
     STATE_UNVERIFIABLE,
+    STATE_HEALED,
     STATE_COUNT,
 };
 
@@ -215,6 +245,8 @@ struct finding {
     enum state state;     /* STATE_OK for no finding */
     struct ranges ranges; /* bytes; owned */
     int64_t first_seen, last_verified;
+    bool mendable;   /* as RECORD_MENDABLE; the record has it, and not this row */
+    char source[40]; /* of STATE_HEALED: where the bytes came from, such as "parity" */
 };
 
 struct closed_finding {
@@ -231,6 +263,14 @@ int catalog_put_finding(struct catalog *catalog, int64_t id, const struct findin
 /* Moves the record's finding, if it has one, to the history. A NULL path means any of its own. */
 int catalog_close_finding(struct catalog *catalog, int64_t id, const char *path,
                           const char *reason);
+
+/* Adds ranges that were healed to the history. Their source stands in place of a reason. */
+int catalog_add_healed(struct catalog *catalog, int64_t id, const struct finding *healed);
+
+/* Of the bad segment at `start`; see fs/volume/content/scars.c. They go when the finding does. */
+int catalog_put_scar(struct catalog *catalog, int64_t id, uint64_t start, const void *crcs,
+                     size_t size);
+int catalog_get_scar(struct catalog *catalog, int64_t id, uint64_t start, void *crcs, size_t size);
 
 /* The lowest id above `after` of a record with a finding. */
 int catalog_next_finding(struct catalog *catalog, int64_t after, int64_t *id);

@@ -81,6 +81,14 @@ static const char *const steps[CATALOG_FORMAT] = {
     "CREATE TABLE vanished(parent INTEGER, name TEXT, record, since, chk,\n"
     "  PRIMARY KEY(parent, name)) WITHOUT ROWID;\n"
     "DROP VIEW IF EXISTS segment_sums;\n" SEGMENT_SUMS(IN_RANGE_BY_TEXT),
+
+    "CREATE TABLE healing(one INTEGER PRIMARY KEY, parity, heal, parity_dir, parity_disk, mirror,\n"
+    "  chk);\n"
+    "CREATE TABLE stripe(record INTEGER, number INTEGER, size, sums, blocks, percent,\n"
+    "  pack, start, length, crc, chk, PRIMARY KEY(record, number)) WITHOUT ROWID;\n"
+    "CREATE INDEX stripe_by_pack ON stripe(pack, start, length);\n"
+    "CREATE TABLE scar(record INTEGER, start INTEGER, crcs, chk, UNIQUE(record, start));\n"
+    "CREATE TABLE due(record INTEGER PRIMARY KEY, since, chk);\n",
 };
 
 static int run_script(struct catalog *catalog, const char *sql)

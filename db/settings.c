@@ -41,6 +41,35 @@ int catalog_put_settings(struct catalog *catalog, const struct settings *s)
                             text_value(s->location)));
 }
 
+static int read_healing(void *context, const struct value *row, bool intact)
+{
+    struct healing_settings *s = context;
+
+    if (!intact || !row[3].data || !row[4].data || !row[5].data)
+        return -ECATALOG;
+    s->parity = (unsigned)row[1].number;
+    s->heal = (enum heal_mode)row[2].number;
+    snprintf(s->parity_dir, sizeof(s->parity_dir), "%s", (const char *)row[3].data);
+    snprintf(s->parity_disk, sizeof(s->parity_disk), "%s", (const char *)row[4].data);
+    snprintf(s->mirror, sizeof(s->mirror), "%s", (const char *)row[5].data);
+    return 0;
+}
+
+int catalog_get_healing(struct catalog *catalog, struct healing_settings *settings)
+{
+    *settings = (struct healing_settings){0};
+
+    int err = query_rows(catalog, "SELECT * FROM healing", NO_VALUES, read_healing, settings);
+    return err == -ENOENT ? 0 : err;
+}
+
+int catalog_put_healing(struct catalog *catalog, const struct healing_settings *s)
+{
+    return query_put(catalog, "REPLACE INTO healing VALUES (?, ?, ?, ?, ?, ?, ?)",
+                     VALUES(INT(1), INT(s->parity), INT(s->heal), text_value(s->parity_dir),
+                            text_value(s->parity_disk), text_value(s->mirror)));
+}
+
 _Static_assert(SUM_COUNT == 4, "the table comparison has two columns for each");
 
 static int read_comparison(void *context, const struct value *row, bool intact)

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Mounts a temporary directory, copies real files in, damages one, and shows it being caught.
+# Mounts a temporary directory, copies real files in, damages one, and shows it being caught; and
+# then, with parity, being healed.
 # Fails if any step does not do what it says.
 set -eu
 
@@ -44,11 +45,26 @@ expect 0 "getfattr --only-values -n user.crc32 mnt/bash; echo"
 expect 0 "rhash --crc32 --simple /bin/bash"
 [ "$(getfattr --only-values -n user.crc32 mnt/bash)" = "$(rhash -p %c /bin/bash)" ]
 
+damage() {
+    expect 0 "printf 'rot!' | dd of=disk/bash bs=1 seek=$1 conv=notrunc status=none"
+    expect 0 "touch -r time disk/bash"
+}
+
 say "Damage the backing file as a disk would, leaving its size and time alone."
 expect 0 "touch -r disk/bash time"
-expect 0 "printf rot! | dd of=disk/bash bs=1 seek=200000 conv=notrunc status=none"
-expect 0 "touch -r time disk/bash"
+damage 200000
 
 say "The wrong bytes are never served, and the scrub says where they are."
 expect 1 "cat mnt/bash >/dev/null"
 expect 1 "crcfs-verify mnt"
+expect 0 "crcfs-ctl repair mnt/bash --from /bin/bash"
+
+say "Add 3% of parity. Real rot needs no heal=always, but dd could be an editor."
+expect 0 "crcfs-ctl set mnt parity=3 heal=always >/dev/null"
+expect 0 "crcfs-verify -q mnt"
+
+say "Now a damaged file reads right, and that has mended it, with no copy."
+damage 700000
+if cmp -s disk/bash /bin/bash; then exit 1; fi
+expect 0 "cmp mnt/bash /bin/bash && cmp disk/bash /bin/bash && echo same"
+expect 0 "crcfs-ctl findings --history mnt | tail -n 1 | cut -d '(' -f 1"

@@ -79,6 +79,10 @@ void session_print_file(const struct session *session, json_object *event)
     AUTO_FREE char *disk = json_name(event, "disk");
     if (disk)
         printf("  on %s", quoted(disk));
+    if (!strcmp(state, "healed"))
+        printf("  from %s", json_text(event, "source"));
+    if (json_flag(event, "mendable"))
+        fputs("  (crcfs-ctl repair can mend it)", stdout);
 }
 
 void session_print_links(const struct session *session, json_object *event)

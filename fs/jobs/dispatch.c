@@ -13,6 +13,7 @@ static const struct job_kind kinds[] = {
     {"repair", repair_job, ACCESS_WRITE, .is_long = true},
     {"salvage", salvage_job, ACCESS_WRITE_IF_POSSIBLE, .is_long = true},
     {"show", show_job, ACCESS_WRITE_IF_POSSIBLE},
+    {"set", set_job, ACCESS_WRITE_IF_POSSIBLE},
 };
 
 const struct job_kind *job_find(const char *name)

@@ -44,7 +44,7 @@ static void list_finding(void *context, const char *path, int64_t id,
     struct job *job = context;
 
     job->result |= JOB_FINDINGS;
-    job_emit(job, file_event(job, path, id, status->state, &status->finding.ranges));
+    job_emit(job, file_event(job, path, id, status->state, &status->finding));
 }
 
 void job_list_findings(struct job *job)
@@ -55,7 +55,7 @@ void job_list_findings(struct job *job)
 static json_object *finding_event(struct job *job, const char *path, int64_t id,
                                   const struct finding *finding)
 {
-    json_object *event = file_event(job, path, id, finding->state, &finding->ranges);
+    json_object *event = file_event(job, path, id, finding->state, finding);
 
     json_set_time(event, "first_seen", finding->first_seen);
     json_set_time(event, "last_verified", finding->last_verified);

@@ -62,6 +62,15 @@ void job_notice(struct job *job, const char *path, const char *format, ...)
     va_end(args);
 }
 
+void job_warning(struct job *job, const char *path, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    emit_message(job, "error", path, format, args);
+    va_end(args);
+}
+
 void job_error(struct job *job, const char *path, const char *format, ...)
 {
     va_list args;
@@ -142,23 +151,33 @@ void file_event_locate(json_object *event, enum state state, const char *where)
         json_set_name(event, state == STATE_MISSING ? "folder" : "disk", where);
 }
 
-json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
-                        const struct ranges *ranges)
+json_object *ranges_json(const struct ranges *ranges)
 {
-    json_object *event = event_new("file", path);
-
-    json_set_text(event, "state", state_name(state));
-    if (!state_is_finding(state))
-        return event;
-
     json_object *list = json_object_new_array();
+
     for (size_t i = 0; i < ranges->count; i++) {
         json_object *range = json_object_new_object();
         json_set_int(range, "offset", (int64_t)ranges->items[i].start);
         json_set_int(range, "length", (int64_t)(ranges->items[i].end - ranges->items[i].start));
         json_object_array_add(list, range);
     }
-    json_object_object_add(event, "ranges", list);
+    return list;
+}
+
+json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
+                        const struct finding *finding)
+{
+    json_object *event = event_new("file", path);
+
+    json_set_text(event, "state", state_name(state));
+    if (!state_is_finding(state) && state != STATE_HEALED)
+        return event;
+
+    json_object_object_add(event, "ranges", ranges_json(&finding->ranges));
+    if (state == STATE_HEALED)
+        json_set_text(event, "source", finding->source);
+    else if (finding->mendable)
+        json_set_bool(event, "mendable", true);
 
     json_object *links = id ? other_names(job->volume, id, path) : NULL;
     if (links)

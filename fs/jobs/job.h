@@ -32,6 +32,7 @@ struct question {
     void *data;   /* holds the bytes that go with it, and then those of the answer */
     size_t given; /* how many go */
     size_t room;  /* how many may come back */
+    bool foreign; /* another user's process asks, and must get only what the tool's user named */
 };
 
 struct sink {
@@ -66,6 +67,7 @@ void import_job(struct job *job);
 void repair_job(struct job *job);
 void salvage_job(struct job *job);
 void show_job(struct job *job);
+void set_job(struct job *job);
 
 /* Whether its tool has gone, or asked it to stop. Any thread may call. */
 bool job_cancelled(struct job *job);
@@ -81,6 +83,9 @@ void job_notice(struct job *job, const char *path, const char *format, ...) PRIN
 /* As sink.answer, or -ECANCELED. Hold no lock: the tool may be using the mount. Frees `about`. */
 ssize_t job_ask(struct job *job, struct question question);
 
+/* Shown as an error is, even by a quiet tool, though the job has done what it was asked. */
+void job_warning(struct job *job, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
+
 /* These add JOB_TROUBLE to the result. */
 void job_error(struct job *job, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 void job_errno(struct job *job, const char *path, int err);
@@ -92,14 +97,21 @@ bool job_includes(const struct job *job, const char *path);
 bool job_path_exists(struct job *job, const char *path);
 
 /*
- * A "file" event. With a finding it has "ranges", and "links" if the record has other names. An
- * `id` of 0 asks for neither those nor the keys below, and needs no job.
+ * A "file" event. With a finding it has "ranges", perhaps "mendable", and "links" if the record has
+ * other names; so has one that is healed, with its "source". An `id` of 0 asks for neither links
+ * nor the keys below, and needs no job.
  */
 json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
-                        const struct ranges *ranges);
+                        const struct finding *finding);
+
+/* A list of {"offset", "length"}. */
+json_object *ranges_json(const struct ranges *ranges);
 
 /* Adds what volume_where() gave, as "folder" or "disk". */
 void file_event_locate(json_object *event, enum state state, const char *where);
 
 /* The engine's figures and the count of findings, as in `user.crcfs.stats`. */
 void add_volume_stats(json_object *object, struct volume *volume);
+
+/* "parity", "parity_dir", "mirror" and "heal". */
+void add_healing_settings(json_object *object, struct volume *volume);

@@ -5,7 +5,7 @@ static json_object *show_event(struct job *job, const char *path, int64_t id,
                                const struct file_status *status, const struct map *map)
 {
     struct volume_info info = volume_info(job->volume);
-    json_object *event = file_event(job, path, id, status->state, &status->finding.ranges);
+    json_object *event = file_event(job, path, id, status->state, &status->finding);
     json_object *sums = json_object_new_object();
 
     json_set_text(event, "type", "show");
@@ -30,14 +30,23 @@ static json_object *show_event(struct job *job, const char *path, int64_t id,
 static int show_file(struct job *job, const char *path)
 {
     struct file_status status;
+    struct coverage coverage;
     struct entry entry;
     struct map map;
     int err = volume_find(job->volume, path, false, &entry);
 
-    if (err || (err = entry_map(job->volume, &entry, &map)) ||
-        (err = entry_status(job->volume, &entry, &status)))
+    if (!err)
+        err = entry_map(job->volume, &entry, &map);
+    if (!err)
+        err = entry_survey(job->volume, &entry, &status, &(struct coverage_memo){0}, &coverage);
+    if (err)
         return err;
-    job_emit(job, show_event(job, path, entry.id, &status, &map));
+
+    json_object *event = show_event(job, path, entry.id, &status, &map);
+    json_set_int(event, "parity", volume_healing(job->volume).parity);
+    json_set_int(event, "parity_bytes", (int64_t)coverage.bytes);
+    json_set_bool(event, "has_parity", coverage.complete);
+    job_emit(job, event);
     if (state_is_finding(status.state))
         job->result |= JOB_FINDINGS;
     ranges_clear(&status.finding.ranges);

@@ -3,13 +3,17 @@
  *
  * Request: "max_age" in seconds, if it is to be enforced. Event: one "status" per path.
  */
+#include "common/path.h"
 #include "fs/jobs/job.h"
 
 struct census {
     struct job *job;
+    const char *path;
     uint64_t files, bytes, summed_files, summed_bytes, verified_files, verified_bytes;
     uint64_t findings, unverifiable;
     int64_t oldest_verified, waiting_since;
+    uint64_t parity_bytes, without_parity, healed;
+    struct coverage_memo memo;
 };
 
 static json_object *comparison_figures(struct volume *volume)
@@ -51,13 +55,24 @@ static int64_t earlier(int64_t a, int64_t b)
     return a && b ? MIN(a, b) : a | b;
 }
 
+static int count_healed(void *context, const struct closed_finding *closed)
+{
+    struct census *census = context;
+
+    census->healed +=
+        closed->finding.state == STATE_HEALED && path_below(closed->path, census->path);
+    return 0;
+}
+
 static int count_entry(void *context, const struct entry *entry, const char *path)
 {
     struct census *census = context;
+    struct volume *volume = census->job->volume;
     struct file_status status;
+    struct coverage coverage;
     int err = entry->damaged  ? -ECATALOG
               : entry->is_dir ? -EISDIR
-                              : entry_status(census->job->volume, entry, &status);
+                              : entry_survey(volume, entry, &status, &census->memo, &coverage);
 
     (void)path;
     census->unverifiable += err == -ECATALOG;
@@ -70,6 +85,9 @@ static int count_entry(void *context, const struct entry *entry, const char *pat
     census->summed_bytes += status.summed ? status.size : 0;
     census->verified_files += status.verified != 0;
     census->verified_bytes += status.verified ? status.size : 0;
+    census->without_parity += !coverage.complete;
+    census->parity_bytes +=
+        coverage.bytes && entry_is_first_name(volume, entry) ? coverage.bytes : 0;
     census->findings += state_is_finding(status.state);
     census->oldest_verified = earlier(census->oldest_verified, status.verified);
     if (!state_is_finding(status.state))
@@ -111,6 +129,7 @@ static json_object *status_event(struct job *job, const char *path, const struct
         json_object_array_add(sums, json_object_new_string(sum_name(id)));
     json_object_object_add(event, "sums", sums);
     json_set_text(event, "outside", info.adopt ? "adopt" : "refuse");
+    add_healing_settings(event, job->volume);
 
     json_set_int(event, "files", (int64_t)census->files);
     json_set_int(event, "bytes", (int64_t)census->bytes);
@@ -122,6 +141,9 @@ static json_object *status_event(struct job *job, const char *path, const struct
     json_set_int(event, "longest_wait",
                  census->waiting_since ? MAX(realtime_ns() / NS_PER_S - census->waiting_since, 0)
                                        : 0);
+    json_set_int(event, "parity_bytes", (int64_t)census->parity_bytes);
+    json_set_int(event, "files_without_parity", (int64_t)census->without_parity);
+    json_set_int(event, "healed", (int64_t)census->healed);
     json_object_object_add(event, "last_scrub", last_scrub(job, path));
 
     add_volume_stats(event, job->volume);
@@ -132,13 +154,15 @@ static json_object *status_event(struct job *job, const char *path, const struct
 
 static void report_path(struct job *job, const char *path)
 {
-    struct census census = {job};
+    struct census census = {job, path};
     int err = volume_walk(job->volume, path, count_entry, &census);
 
     if (err && err != -ENOENT) {
         job_errno(job, path, err);
         return;
     }
+
+    volume_walk_history(job->volume, count_healed, &census);
 
     json_object *event = status_event(job, path, &census);
     int64_t wait = json_int(event, "longest_wait");

@@ -28,6 +28,18 @@ static void log_finding(const struct watch *watch, const char *path, const char 
               quoted(full), what, quoted(full), quoted(full));
 }
 
+static void log_healed(const struct watch *watch, const char *path, const struct finding *healed)
+{
+    AUTO_FREE char *full = path_join(watch->mountpoint, path);
+    const struct ranges *ranges = &healed->ranges;
+    AUTO_FREE char *more =
+        ranges->count > 1 ? xasprintf(" and %zu more ranges", ranges->count - 1) : NULL;
+
+    log_error("%s: healed bytes %llu-%llu%s, from %s", quoted(full),
+              (unsigned long long)ranges->items[0].start,
+              (unsigned long long)ranges->items[0].end - 1, more ? more : "", healed->source);
+}
+
 static void tell_finding(void *context, const char *path, const char *where,
                          const struct finding *finding)
 {
@@ -35,16 +47,21 @@ static void tell_finding(void *context, const char *path, const char *where,
     const struct range *first = ranges_next(&finding->ranges, 0);
     uint64_t folder =
         where && finding->state == STATE_MISSING ? hash_key(0, where, strlen(where)) : 0;
-    AUTO_FREE char *what = xasprintf("%s, from byte %llu%s%s", state_name(finding->state),
-                                     first ? (unsigned long long)first->start : 0,
-                                     where ? ", on " : "", where ? quoted(where) : "");
+    AUTO_FREE char *what = xasprintf(
+        "%s, from byte %llu%s%s%s", state_name(finding->state),
+        first ? (unsigned long long)first->start : 0, where ? ", on " : "",
+        where ? quoted(where) : "",
+        finding->mendable ? "; it is served right, but not written back, and repair can mend it"
+                          : "");
 
-    if (!folder)
+    if (finding->state == STATE_HEALED)
+        log_healed(watch, path, finding);
+    else if (!folder)
         log_finding(watch, path, what);
     else if (atomic_exchange(&watch->last_folder, folder) != folder)
         log_finding(watch, where, "missing, the whole folder");
     if (watch->alerter) {
-        AUTO_JSON json_object *event = file_event(NULL, path, 0, finding->state, &finding->ranges);
+        AUTO_JSON json_object *event = file_event(NULL, path, 0, finding->state, finding);
         file_event_locate(event, finding->state, where);
         json_set_name(event, "volume", watch->mountpoint);
         alerter_add(watch->alerter, event);
@@ -159,6 +176,7 @@ int daemon_run(struct options *options, const struct handed *handed, const char 
     struct watch watch = {mountpoint};
     if (options->alert)
         watch.alerter = alerter_open(options->alert, options->alert_timeout);
+    options->volume.mountpoint = mountpoint;
     options->volume.on_finding = tell_finding;
     options->volume.context = &watch;
     options->volume.stopping = (struct cancel){has_exited, mount.session};

@@ -58,7 +58,9 @@ static int keep_restrictions(struct options *options, const struct handed *hande
 static int check_paths(const struct options *options, const struct handed *handed,
                        struct error *error)
 {
+    const char *parity_dir = options->volume.changes.parity_dir;
     const char *paths[] = {options->source, options->db, options->alert,
+                           *parity_dir ? parity_dir : NULL,
                            options->volume.read_only ? temporary_directory() : NULL};
     int err = 0;
 

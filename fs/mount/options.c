@@ -23,6 +23,12 @@ static const char help[] =
     "  -o on_error=eio|log   fail reads of bad bytes (default), or serve and log them\n"
     "  -o outside=refuse|adopt\n"
     "                        edits outside the mount are findings (default), or accepted\n"
+    "  -o parity=N           keep N% of parity, 0 (default) to 50, and heal from it\n"
+    "  -o parity_dir=PATH    where it is kept (default SOURCE/.crcfs/parity)\n"
+    "  -o mirror=DIR         a copy of SOURCE to heal from; it is never written to\n"
+    "  -o heal=auto|always|no\n"
+    "                        write healed bytes back where no program can have made the\n"
+    "                        change (default); in any corrupt file; or do not heal\n"
     "  -o alert=PROGRAM      run it on new findings, which it reads as JSON Lines\n"
     "  -o alert_timeout=TIME kill it after this long (default 60s)\n"
     "  -o list_xattrs        show the sums in listxattr\n"
@@ -40,7 +46,9 @@ static const char help[] =
     "  -o ro,allow_other,... other mount and FUSE options; crcfs(1) lists them\n"
     "      --help, --version\n"
     "\n"
-    "segment, sums, compare and outside hold until they are given again.\n";
+    "segment, sums, compare, outside, parity, parity_dir, mirror and heal hold until they are "
+    "given\n"
+    "again, here or to crcfs-ctl set.\n";
 
 const char *option_value(const char *option, const char *name)
 {
@@ -60,6 +68,24 @@ static bool is_second(const char *name, const char *value, const char *first, co
     return !strcmp(value, second);
 }
 
+/* Returns whether the option is one that the catalog keeps. An empty directory is the default. */
+static bool take_setting(struct setting_changes *changes, const char *option)
+{
+    static const char *const names[] = {"sums", "outside",    "parity",
+                                        "heal", "parity_dir", "mirror"};
+    struct error error;
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        const char *rest = after_prefix(option, names[i]);
+        const char *value = rest && *rest == '=' ? rest + 1 : option_value(option, names[i]);
+        if (value && parse_setting(names[i], value, changes, &error))
+            cli_usage_error("%s: %s", names[i], error.text);
+        if (value)
+            return true;
+    }
+    return false;
+}
+
 /* Returns whether the option is crcfs's own. */
 static bool take_own(struct options *options, const char *option)
 {
@@ -73,19 +99,14 @@ static bool take_own(struct options *options, const char *option)
     } else if ((value = option_value(option, "segment"))) {
         if (parse_segment_size(value, &volume->segment_size, &error))
             cli_usage_error("segment: %s", error.text);
-    } else if ((value = option_value(option, "sums"))) {
-        if (parse_sums(value, &volume->sums, &error))
-            cli_usage_error("sums: %s", error.text);
     } else if ((value = option_value(option, "engine"))) {
         volume->pipeline.engine = cli_engine("engine", value);
     } else if ((value = option_value(option, "threads"))) {
         volume->pipeline.threads = cli_threads("threads", value);
     } else if ((value = option_value(option, "on_error"))) {
         volume->serve_damage = is_second("on_error", value, "eio", "log");
-    } else if ((value = option_value(option, "outside"))) {
-        volume->adopt = is_second("outside", value, "refuse", "adopt") ? CHOICE_ON : CHOICE_OFF;
     } else if (!strcmp(option, "compare") || !strcmp(option, "nocompare")) {
-        volume->compare = !strcmp(option, "compare") ? CHOICE_ON : CHOICE_OFF;
+        volume->changes.compare = !strcmp(option, "compare") ? CHOICE_ON : CHOICE_OFF;
     } else if ((value = option_value(option, "alert"))) {
         free(options->alert);
         options->alert = xstrdup(value);
@@ -100,7 +121,7 @@ static bool take_own(struct options *options, const char *option)
     } else if (!strcmp(option, "direct_writes")) {
         options->direct_writes = true;
     } else {
-        return false;
+        return take_setting(&volume->changes, option);
     }
     return true;
 }

@@ -168,6 +168,29 @@ int entry_audit(struct volume *volume, const struct entry *entry)
     return err;
 }
 
+int entry_survey(struct volume *volume, const struct entry *entry, struct file_status *status,
+                 struct coverage_memo *memo, struct coverage *coverage)
+{
+    struct file *file = NULL;
+    int err = get_file(volume, entry, &file);
+
+    if (!err) {
+        *status = file_status(file);
+        if (parity_coverage(volume_sources(volume), file, memo, coverage))
+            *coverage = (struct coverage){0};
+    }
+    file_put(file);
+    return err;
+}
+
+bool entry_is_first_name(struct volume *volume, const struct entry *entry)
+{
+    struct entry first = {0};
+
+    return catalog_next_name(volume_catalog(volume), entry->id, &first) ||
+           (first.parent == entry->parent && !strcmp(first.name, entry->name));
+}
+
 static int draw_cell(struct file *file, uint32_t segment_size, struct range run, char *cell)
 {
     uint64_t unknown, data;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "fs/volume/sources/parity.h"
 #include "fs/volume/volume.h"
 
 /* ---- Names ---- */
@@ -53,6 +54,13 @@ int entry_status(struct volume *volume, const struct entry *entry, struct file_s
 
 /* -ECATALOG if any of the file's sums are damaged in the catalog. */
 int entry_audit(struct volume *volume, const struct entry *entry);
+
+/* As entry_status(), with parity_coverage(). Parity that cannot be looked up counts as none. */
+int entry_survey(struct volume *volume, const struct entry *entry, struct file_status *status,
+                 struct coverage_memo *memo, struct coverage *coverage);
+
+/* True of one of a record's names, for what is to be counted once. */
+bool entry_is_first_name(struct volume *volume, const struct entry *entry);
 
 #define MAP_CELLS 1024
 

@@ -7,7 +7,7 @@
 #include "fs/volume/inquiry.h"
 #include "fs/volume/namespace/names.h"
 #include "fs/volume/store/cache.h"
-#include "fs/volume/upkeep/upkeep.h"
+#include "fs/volume/upkeep/tender.h"
 
 struct volume {
     struct pipeline *pipeline;
@@ -16,9 +16,11 @@ struct volume {
     struct journal *journal;
     struct files *files;
     struct binder *binder;
+    struct sources *sources;
     struct content *content;
     struct namespace *namespace;
     struct upkeep upkeep;
+    struct tender *tender; /* NULL in a tool */
 
     /* The figures of comparison mode: as this owner found them, and as it last stored them. */
     struct pipeline_config engine;
@@ -48,7 +50,11 @@ static int flush(void *context)
     if (memcmp(&now, &volume->stored, sizeof(now)) != 0 && !catalog_admit(catalog, DEMAND_GROW) &&
         !catalog_put_comparison(catalog, &now))
         volume->stored = now;
-    return files_flush(volume->files);
+
+    int err = files_flush(volume->files);
+    if (volume->tender)
+        tender_wake(volume->tender, false);
+    return err;
 }
 
 static void tell_finding(void *context, int64_t id, const struct finding *finding)
@@ -79,9 +85,9 @@ static int start(struct volume *v)
         return err;
     v->files = files_open(v->home, v->journal, tell_finding, v);
     v->binder = binder_open(v->home, v->tree, v->journal, v->files);
-    v->content = content_open(v->home, v->journal, v->binder, v->pipeline);
+    v->content = content_open(v->home, v->journal, v->binder, v->sources, v->pipeline);
     v->namespace = namespace_open(v->home, v->tree, v->journal, v->files, v->binder, v->content);
-    v->upkeep = (struct upkeep){v->home, v->journal, v->files, v->binder, v->content};
+    v->upkeep = (struct upkeep){v->home, v->journal, v->files, v->binder, v->sources, v->content};
 
     if (catalog_get_comparison(volume_catalog(v), &v->inherited))
         v->inherited = (struct comparison){0};
@@ -91,6 +97,10 @@ static int start(struct volume *v)
     if (!err)
         drafts_remove_leftovers(&v->upkeep);
     bind_expect_copied_links(v->binder); /* recovery needs the hints as they are */
+    if (!err && home_options(v->home)->mountpoint) {
+        v->tender = tender_open(&v->upkeep, v->pipeline);
+        tender_wake(v->tender, true);
+    }
     return err ? err : journal_start(v->journal);
 }
 
@@ -105,6 +115,12 @@ int volume_open(const char *source, const struct volume_options *options, struct
     int err = pipeline_open(&volume->engine, &volume->pipeline, error);
     if (!err)
         err = home_open(source, options, &volume->home, error);
+    if (!err) {
+        volume->sources = sources_open(volume->home);
+        err = sources_configure(volume->sources, &options->changes, false, error);
+        if (!err && *error->text)
+            log_error("%s", error->text);
+    }
     if (!err) {
         err = start(volume);
         if (err)
@@ -127,6 +143,8 @@ int volume_close(struct volume *volume)
 {
     int err = 0;
 
+    if (volume->tender)
+        tender_stop(volume->tender);
     if (volume->journal) {
         journal_stop(volume->journal);
         tree_release_kept(volume->tree);
@@ -139,6 +157,8 @@ int volume_close(struct volume *volume)
                   "its next use",
                   quoted(home_source(volume->home)), error_text(err));
 
+    if (volume->tender)
+        tender_close(volume->tender);
     namespace_close(volume->namespace);
     if (volume->content) {
         content_close(volume->content);
@@ -147,6 +167,8 @@ int volume_close(struct volume *volume)
     }
     if (volume->tree)
         tree_close(volume->tree);
+    if (volume->sources)
+        sources_close(volume->sources);
     if (volume->home)
         home_close(volume->home);
     if (volume->pipeline)
@@ -158,6 +180,26 @@ int volume_close(struct volume *volume)
 int volume_checkpoint(struct volume *volume)
 {
     return journal_checkpoint(volume->journal);
+}
+
+int volume_configure(struct volume *volume, const struct setting_changes *changes,
+                     struct error *error)
+{
+    int err = sources_configure(volume->sources, changes, true, error);
+
+    if (err)
+        return err;
+    if (volume->tender)
+        tender_wake(volume->tender, true);
+    err = home_change_settings(volume->home, changes);
+    return err ? fail(error, err, "%s: %s", quoted(home_catalog_path(volume->home)),
+                      error_text(err))
+               : 0;
+}
+
+struct healing_settings volume_healing(struct volume *volume)
+{
+    return home_healing(volume->home);
 }
 
 int volume_failure(struct volume *volume)
@@ -269,6 +311,11 @@ struct files *volume_files(struct volume *volume)
 struct binder *volume_binder(struct volume *volume)
 {
     return volume->binder;
+}
+
+struct sources *volume_sources(struct volume *volume)
+{
+    return volume->sources;
 }
 
 struct namespace *volume_namespace(struct volume *volume)

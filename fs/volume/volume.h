@@ -24,6 +24,11 @@ int volume_close(struct volume *volume);
 /* Makes all that has happened so far durable. It also happens by itself, every few seconds. */
 int volume_checkpoint(struct volume *volume);
 
+/* As sources_configure(), for all the settings. Open files keep to the sums that they had. */
+int volume_configure(struct volume *volume, const struct setting_changes *changes,
+                     struct error *error);
+struct healing_settings volume_healing(struct volume *volume);
+
 /* 0, or the error that made the volume read-only. */
 int volume_failure(struct volume *volume);
 
@@ -71,5 +76,6 @@ struct pipeline *volume_pipeline(struct volume *volume);
 struct catalog *volume_catalog(struct volume *volume);
 struct files *volume_files(struct volume *volume);
 struct binder *volume_binder(struct volume *volume);
+struct sources *volume_sources(struct volume *volume);
 struct namespace *volume_namespace(struct volume *volume);
 const struct upkeep *volume_upkeep(struct volume *volume);

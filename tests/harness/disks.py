@@ -12,7 +12,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-from harness.volume import wait_until
+from harness.volume import patch, wait_until
 
 MIB = 1 << 20
 
@@ -23,6 +23,8 @@ _FORMATS = {
     "btrfs": (256 * MIB, ["mkfs.btrfs", "-q"]),
 }
 _SHUTDOWN, _NO_LOG_FLUSH = 0x8004587D, 2
+_FIEMAP, _FIEMAP_SYNC = 0xC020660B, 1
+SECTOR = 4096
 
 
 def _run(*command):
@@ -77,6 +79,26 @@ class Disk:
             fcntl.ioctl(fd, _SHUTDOWN, struct.pack("I", _NO_LOG_FLUSH))
         finally:
             os.close(fd)
+
+    def place_of(self, path, offset):
+        """Where in the image a byte of a file is, on ext4 or XFS."""
+        request = bytearray(struct.pack("QQIIII", offset, 1, _FIEMAP_SYNC, 0, 1, 0) + bytes(56))
+        with open(path, "rb") as file:
+            fcntl.ioctl(file, _FIEMAP, request)
+        assert self.kind in ("ext4", "xfs") and struct.unpack_from("I", request, 20) == (1,)
+        logical, physical = struct.unpack_from("QQ", request, 32)
+        return physical + offset - logical
+
+    def rot(self, path, offset, size=100):
+        """Changes bytes of a file behind its file system's back, so that none of its times move."""
+        with open(path, "rb", buffering=0) as file:
+            end = offset + size
+            while offset < end:
+                length = min(end - offset, SECTOR - offset % SECTOR)
+                wrong = bytes(byte ^ 0xA5 for byte in os.pread(file.fileno(), length, offset))
+                patch(self.image, self.place_of(path, offset), wrong)
+                offset += length
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def fill(self):
         """Takes all the free space, and returns the file to delete to get it back."""

@@ -114,7 +114,7 @@ class Report:
     @property
     def findings(self):
         return {path: state for path, state in self.states.items()
-                if state not in ("ok", "new", "moved", "recovered")}
+                if state not in ("ok", "new", "moved", "recovered", "healed")}
 
     @property
     def summary(self):
@@ -213,6 +213,14 @@ class Volume:
 
     def ctl(self, command, *args, path=None):
         return report("crcfs-ctl", command, *args, path or self.source)
+
+    def set(self, *settings):
+        return report("crcfs-ctl", "set", self.source, *settings)
+
+    @property
+    def status(self):
+        [event] = self.ctl("status").events
+        return event
 
     def assert_clean(self):
         result = self.verify()

@@ -89,3 +89,8 @@ def test_the_programs_take_every_value_that_is_offered(offers, scratch, line):
 ])
 def test_a_tab_finishes_the_word(press, line, last):
     assert press(line, TAB)[-1] == last
+
+
+def test_set_offers_the_settings_and_their_values(press, offers):
+    assert {"parity=", "mirror=", "outside="} < offers("crcfs-ctl set . ")
+    assert press("crcfs-ctl set . heal=al", "\t")[-1] == "heal=always"

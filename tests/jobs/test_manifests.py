@@ -354,7 +354,8 @@ def test_accepting_or_rewriting_frees_a_held_file(held, sfv):
     held.assert_holds({name: held.write(name, b"new") for name in ("full", "void")})
 
 
-def test_repair_cannot_free_a_held_file_and_says_what_can(volume, sfv, plain):
+def test_repair_cannot_free_a_held_file_without_a_copy_that_matches(volume, sfv, plain):
+    put(plain, dict.fromkeys(FILES, b"wrong too"))
     put(volume.source, dict.fromkeys(FILES, b""))
     do_import(volume, sfv)
     os.unlink(volume.source / "Read Me.txt")

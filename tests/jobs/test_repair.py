@@ -11,37 +11,11 @@ import pytest
 
 from harness import oracle
 from harness.oracle import SEGMENT
+from harness.repairs import SIZE, copy_of, record, repaired, stamp, wreck
 from harness.trees import plant
 from harness.users import ALICE, share_programs
 from harness.volume import (BUILD, fails_with, flip, keeping_mtime, patch, read_at, report, rot,
                             run, unmount, xattr)
-
-SIZE = 4 * SEGMENT + 100
-
-
-def wreck(path, *segments):
-    with keeping_mtime(path):
-        for segment in segments:
-            patch(path, segment * SEGMENT + 10, b"far more than one bit")
-
-
-def record(volume, files, *options):
-    files = plant(volume.source, files)
-    assert volume.verify(*options).status == 0
-    return files
-
-
-def copy_of(volume, name="copy"):
-    return shutil.copytree(volume.source, volume.directory / name, ignore=lambda *_: [".crcfs"])
-
-
-def repaired(result):
-    return {event["path"]: event for event in result.events if event["type"] == "repaired"}
-
-
-def stamp(path):
-    status = os.stat(path)
-    return status.st_mtime_ns, status.st_mode, status.st_uid, status.st_gid
 
 
 def test_two_damaged_copies_make_a_whole_file(either):
@@ -287,13 +261,13 @@ def test_the_daemon_keeps_what_a_killed_tool_had_repaired(volume):
     volume.assert_holds({"f": data})
 
 
-def test_segments_that_the_disk_cannot_read_are_salvaged_as_zeros_and_repaired(unmounted):
+def test_segments_that_the_disk_reads_only_at_times_are_salvaged_and_repaired(unmounted):
     data = record(unmounted, {"f": SIZE}, "--init")["f"]
     path, copy, out = unmounted.source / "f", copy_of(unmounted), unmounted.directory / "out"
     failing = ["strace", "-o", os.devnull, "-P", path, "--inject=pread64:error=EIO:when=1..2"]
     result = subprocess.run([*failing, BUILD / "crcfs-ctl", "salvage", path, out],
                             capture_output=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
-    assert (result.returncode, out.read_bytes()) == (1, bytes(SEGMENT) + data[SEGMENT:])
+    assert (result.returncode, out.read_bytes()) == (1, data)
     assert unmounted.ctl("findings").states == {"f": "unreadable"}
 
     result = subprocess.run([*failing, BUILD / "crcfs-ctl", "repair", "--from", copy, path],
@@ -370,7 +344,8 @@ def test_a_copy_of_less_than_the_root_is_pointed_out(unmounted):
     copy = copy_of(unmounted)
     wreck(unmounted.source / "d/f", 1)
     result = run("crcfs-ctl", "repair", "--from", copy / "d", unmounted.source / "d/f")
-    assert result.returncode == 1 and f"such as {copy}/d/d/f;" in result.stderr
+    assert result.returncode == 0 and f"such as {copy}/d/d/f;" in result.stderr
+    wreck(unmounted.source / "d/f", 1)
     result = run("crcfs-ctl", "repair", "--dry-run", "--from", copy, unmounted.source / "d/f")
     assert "can repair" in result.stdout and not result.stderr
 

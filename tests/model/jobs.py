@@ -129,6 +129,15 @@ def write_backup(world, backup):
     return good
 
 
+def join(world, name, other):
+    """A repair has made the missing `name` a hard link of `other`."""
+    record, file = world.records[name], world.files[other]
+    assert os.path.samefile(world.outside(name), world.outside(other))
+    assert record.undecided or record.may_match(file.data), f"{name}: linked to other bytes"
+    world.files[name], world.records[name] = file, world.records[other]
+    world.expire(name)
+
+
 def repair(world):
     """Of one name, or of all that have findings."""
     named = world.pick(lambda name: name in world.records and world.records[name].disturbed)
@@ -146,8 +155,9 @@ def repair(world):
                               path=world.outside(named) if options is None else None)
     world.note("->", *(event["path"] for event in result.events if event["type"] == "repaired"))
     assert result.status in (0, 1) or record.undecided or record.may_be_blank, result
+    linked = {event["path"]: event["linked_to"] for event in result.events if "linked_to" in event}
     for name, record in list(world.records.items()):
-        if name not in before and not os.path.exists(world.outside(name)):
+        if name in linked or name not in before and not os.path.exists(world.outside(name)):
             continue
         file = world.files.get(name)
         if os.stat(world.outside(name)).st_ino != inodes.get(name):
@@ -165,6 +175,8 @@ def repair(world):
             world.counts["repaired"] += 1
             record.allow_mtime(file.mtime)
         world.may_learn(name)
+    for name, other in linked.items():
+        join(world, name, other)
     assert not must_work or result.status == 0 and world.records[named].may_match(
         world.files[named].data), f"a good copy did not repair it: {result}"
     world.review()

@@ -1,6 +1,6 @@
-"""Volumes that the programs of format 1 have left, cleanly and in a crash.
+"""Volumes that the programs of formats 1 and 2 have left, cleanly and in a crash.
 
-formats/1-*.tar.gz are two that leave() made. The long tests build those programs from this
+formats/N-*.tar.gz are what leave() made with each. The long tests build those programs from this
 repository's history, so that the volume is no copy, and they can be shown a newer one.
 """
 
@@ -15,10 +15,12 @@ from pathlib import Path
 import pytest
 
 import harness.volume
+from harness.healing import history, retag
 from harness.oracle import crc32, noise
 from harness.volume import ROOT, patch, rot, run, xattr
 
-RELEASE = "50fe4aa"
+RELEASES = {1: "50fe4aa", 2: "5aedbbf"}
+FORMAT = 3
 ENDINGS = "unmounted", "killed"
 BEFORE = {name: noise(9000, name) for name in ("dir/patched", "dir/renamed", "gone", "rotten")}
 AFTER = {"dir/patched": b"patch" + BEFORE["dir/patched"][5:], "moved": BEFORE["dir/renamed"],
@@ -45,10 +47,10 @@ def format_of(volume):
         return db.execute("PRAGMA user_version").fetchone()[0]
 
 
-def assert_is_whole(volume, ending):
+def assert_is_whole(volume, old, ending):
     assert volume.verify("--read-only").findings == {"rotten": "corrupt"}
     assert volume.catalog.with_name("catalog.db-wal").exists() == (ending == "killed")
-    assert format_of(volume) == 1
+    assert format_of(volume) == old
 
     result = volume.mount().verify()
     assert (result.findings, result.ranges("rotten")) == ({"rotten": "corrupt"}, [(4096, 4096)])
@@ -57,27 +59,71 @@ def assert_is_whole(volume, ending):
     rot(volume.source / "rotten", 5000)
     volume.assert_holds({**AFTER, "rotten": BEFORE["rotten"]})
     volume.unmount()
-    assert volume.ctl("check").status == 0 and format_of(volume) == 2
+    assert volume.ctl("check").status == 0 and format_of(volume) == FORMAT
 
 
-def unpack(ending, source):
-    with tarfile.open(Path(__file__).parent / f"formats/1-{ending}.tar.gz") as archive:
+def unpack(old, ending, source):
+    with tarfile.open(Path(__file__).parent / f"formats/{old}-{ending}.tar.gz") as archive:
         for member in archive:
             member.uid, member.gid, member.uname, member.gname = os.getuid(), os.getgid(), "", ""
             archive.extract(member, source)
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_a_stored_volume_is_upgraded_whole(unmounted, ending):
-    unpack(ending, unmounted.source)
-    assert_is_whole(unmounted, ending)
+@pytest.mark.parametrize("old", RELEASES)
+def test_a_stored_volume_is_upgraded_whole(unmounted, old, ending):
+    unpack(old, ending, unmounted.source)
+    assert_is_whole(unmounted, old, ending)
 
 
 @pytest.mark.root
-def test_a_volume_is_upgraded_on_a_full_disk(disks, volumes):
+@pytest.mark.parametrize("old", RELEASES)
+def test_an_old_volume_gains_parity_by_one_scrub_and_then_heals(disks, volumes, old):
     disk = disks("ext4")
     volume = volumes(source=disk.path / "source")
-    unpack("unmounted", volume.source)
+    unpack(old, "unmounted", volume.source)
+    assert volume.set("parity=3").status == 0
+    rot(volume.source / "rotten", 5000)
+    volume.assert_clean()
+    assert volume.status["files_without_parity"] == 0
+
+    files = {**AFTER, "rotten": BEFORE["rotten"]}
+    for name in files:
+        disk.rot(volume.source / name, 0, 5)
+    assert volume.verify().states == dict.fromkeys(files, "healed")
+    assert {name: (volume.source / name).read_bytes() for name in files} == files
+
+
+def assert_old_finding_is_left(volume):
+    """The old programs did not note whether a program had made the difference."""
+    path, mirror = volume.source / "rotten", volume.directory / "mirror"
+    mirror.mkdir()
+    (mirror / "rotten").write_bytes(BEFORE["rotten"])
+    found = path.read_bytes()
+    assert volume.set(f"mirror={mirror}").status == 0
+    assert (volume.mount().mnt / "rotten").read_bytes() == BEFORE["rotten"] != found
+    result = volume.verify()
+    assert (result.findings, result.files["rotten"]["mendable"]) == ({"rotten": "corrupt"}, True)
+    assert (path.read_bytes(), history(volume)) == (found, [])
+
+    volume.set("heal=always")
+    assert volume.verify().states == {"rotten": "healed"} and path.read_bytes() == BEFORE["rotten"]
+
+
+@pytest.mark.parametrize("old", RELEASES)
+def test_an_old_finding_is_not_written_back_unasked(unmounted, old):
+    unpack(old, "unmounted", unmounted.source)
+    [(mtime,)] = unmounted.sql("SELECT mtime FROM record JOIN finding ON record = id")
+    os.utime(unmounted.source / "rotten", ns=(mtime, mtime))  # an archive rounds it
+    assert_old_finding_is_left(unmounted)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("old", RELEASES)
+def test_a_volume_is_upgraded_on_a_full_disk(disks, volumes, old):
+    disk = disks("ext4")
+    volume = volumes(source=disk.path / "source")
+    unpack(old, "unmounted", volume.source)
     volume.catalog.with_name("catalog.db-ballast").write_bytes(bytes(2 << 20))
     disk.fill()
     assert (volume.mount().mnt / "moved").read_bytes() == AFTER["moved"]
@@ -85,7 +131,7 @@ def test_a_volume_is_upgraded_on_a_full_disk(disks, volumes):
 
 
 def test_the_views_work_where_the_schema_is_not_trusted(unmounted):
-    unpack("unmounted", unmounted.source)
+    unpack(1, "unmounted", unmounted.source)
     (unmounted.source / "unread").write_bytes(noise(130 * 4096))
     with open(unmounted.mount().mnt / "unread", "rb"):
         pass
@@ -99,11 +145,11 @@ def test_the_views_work_where_the_schema_is_not_trusted(unmounted):
                                     crc32(AFTER["moved"])], shell.stderr
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    """Inside `with released():` the harness runs the old programs."""
+@pytest.fixture(scope="module", params=RELEASES)
+def released(tmp_path_factory, request):
+    """Inside `with released():` the harness runs the programs of `released.format`."""
     tree = tmp_path_factory.mktemp("released")
-    archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
+    archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASES[request.param]])
     subprocess.run(["tar", "-xC", tree], input=archive, check=True)
     subprocess.run(["make", "-sC", tree, f"-j{os.cpu_count()}", "BUILD=build", "NVCC="], check=True)
 
@@ -113,6 +159,7 @@ def released(tmp_path_factory):
             swap.setattr(harness.volume, "BUILD", tree / "build")
             yield
 
+    running.format = request.param
     yield running
     shutil.rmtree(tree)
 
@@ -122,7 +169,7 @@ def released(tmp_path_factory):
 def test_a_volume_is_upgraded_in_place_and_then_refused_unharmed(released, unmounted, ending):
     with released():
         leave(unmounted, ending)
-    assert_is_whole(unmounted, ending)
+    assert_is_whole(unmounted, released.format, ending)
 
     before = unmounted.catalog.read_bytes()
     with released():
@@ -131,3 +178,14 @@ def test_a_volume_is_upgraded_in_place_and_then_refused_unharmed(released, unmou
             assert result.returncode == 2 and "newer crcfs" in result.stderr
     assert unmounted.catalog.read_bytes() == before
     unmounted.assert_clean()
+
+
+@pytest.mark.soak
+def test_an_edit_that_the_old_programs_have_seen_is_not_undone(released, unmounted):
+    """In place, where the ctime that they took from the edited file is still the file's."""
+    with released():
+        unmounted.mount("segment=4K").write("rotten", BEFORE["rotten"])
+        unmounted.unmount()
+        retag(unmounted.source / "rotten", 5000)
+        assert unmounted.verify().states == {"rotten": "corrupt"}
+    assert_old_finding_is_left(unmounted)

@@ -2,7 +2,7 @@
 #include "fs/volume/record/state.h"
 #include "tests/unit/support/expect.h"
 
-#define FLAG_SETS (2 * RECORD_EXPECTED)
+#define FLAG_SETS (2 * RECORD_UNTOLD)
 
 static const enum state findings[] = {STATE_OK, STATE_CORRUPT, STATE_MODIFIED, STATE_MISSING,
                                       STATE_UNREADABLE};
@@ -67,6 +67,10 @@ static void rot_is_remembered_for_as_long_as_its_finding(void **state)
 static void check_doubt(struct condition before, enum transition transition, struct condition after)
 {
     if (before.flags & RECORD_TOUCHED && !(after.flags & RECORD_TOUCHED)) {
+        assert_int_equal(transition, NOTE_UNCHANGED);
+        assert_int_equal(before.finding, STATE_OK);
+    }
+    if (!(before.flags & RECORD_PRISTINE) && after.flags & RECORD_PRISTINE) {
         assert_int_equal(transition, NOTE_UNCHANGED);
         assert_int_equal(before.finding, STATE_OK);
     }

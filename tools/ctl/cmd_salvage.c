@@ -43,22 +43,30 @@ static const char *verdict(json_object *event)
 
     if (json_length(json_array(event, "ranges")))
         return "all but those ranges is good";
-    return state_find(json_text(event, "state"), &state) && state_is_finding(state)
+    return state_find(json_text(event, "state"), &state) && state_is_finding(state) &&
+                   !json_array(event, "healed")
                ? "that is not what the file should hold"
                : "all is good";
+}
+
+static void print_ranges(json_object *ranges, const char *label, const char *remark)
+{
+    for (size_t i = 0; i < json_length(ranges); i++) {
+        json_object *range = json_object_array_get_idx(ranges, i);
+        long long offset = json_int(range, "offset");
+        printf("%-10s bytes %lld-%lld%s\n", label, offset, offset + json_int(range, "length") - 1,
+               remark);
+    }
 }
 
 static void print(struct session *session, json_object *event)
 {
     const struct destination *to = session->context;
-    json_object *ranges = json_array(event, "ranges");
 
-    for (size_t i = 0; i < json_length(ranges); i++) {
-        json_object *range = json_object_array_get_idx(ranges, i);
-        long long offset = json_int(range, "offset");
-        printf("%-10s bytes %lld-%lld\n", json_text(event, "state"), offset,
-               offset + json_int(range, "length") - 1);
-    }
+    print_ranges(json_array(event, "healed"), "healed", ", in the copy alone");
+    print_ranges(json_array(event, "ranges"), json_text(event, "state"), "");
+    print_ranges(json_array(event, "unreadable"), "  of those",
+                 " cannot be read, and are zeros in the copy");
     printf("Copied %s to %s; %s.\n", format_size((uint64_t)json_int(event, "bytes")).text,
            quoted(to->name), verdict(event));
 }

@@ -35,6 +35,10 @@ static void print(struct session *session, json_object *event)
     printf("%-12s%s\n", "Verified", verified ? verified : "never");
     if (found)
         printf("%-12s%s\n", "Found", found);
+    if (json_int(event, "parity"))
+        printf("%-12s%s, %s\n", "Parity",
+               format_size((uint64_t)json_int(event, "parity_bytes")).text,
+               json_flag(event, "has_parity") ? "current" : "not yet for all of it");
     print_map(event);
 }
 

@@ -34,6 +34,27 @@ static void print_settings(json_object *status)
            json_text(status, "outside"));
 }
 
+static void print_healing(json_object *status)
+{
+    long long percent = json_int(status, "parity"),
+              lacking = json_int(status, "files_without_parity");
+    long long healed = json_int(status, "healed");
+    bool has_mirror = json_text(status, "mirror");
+
+    printf("%-12s", "Parity");
+    if (percent)
+        printf("%lld%%, in %s; %s without%s\n", percent,
+               format_size((uint64_t)json_int(status, "parity_bytes")).text,
+               format_files(lacking).text, lacking ? ", until a scrub or the mount makes it" : "");
+    else
+        puts("none");
+    if (has_mirror)
+        print_name("Mirror", status, "mirror");
+    if (percent || has_mirror || healed)
+        printf("%-12s%lld time%s; heal=%s\n", "Healed", healed, healed == 1 ? "" : "s",
+               json_text(status, "heal"));
+}
+
 static void print_last_scrub(json_object *scrub)
 {
     printf("%-12s", "Last scrub");
@@ -80,6 +101,7 @@ static void print(struct session *session, json_object *status)
     printf("%-12s%s at the longest\n", "Unscrubbed",
            format_duration((uint64_t)json_int(status, "longest_wait")).text);
     print_last_scrub(json_object_object_get(status, "last_scrub"));
+    print_healing(status);
     printf("%-12s%lld%s\n", "Findings", findings,
            findings ? "; crcfs-ctl findings lists them" : "");
     printf("%-12s%s, with the %s kernel", "Engine", json_text(status, "engine"),

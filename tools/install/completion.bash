@@ -20,8 +20,10 @@ _crcfs_commands() {
 # The values of option $2 of the program or command $1, if they are from a fixed set.
 _crcfs_values() {
     case $1:$2 in
+    set:compare) echo yes no ;;
     *:engine) echo auto cpu gpu ;;
     *:format) echo sfv json ;;
+    *:heal) echo auto always no ;;
     *:on_error) echo eio log ;;
     *:outside) echo refuse adopt ;;
     crcfs-sum:a | crcfs-sum:sums) echo crc32 crc32c crc64nvme xxh3 ;;
@@ -44,7 +46,7 @@ _crcfs_mount_option() {
     local option=${2##*,}
 
     case $option in
-    db=* | alert=*) compopt -o default ;;
+    db=* | alert=* | parity_dir=* | mirror=*) compopt -o default ;;
     *=*) _crcfs_offer "$2" "$(_crcfs_values crcfs "${option%%=*}")" ;;
     *) _crcfs_offer "$2" "$(_crcfs_mount_options "$1")" ;;
     esac
@@ -67,12 +69,21 @@ _crcfs() {
         return
     fi
 
+    if [[ $name == set && ${#words[@]} -gt 3 && $word != -* ]]; then
+        case $word in
+        parity_dir=* | mirror=*) compopt -o default ;;
+        *=*) _crcfs_offer "$word" "$(_crcfs_values set "${word%%=*}")" ;;
+        *) _crcfs_offer "$word" "$("$program" set --help | sed -nE 's/^  ([a-z_]+=).*/\1/p')" ;;
+        esac
+        return
+    fi
+
     [[ $word == --*=* ]] && option=${word%%=*}
     options=$(_crcfs_options "$program" "${command[@]}")
     argument=$(awk -v option="$option" '$1 == option { print $2 }' <<<"$options")
     if [[ -z $argument && $word == -* ]]; then
         _crcfs_offer "$word" "$(cut -d ' ' -f 1 <<<"$options" | sort -u)"
-    elif [[ $argument =~ ^(|PATH|FILE|COPY|PROGRAM)$ ]]; then
+    elif [[ $argument =~ ^(|PATH|DIR|FILE|COPY|PROGRAM)$ ]]; then
         compopt -o default
     else
         _crcfs_offer "$word" "$(_crcfs_values "$name" "${option##*-}")"

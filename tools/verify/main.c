@@ -16,6 +16,11 @@ static const char help[] =
     "      --segment SIZE    with --init: a power of two, 4K to 1M (default 64K)\n"
     "      --sums A:B        with --init: from crc32 (always on), crc32c (default), crc64nvme\n"
     "      --compare         with --init: also keep and check XXH3, and time each hash\n"
+    "      --parity N        with --init: keep N% of parity, up to 50, and heal from it\n"
+    "      --parity-dir DIR  with --init: where it is kept (default PATH/.crcfs/parity)\n"
+    "      --mirror DIR      with --init: a copy of PATH to heal from\n"
+    "      --heal MODE       with --init: auto (default), always or no\n"
+    "      --outside MODE    with --init: refuse (default) or adopt\n"
     "      --db PATH         the catalog, if it is not where the volume says\n"
     "      --read-only       write nothing: for snapshots, backups and read-only media\n"
     "      --max-time TIME   stop after this long; the next such run goes on from there\n"
@@ -65,6 +70,11 @@ enum {
     ALERT_TIMEOUT,
     SHARD,
     MERGE,
+    PARITY,
+    PARITY_DIR,
+    MIRROR,
+    HEAL,
+    OUTSIDE,
 };
 
 static const struct option longs[] = {
@@ -72,6 +82,12 @@ static const struct option longs[] = {
     {"segment", required_argument, NULL, SEGMENT},
     {"sums", required_argument, NULL, SUMS},
     {"compare", no_argument, NULL, COMPARE},
+    {"parity", required_argument, NULL, PARITY},
+    {"parity-dir", required_argument, NULL, PARITY_DIR},
+    {"parity_dir", required_argument, NULL, PARITY_DIR},
+    {"mirror", required_argument, NULL, MIRROR},
+    {"heal", required_argument, NULL, HEAL},
+    {"outside", required_argument, NULL, OUTSIDE},
     {"db", required_argument, NULL, DB},
     {"read-only", no_argument, NULL, READ_ONLY},
     {"manifest", required_argument, NULL, MANIFEST},
@@ -95,6 +111,15 @@ static const struct option longs[] = {
     {"version", no_argument, NULL, 'V'},
     {0},
 };
+
+static const char *name_of(int option)
+{
+    const struct option *entry = longs;
+
+    while (entry->val != option)
+        entry++;
+    return entry->name;
+}
 
 static int64_t limit(const char *option, uint64_t (*parse)(const char *, const char *))
 {
@@ -188,11 +213,17 @@ static void take_option(int option, struct session *session, struct report *repo
             cli_usage_error("--segment: %s", error.text);
         break;
     case SUMS:
-        if (parse_sums(optarg, &volume->sums, &error))
-            cli_usage_error("--sums: %s", error.text);
+    case PARITY:
+    case PARITY_DIR:
+    case MIRROR:
+    case HEAL:
+    case OUTSIDE:
+        if (parse_setting(option == PARITY_DIR ? "parity_dir" : name_of(option), optarg,
+                          &volume->changes, &error))
+            cli_usage_error("--%s: %s", name_of(option), error.text);
         break;
     case COMPARE:
-        volume->compare = CHOICE_ON;
+        volume->changes.compare = CHOICE_ON;
         break;
     case DB:
         volume->db = optarg;
@@ -243,15 +274,6 @@ static const struct {
      BIT(JSON) | BIT(READ_ONLY) | BIT(ENGINE) | BIT(DB) | BIT(CACHED) | BIT(RATE) | BIT(EXCLUDE)},
 };
 
-static const char *name_of(int option)
-{
-    const struct option *entry = longs;
-
-    while (entry->val != option)
-        entry++;
-    return entry->name;
-}
-
 static void refuse_misfits(unsigned given)
 {
     for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
@@ -294,8 +316,9 @@ int main(int argc, char **argv)
     if (optind == argc)
         cli_usage_error("needs %s", given & BIT(MERGE) ? "the files that hold the shards' output"
                                                        : "a PATH to check");
-    if (!volume->create && (volume->segment_size || volume->sums || volume->compare))
-        cli_usage_error("--segment, --sums and --compare go with --init");
+    if (!volume->create && (volume->segment_size || changes_any_setting(&volume->changes)))
+        cli_usage_error("--segment, --sums, --compare and the other settings go with --init; "
+                        "crcfs-ctl set changes them later");
     if (volume->create && volume->access == ACCESS_SCRATCH)
         cli_usage_error("--init has to write, so it cannot go with --read-only");
 

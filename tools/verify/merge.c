@@ -117,7 +117,8 @@ static void take_line(void *context, json_object *line)
 
 static void emit_joined(struct merge *merge, const struct split_file *split, enum state state)
 {
-    AUTO_JSON json_object *line = file_event(NULL, split->path, 0, state, &split->bad);
+    AUTO_JSON json_object *line =
+        file_event(NULL, split->path, 0, state, &(struct finding){.ranges = split->bad});
     static const char *const kept[] = {"links", "disk", "disk_base64"};
 
     for (size_t i = 0; i < ARRAY_SIZE(kept) && state_is_finding(state); i++) {

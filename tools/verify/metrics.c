@@ -18,6 +18,9 @@ static const struct {
     {"bytes", "crcfs_size_bytes", "The size of those files."},
     {"verified_bytes", "crcfs_verified_bytes", "The size of those that have been verified."},
     {"longest_wait", "crcfs_longest_wait_seconds", "The longest that a file has gone unverified."},
+    {"parity_bytes", "crcfs_parity_bytes", "The space that their parity takes."},
+    {"files_without_parity", "crcfs_files_without_parity", "Files that lack current parity."},
+    {"healed", "crcfs_healed", "Healings in the history, by reads and by scrubs."},
 };
 
 struct page {

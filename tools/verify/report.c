@@ -62,7 +62,7 @@ static bool is_worth_a_line(const struct session *session, json_object *event)
     enum state state;
 
     if (!name || !state_find(name, &state) || report->verbose || state_is_finding(state) ||
-        state == STATE_UNVERIFIABLE)
+        state == STATE_UNVERIFIABLE || state == STATE_HEALED)
         return true;
     return !session->quiet && state != STATE_OK && (session->json || state != STATE_NEW);
 }

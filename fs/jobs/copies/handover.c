@@ -13,6 +13,7 @@
 
 #include "common/text.h"
 #include "db/evidence.h"
+#include "db/parity.h"
 
 struct handover {
     const struct install *install;
@@ -74,6 +75,8 @@ static int strip_record(struct handover *h, int64_t id, bool keeps_findings)
 
     if (drops_finding)
         flags |= record->flags & RECORD_ROTTEN;
+    if (!keeps_findings)
+        flags |= record->flags & (RECORD_MENDABLE | RECORD_UNTOLD);
     if (!err && (record->verified || record->attempted || flags)) {
         record_forget_scrubs(record);
         record->flags &= ~flags;
@@ -333,11 +336,33 @@ static int open_old(struct handover *h, struct error *error)
     return 0;
 }
 
+/*
+ * The mirror and the parity belong to one set of disks too. Parity is keyed by record, and holds
+ * for the draft's record if it has that id and those sums.
+ */
+static int hand_over_sources(struct handover *h, bool is_foreign)
+{
+    struct healing_settings healing, own;
+    int err = catalog_get_healing(h->draft, &healing);
+
+    if (is_foreign)
+        healing_forget_places(&healing);
+    if (h->old && !catalog_get_healing(h->old, &own)) {
+        own.parity = own.parity ? own.parity : healing.parity;
+        healing = own;
+    }
+    if (!err)
+        err = catalog_put_healing(h->draft, &healing);
+    if (!err && h->old && is_foreign)
+        err = catalog_clear_stripes(h->draft);
+    return err || !h->old ? err : catalog_copy_stripes(h->old, h->draft);
+}
+
 static int hand_over(struct handover *h, bool restoring)
 {
-    int err = 0;
+    int err = hand_over_sources(h, !restoring || !is_ours(h, &h->settings));
 
-    if (!has_our_marker(h, &h->settings))
+    if (!err && !has_our_marker(h, &h->settings))
         err = strip(h, restoring && is_ours(h, &h->settings));
     if (!err && h->old)
         err = keep_evidence(h);

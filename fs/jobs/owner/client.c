@@ -97,10 +97,11 @@ int client_run(const struct location *location, const struct volume_options *opt
         priority_describe(request);
     if (options->db)
         name_catalog(request, options->db);
-    if (options->segment_size || options->sums || options->compare)
-        result = fail(error, -EBUSY,
-                      "%s: is mounted, so its settings are the mount's; give them to crcfs with -o",
-                      quoted(location->root));
+    if (options->segment_size || changes_any_setting(&options->changes))
+        result =
+            fail(error, -EBUSY,
+                 "%s: is mounted, so its settings are the mount's; change them with crcfs-ctl set",
+                 quoted(location->root));
     else
         result = run_remotely(&peer, location->root, request, sink, error);
     peer_close(&peer);

@@ -168,7 +168,9 @@ int wire_answer(struct wire *wire, json_object *event, const struct sink *sink)
     if (err)
         return err;
 
-    struct question question = {json_object_object_get(event, "about"), data, given, room};
+    uid_t uid;
+    struct question question = {json_object_object_get(event, "about"), data, given, room,
+                                .foreign = wire_peer(wire->fd, &uid) || (uid && uid != geteuid())};
     ssize_t result = sink->answer(sink->context, &question);
     AUTO_JSON json_object *answer = event_new("answer", NULL);
     json_set_int(answer, "result", result);

@@ -5,7 +5,7 @@
 #include "common/thread.h"
 #include "fs/jobs/priority.h"
 #include "fs/jobs/scrub/scrub.h"
-#include "fs/volume/content/verify.h"
+#include "fs/volume/content/heal.h"
 
 #define MAX_READERS 32
 
@@ -59,18 +59,48 @@ static int conclude(struct scrub *scrub, struct target *target, struct file_stat
     return err;
 }
 
+/* A stripe that is read again for its parity keeps to the rate, but is not held to the budget. */
+static int keep_pace(void *context, struct range slice, void *data)
+{
+    struct scrub *scrub = context;
+
+    (void)data;
+    budget_wait(&scrub->budget, slice.end - slice.start, 0);
+    return 0;
+}
+
+static int finish_parity(struct scrub *scrub, struct target *target)
+{
+    struct error error;
+    int err = handle_finish_parity(target->handle, &scrub->job->cancel, keep_pace, scrub, &error);
+
+    if (err == -EUNSTORED && !atomic_flag_test_and_set(&scrub->lacks_parity))
+        job_warning(
+            scrub->job, NULL,
+            "%s; all is checked as usual, but some files have no parity until a later scrub",
+            error.text);
+    return err == -EUNSTORED ? 0 : err;
+}
+
 static void finish(struct scrub *scrub, struct target *target)
 {
     const struct part *part = &target->found.part;
-    int64_t id = file_id(handle_file(target->handle));
-    struct file_status status = file_status(handle_file(target->handle));
-    bool whole = has_read_all(target, status.size);
+    struct file *file = handle_file(target->handle);
+    int64_t id = file_id(file);
+    bool whole = has_read_all(target, file_size(file));
+    struct finding healed = {0};
     int err = target->error;
 
+    if (!err && scrub->heals)
+        err = handle_heal(target->handle, whole, &scrub->job->cancel, &healed);
+
+    struct file_status status = file_status(file);
     if (!part_is_whole(part))
         shard_narrow(part, &status);
-    else if (whole)
+    else if (whole && !err)
         err = conclude(scrub, target, &status);
+    if (!err && whole)
+        err = finish_parity(scrub, target);
     if (status.state == STATE_OK && target->before.state == STATE_NEW)
         status.state = STATE_NEW;
     if (status.state == STATE_OK && target->found.dir_moved)
@@ -79,8 +109,13 @@ static void finish(struct scrub *scrub, struct target *target)
         handle_give_up(target->handle);
         tally_error(&scrub->tally, target->found.path, part, err);
     }
-    if (state_is_finding(status.state) || (!err && (whole || !(scrub->stopped || scrub->spent))))
+    if (healed.state)
+        tally_healed(&scrub->tally, target->found.path, id, &healed,
+                     !state_is_finding(status.state));
+    if (state_is_finding(status.state) ||
+        (!err && !healed.state && (whole || !(scrub->stopped || scrub->spent))))
         tally_file(&scrub->tally, target->found.path, part, id, status.state, &status.finding);
+    ranges_clear(&healed.ranges);
     ranges_clear(&status.finding.ranges);
     free_target(target);
 }
@@ -225,6 +260,7 @@ static struct target *open_target(struct scrub *scrub, const struct found_file *
         return NULL;
     }
     target->before = file_status(handle_file(handle));
+    handle_begin_parity(handle, true);
     if (scrub->open_flags & OPEN_UNCACHED && !handle_reads_disk(handle) && !found->part.start)
         scrub->tally.maybe_cached++;
     return target;

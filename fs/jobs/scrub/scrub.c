@@ -6,6 +6,9 @@
  */
 #include "fs/jobs/scrub/scrub.h"
 
+/* Each reader may be making the parity of a stripe, which at 50% is 32 MiB. */
+#define PARITY_MEMORY (68 * MIB)
+
 bool scrub_should_stop(struct scrub *scrub)
 {
     if (job_cancelled(scrub->job) || volume_failure(scrub->job->volume))
@@ -64,6 +67,8 @@ static void conclude(struct scrub *scrub)
         scrub->stopped = true;
     if (has_the_rest && !scrub_should_stop(scrub))
         queue_find_missing(scrub->queue);
+    if (parity_is_made(volume_sources(job->volume)))
+        parity_tidy(volume_sources(job->volume), true, &job->cancel);
 
     bool complete = !scrub_should_stop(scrub) && !scrub->spent;
     if (scrub->stopped)
@@ -101,9 +106,11 @@ void scrub_job(struct job *job)
     unsigned threads =
         (unsigned)MIN((uint64_t)json_int(job->request, "threads"), PIPELINE_MAX_THREADS);
     unsigned readers = volume_readers(job->volume);
+    struct sources *sources = volume_sources(job->volume);
     struct scrub scrub = {
         .job = job,
         .open_flags = OPEN_DAMAGED | OPEN_NOATIME | (cached ? 0 : OPEN_UNCACHED),
+        .heals = !volume_info(job->volume).scratch,
         .one_by_one = json_int(job->request, "max_bytes"),
         .walking = PTHREAD_MUTEX_INITIALIZER,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -119,6 +126,10 @@ void scrub_job(struct job *job)
         readers = pipeline_default_threads();
     if (!cached)
         volume_evict_device(job->volume);
+    if (parity_is_made(sources) && !cached)
+        parity_evict(sources);
+    if (parity_is_made(sources))
+        readers = (unsigned)MIN(readers, PARITY_MEMORY / parity_stripe_memory(sources));
     if (scrub.tally.sharded) {
         scrub.shard = shard_open(job, scrub.queue, scrub.tally.started);
         tally_bytes(&scrub.tally, 0, shard_bytes(scrub.shard));

@@ -11,7 +11,9 @@ struct scrub {
     struct pipeline *pipeline;
     unsigned open_flags;
     atomic_bool stopped, spent;
-    atomic_flag has_deputy; /* only the first says if it cannot lower its priority */
+    atomic_flag has_deputy;   /* only the first says if it cannot lower its priority */
+    atomic_flag lacks_parity; /* likewise, if some cannot be stored */
+    bool heals;
     struct budget budget;
     struct tally tally;
 

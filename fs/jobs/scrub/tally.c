@@ -85,12 +85,26 @@ void tally_file(struct tally *tally, const char *path, const struct part *part, 
     if (state == STATE_OK && !tally->verbose && part_is_whole(part))
         return;
 
-    json_object *event = file_event(tally->job, path, id, state, &finding->ranges);
+    json_object *event = file_event(tally->job, path, id, state, finding);
     if (tally->mark_fresh && state_is_finding(state) && is_recent(tally, finding) &&
         !ranges_overlap(&tally->known, (uint64_t)id, (uint64_t)id + 1))
         json_set_bool(event, "fresh", true);
     if (!part_is_whole(part))
         json_object_object_add(event, "part", describe_part(part));
+    job_emit(tally->job, event);
+}
+
+void tally_healed(struct tally *tally, const char *path, int64_t id, const struct finding *healed,
+                  bool all)
+{
+    json_object *event = file_event(tally->job, path, id, STATE_HEALED, healed);
+
+    pthread_mutex_lock(&tally->mutex);
+    tally->files += all;
+    tally->states[STATE_HEALED] += all;
+    pthread_mutex_unlock(&tally->mutex);
+    if (tally->mark_fresh)
+        json_set_bool(event, "fresh", true);
     job_emit(tally->job, event);
 }
 

@@ -35,6 +35,10 @@ void tally_bytes(struct tally *tally, uint64_t checked, uint64_t expected);
 void tally_file(struct tally *tally, const char *path, const struct part *part, int64_t id,
                 enum state state, const struct finding *finding);
 
+/* Emits the event of what was healed in a file. If that was `all`, the file counts as healed. */
+void tally_healed(struct tally *tally, const char *path, int64_t id, const struct finding *healed,
+                  bool all);
+
 /* For a file that could not be checked. One that has just been removed is no error. */
 void tally_error(struct tally *tally, const char *path, const struct part *part, int err);
 

@@ -53,7 +53,7 @@ static struct known_sums sums_after(const struct edit *e, uint64_t index, sum_se
 }
 
 /* Whether the edit makes a bad edge match its record again. */
-static bool heals(const struct edit *e, const struct edge *edge)
+static bool restores(const struct edit *e, const struct edge *edge)
 {
     struct range segment = segment_after(e, edge->index);
     struct known_sums after = sums_after(e, edge->index, edge->recorded.known);
@@ -83,7 +83,10 @@ static int load_edge(struct edit *e, uint64_t offset)
 
     struct edge *edge = &e->edges[e->edge_count++];
     *edge = (struct edge){index, data, (size_t)length, segment.sums, damaged};
-    return damaged && !heals(e, edge) ? -EDAMAGE : 0;
+    if (!damaged || restores(e, edge))
+        return 0;
+    e->obstacle = (struct range){index * handle->segment_size, (index + 1) * handle->segment_size};
+    return -EDAMAGE;
 }
 
 /* The sums of a good partial last segment are extended without reading it. */
@@ -180,7 +183,7 @@ size_t edit_sum_pieces(struct edit *e, struct piece pieces[static MAX_SEGMENTS])
 
     for (struct edge *edge = e->edges; edge < e->edges + e->edge_count; edge++) {
         struct piece piece = {segment_after(e, edge->index), edge->recorded};
-        if (edge->damaged && !heals(e, edge)) /* the write was cut short */
+        if (edge->damaged && !restores(e, edge)) /* the write was cut short */
             continue;
         if (edge->damaged || patch_sums(e, edge, &piece)) {
             ready[ready_count++] = piece;

@@ -35,6 +35,7 @@ struct edit {
     uint8_t *buffer;
     struct edge edges[2];
     size_t edge_count;
+    struct range obstacle; /* the bad edge that it was refused for */
 };
 
 /* Reads and checks the edges. -EDAMAGE if one is bad, and the edit does not put it right. */

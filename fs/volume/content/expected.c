@@ -50,23 +50,30 @@ int handle_total(struct handle *handle, const struct cancel *cancel, struct know
 }
 
 /* 1 if the disk has the expected sum, by a reading that leaves the record alone. */
-static int disk_agrees(struct handle *handle, const struct known_sums *expected,
-                       const struct cancel *cancel)
+static int file_agrees(const struct store *store, struct pipeline *pipeline, int any_fd,
+                       const struct known_sums *expected, const struct cancel *cancel)
 {
-    AUTO_CLOSE int fd = fd_reopen_quietly(handle->backing.fd, O_RDONLY); /* without O_DIRECT */
+    AUTO_CLOSE int fd = fd_reopen_quietly(any_fd, O_RDONLY); /* without O_DIRECT */
     struct known_sums actual = {expected->known};
     uint64_t size;
 
     if (fd < 0)
         return fd;
-    cache_evict(handle->backing.store, fd);
+    cache_evict(store, fd);
 
-    int err = sum_unrecorded(fd, handle->pipeline, cancel, &actual, &size);
+    int err = sum_unrecorded(fd, pipeline, cancel, &actual, &size);
     return err ? err : !known_differ(&actual, expected);
 }
 
+static int disk_agrees(struct handle *handle, const struct known_sums *expected,
+                       const struct cancel *cancel)
+{
+    return file_agrees(handle->backing.store, handle->pipeline, handle->backing.fd, expected,
+                       cancel);
+}
+
 /* Holds the file to `expected`, or with NULL forgets its sums. -ECHANGED unless it is as opened. */
-static int settle(struct handle *handle, const struct known_sums *expected)
+static int settle(struct handle *handle, const struct known_sums *expected, enum transition end)
 {
     struct inode inode;
 
@@ -75,8 +82,7 @@ static int settle(struct handle *handle, const struct known_sums *expected)
     if (!err && !stamp_equal(stamp_of(&inode), stamp_of(&handle->opened)))
         err = -ECHANGED;
     if (!err)
-        err = expected ? file_expect(handle->file, &inode, expected)
-                       : handle_forget(handle, END_RESTORED);
+        err = expected ? file_expect(handle->file, &inode, expected) : handle_forget(handle, end);
     node_set_seen(handle->node, 0);
     file_end_access(handle->file);
     return err;
@@ -93,11 +99,11 @@ int handle_expect(struct handle *handle, const struct known_sums *expected,
     if (!result)
         result = disk_agrees(handle, expected, cancel);
     if (!result)
-        return settle(handle, expected);
+        return settle(handle, expected, END_RESTORED);
 
     /* Sums that were never compared must not pass for a record at the next import. */
     if (!file_view(handle->file).condition.finding)
-        settle(handle, NULL);
+        settle(handle, NULL, END_RESTORED);
     return result < 0 ? result : -ECHANGED;
 }
 
@@ -115,8 +121,35 @@ int expected_recheck(struct handle *handle, const struct cancel *cancel)
         return err;
 
     int agrees = disk_agrees(handle, &record.total, cancel);
-    err = agrees < 0 ? agrees : settle(handle, agrees ? NULL : &record.total);
+    err = agrees < 0 ? agrees : settle(handle, agrees ? NULL : &record.total, END_RESTORED);
     if (!err && agrees) /* not to be cancelled: until it ends, nothing holds the file to that sum */
         err = handle_expect(handle, &record.total, NULL);
     return err == -ECHANGED ? 0 : err;
+}
+
+int expected_seal_draft(struct content *content, struct file *file, int fd,
+                        const struct cancel *cancel)
+{
+    struct record record = file_view(file).record;
+    int result = record.flags & RECORD_EXPECTED ? mend_mtime(file, fd) : -ESTALE;
+
+    if (!result)
+        result = sys_result(fsync(fd));
+    if (!result)
+        result =
+            file_agrees(home_store(content->home), content->pipeline, fd, &record.total, cancel);
+    return result < 0 ? result : result ? 0 : -EDAMAGE;
+}
+
+int expected_confirm_draft(struct handle *handle)
+{
+    struct record record = file_view(handle->file).record;
+
+    if (!(record.flags & RECORD_EXPECTED)) /* an open through the mount was first */
+        return 0;
+
+    int err = settle(handle, NULL, END_REPAIRED);
+    if (!err)
+        err = handle_expect(handle, &record.total, NULL);
+    return !err && file_view(handle->file).condition.finding ? -EIO : err;
 }

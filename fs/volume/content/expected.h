@@ -22,3 +22,13 @@ int handle_total(struct handle *handle, const struct cancel *cancel, struct know
  */
 int handle_expect(struct handle *handle, const struct known_sums *expected,
                   const struct cancel *cancel);
+
+/*
+ * For a repair's draft of such a file, at `fd`: gives it the recorded mtime, makes it durable, and
+ * reads it back from the disk. -EDAMAGE unless that has the expected sum.
+ */
+int expected_seal_draft(struct content *content, struct file *file, int fd,
+                        const struct cancel *cancel);
+
+/* That draft has its name, and was opened blindly. Ends the finding, and records its sums. */
+int expected_confirm_draft(struct handle *handle);

@@ -4,16 +4,17 @@
 
 #include "fs/volume/binding/number.h"
 #include "fs/volume/content/inside.h"
+#include "fs/volume/store/cache.h"
 
 /* In one call. Someone may be writing to the file outside the mount right now. */
 #define MAX_ADOPTIONS 8
 
 struct content *content_open(struct home *home, struct journal *journal, struct binder *binder,
-                             struct pipeline *pipeline)
+                             struct sources *sources, struct pipeline *pipeline)
 {
     struct content *content = xcalloc(1, sizeof(*content));
 
-    *content = (struct content){home, journal, binder, pipeline, LOCK_INIT(LOCK_TRANSIT)};
+    *content = (struct content){home, journal, binder, sources, pipeline, LOCK_INIT(LOCK_TRANSIT)};
     return content;
 }
 
@@ -67,7 +68,7 @@ struct handle *handle_of_new(struct content *content, struct node *node, struct 
     struct handle *handle = xcalloc(1, sizeof(*handle));
 
     *handle = (struct handle){content,           node_get(node),         file,
-                              content->pipeline, settings->segment_size, settings->sums,
+                              content->pipeline, settings->segment_size, file_sums(file),
                               OPEN_WRITE,        .open_fd.fd = fd,       .opened = *inode};
     handle->backing = (struct backing){home_store(content->home), fd, inode->honours_direct};
     handle->own_fd = -1;
@@ -94,6 +95,21 @@ static int observe(struct handle *handle)
     return err == -EDAMAGE && tolerates ? 0 : err;
 }
 
+/*
+ * A store to a mapping moves the ctime only if the page was clean. So before a file's bytes are
+ * taken for those that go with its ctime, any that a program outside has mapped are made so.
+ */
+static void clean_pages(struct handle *handle)
+{
+    if (!home_has_sources(handle->content->home))
+        return;
+
+    struct record record = file_view(handle->file).record;
+    if (!record.total.known || !(record.flags & RECORD_PRISTINE) ||
+        !stamp_equal(record.stamp, stamp_of(&handle->opened)))
+        cache_flush(handle->backing.fd, 0, 0);
+}
+
 static int prepare(struct handle *handle, const struct open_options *options)
 {
     int tries = 0;
@@ -105,6 +121,7 @@ static int prepare(struct handle *handle, const struct open_options *options)
     handle->reads_disk = options->flags & OPEN_UNCACHED && disk_get_past_cache(&handle->backing);
     if (options->flags & OPEN_BLINDLY)
         return 0;
+    clean_pages(handle);
 
     ssize_t err = expected_recheck(handle, &options->cancel);
     if (err)
@@ -189,6 +206,11 @@ void handle_close(struct handle *handle)
 {
     if (handle->flags & OPEN_STRICTLY)
         file_forbid_adoption(handle->file, -1);
+    if (handle->flags &
+        (OPEN_STRICTLY | OPEN_UNCACHED)) /* a job may have found damage, and left it */
+        file_tell(handle->file);
+    if (handle->making)
+        making_close(handle->making);
     bind_release(handle->content->binder, handle->node, handle->file);
     node_remove_fd(handle->node, &handle->open_fd);
     close(handle->backing.fd);

@@ -1,7 +1,8 @@
 /*
  * Open regular files: the one checked way to their bytes and sums.
  *
- * Damage is -EDAMAGE, and has become a finding by then. Damage in the catalog is -ECATALOG.
+ * Damage that cannot be healed is -EDAMAGE, and has become a finding by then.
+ * Damage in the catalog is -ECATALOG.
  * Any number of threads may use a handle at once.
  */
 #pragma once
@@ -14,9 +15,10 @@
 
 struct content;
 struct handle;
+struct sources;
 
 struct content *content_open(struct home *home, struct journal *journal, struct binder *binder,
-                             struct pipeline *pipeline);
+                             struct sources *sources, struct pipeline *pipeline);
 void content_close(struct content *content);
 
 /* A daemon that is told to stop gets no RELEASE for the files that are still open. */

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "common/lock.h"
+#include "fs/volume/content/mend.h"
 #include "fs/volume/content/verify.h"
 #include "fs/volume/record/segments.h"
-#include "fs/volume/store/disk.h"
+#include "fs/volume/sources/parity.h"
 
 /* The most that one read or write can touch. */
 #define MAX_SEGMENTS (HANDLE_MAX_IO / SEGMENT_SIZE_MIN + 2)
@@ -13,6 +14,7 @@ struct content {
     struct home *home;
     struct journal *journal;
     struct binder *binder;
+    struct sources *sources;
     struct pipeline *pipeline;
     struct lock transit;
     _Atomic uint64_t disagreements;
@@ -23,8 +25,8 @@ struct handle {
     struct node *node;
     struct file *file;
     struct pipeline *pipeline;
-    uint32_t segment_size; /* these two are the volume's */
-    sum_set sums;
+    uint32_t segment_size; /* the volume's */
+    sum_set sums;          /* the record's */
     unsigned flags;
     struct backing backing;
     atomic_int own_fd; /* while the backing is diverted, what it was; otherwise below 0 */
@@ -32,7 +34,11 @@ struct handle {
     struct inode opened;
     bool cache_is_stale, reads_disk;
     atomic_bool adopted;
+    atomic_bool heals_in_part; /* healing all of the file has been tried, and has not ended it */
+    atomic_bool unwritable;    /* that healing cannot write to it has been logged */
     struct pass pass;
+    struct making *making; /* gets each slice that is verified, or NULL */
+    int64_t making_at;     /* the record's mtime when that began */
 };
 
 /* ---- As one of the file's readers or its writer ---- */
@@ -53,10 +59,42 @@ int handle_look(struct handle *handle, struct inode *inode);
 /* As the writer. Forgets the sums, to take the content as it is now. */
 int handle_forget(struct handle *handle, enum transition end);
 
+/* mend.c: what the record has of the segment at `offset`. -ENOENT if there is none. */
+int describe_segment(struct file *file, uint32_t segment_size, uint64_t offset,
+                     struct bad_segment *bad);
+
 /* mend.c: gives the file at `fd` the record's mtime. */
 int mend_mtime(struct file *file, int fd);
 
+/* mend.c: mending_put(), as the writer. */
+int mending_put_locked(struct mending *mending, const struct bad_segment *bad, const void *data);
+
 /* ---- As neither ---- */
+
+/* As mending_open(), for a file that was last `seen` so. */
+int mending_open_at(struct content *content, struct file *file, struct handle *handle,
+                    struct stamp seen, struct mending **out);
+
+/* The rest of mending_commit(), in place. The caller clears what is `right` again, unless NULL. */
+int mending_finish(struct mending *mending, enum transition end, struct ranges *right);
+
+/*
+ * scars.c: notes what the bad segments in `range` hold now. The second says whether they all hold
+ * nothing but that and their true bytes, and -EDAMAGE if not. A `buffer` is a pipeline's.
+ */
+int scars_note(struct handle *handle, struct mending *mending, struct range range, uint8_t *buffer,
+               const struct cancel *cancel);
+int scars_check(struct handle *handle, struct mending *mending, uint8_t *buffer,
+                const struct cancel *cancel);
+
+/* verify.c: whether what an earlier run read of the handle's pass is what the inode holds now. */
+bool pass_is_current(const struct handle *handle);
+
+/* heal.c: for a program that has met damage in `range`. Whether any bytes are right again. */
+bool heal_on_access(struct handle *handle, struct range range);
+
+/* If `result` is -EDAMAGE, does that, and says whether to try again. */
+bool heal_and_retry(struct handle *handle, ssize_t result, struct range range, int *tries);
 
 /* transit.c: whether a file may be in transit, for all that can be told without a record. */
 bool transit_is_suspected(const struct store *store, int fd, const struct inode *inode);

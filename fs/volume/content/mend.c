@@ -11,28 +11,34 @@ struct mending {
     struct handle *handle; /* NULL for a draft */
     uint32_t segment_size;
     uint64_t disk_size;
-    int fd; /* for writing, once there is something to write */
+    struct stamp left; /* as the file was checked, or as our last change left it */
+    bool disturbed;    /* somebody else has changed it since that check */
+    int fd;            /* for writing, once there is something to write */
+    bool announced;
     struct ranges mended;
+    bool resized;
 };
+
+int mending_open_at(struct content *content, struct file *file, struct handle *handle,
+                    struct stamp seen, struct mending **out)
+{
+    int err = file_audit(file); /* a lost row would pass for zeros */
+
+    if (err)
+        return err;
+    *out = xcalloc(1, sizeof(**out));
+    **out = (struct mending){
+        content, file_hold(file), handle, home_settings(content->home)->segment_size, seen.size,
+        seen,    .fd = -1};
+    file_begin_mending(file);
+    return 0;
+}
 
 int mending_open(struct content *content, struct file *file, struct handle *handle,
                  struct mending **out)
 {
-    struct inode inode = {0};
-    int err = handle ? handle_stat(handle, &inode) : 0;
-
-    if (!err)
-        err = file_audit(file); /* a lost row would pass for zeros */
-    if (err)
-        return err;
-    *out = xcalloc(1, sizeof(**out));
-    **out = (struct mending){content,
-                             file_hold(file),
-                             handle,
-                             home_settings(content->home)->segment_size,
-                             (uint64_t)inode.st.st_size,
-                             .fd = -1};
-    return 0;
+    return mending_open_at(content, file, handle,
+                           handle ? stamp_of(&handle->opened) : (struct stamp){0}, out);
 }
 
 void mending_close(struct mending *m)
@@ -40,6 +46,7 @@ void mending_close(struct mending *m)
     if (m->handle)
         close_if_open(&m->fd);
     ranges_clear(&m->mended);
+    file_end_mending(m->file);
     file_put(m->file);
     free(m);
 }
@@ -65,16 +72,21 @@ int handle_was_edited(struct handle *handle, bool *edited)
     return err;
 }
 
-/* -ENOENT if the file has no such segment. */
-static int get_segment(const struct mending *m, uint64_t index, struct bad_segment *bad)
+struct search content_search(struct content *content, int64_t id, struct handle *handle)
 {
-    uint64_t size = file_size(m->file), offset = index * m->segment_size;
+    return (struct search){content->sources, id, handle ? &handle->backing : NULL};
+}
+
+int describe_segment(struct file *file, uint32_t segment_size, uint64_t offset,
+                     struct bad_segment *bad)
+{
+    uint64_t size = file_size(file);
     struct segment segment;
-    int err = offset < size ? file_get_segments(m->file, index, 1, &segment) : -ENOENT;
+    int err = offset < size ? file_get_segments(file, offset / segment_size, 1, &segment) : -ENOENT;
 
     if (!err)
-        *bad = (struct bad_segment){offset, (uint32_t)MIN(m->segment_size, size - offset),
-                                    segment.sums};
+        *bad =
+            (struct bad_segment){offset, (uint32_t)MIN(segment_size, size - offset), segment.sums};
     return err;
 }
 
@@ -90,94 +102,152 @@ int mending_next(struct mending *m, struct bad_segment *bad)
                   ? 0
                   : file_find_segment(m->file, MAX(from, on_disk), TO_THE_END, not_zeros, &index);
 
-    return err ? err : get_segment(m, index, bad);
-}
-
-bool segment_matches(const struct bad_segment *bad, const void *data)
-{
-    sum_set known = bad->sums.known;
-    struct known_sums actual = {known, sums_compute(known, data, bad->length)};
-
-    return known && !known_differ(&actual, &bad->sums);
+    return err ? err : describe_segment(m->file, m->segment_size, index * m->segment_size, bad);
 }
 
 /* ---- Writing ---- */
 
 int mend_mtime(struct file *file, int fd)
 {
-    int64_t mtime = file_view(file).record.stamp.mtime;
-    int64_t nanoseconds = (mtime % NS_PER_S + NS_PER_S) % NS_PER_S;
+    struct record record = file_view(file).record;
     struct stat st;
 
     if (fstat(fd, &st) < 0)
         return -errno;
 
     /* Not UTIME_OMIT: a FUSE store may then do nothing, and not say so. */
-    struct timespec times[] = {st.st_atim, {(mtime - nanoseconds) / NS_PER_S, nanoseconds}};
+    struct timespec times[] = {st.st_atim, time_from_ns(record.stamp.mtime, record.far_mtime)};
     return sys_result(futimens(fd, times));
 }
 
-/* A crash between a write and mend_mtime() must not look like an edit, so the record says first. */
-static int announce(struct mending *m)
+/* Puts the mtime back, and has the record follow the ctime, since this change was our own. */
+static int end_change(struct mending *m, int err)
 {
-    bool edited;
-    int err = handle_was_edited(m->handle, &edited);
+    struct inode inode;
+    int unkept = mend_mtime(m->file, m->fd);
 
-    if (err)
-        return err;
-    if (edited)
-        file_note(m->file, NOTE_TOUCHED);
-    file_note(m->file, NOTE_MENDING);
-    err = file_store(m->file);
-    return err ? err : catalog_sync(home_catalog(m->content->home));
+    if (m->handle && !handle_stat(m->handle, &inode)) {
+        m->left = stamp_of(&inode);
+        if (!unkept)
+            file_after_change(m->file, &inode);
+    }
+    return err ? err : unkept;
 }
 
-static int begin_writing(struct mending *m)
+/* An edit outside the mount since the check would lose its mtime to ours, and then pass for rot. */
+static int look(struct mending *m, struct inode *inode)
 {
-    struct home *home = m->content->home;
+    struct stamp recorded = file_view(m->file).record.stamp;
+    int err = handle_stat(m->handle, inode);
 
-    if (home_options(home)->read_only || home_is_scratch(home) || home_failure(home))
-        return -EROFS;
-    if (m->fd >= 0)
-        return 0;
+    if (err || stamp_equal(stamp_of(inode), m->left))
+        return err;
 
-    assert(m->handle && !node_alias(m->handle->node));
-    m->fd = fd_reopen(m->handle->backing.fd, O_WRONLY);
+    struct stamp now = stamp_of(inode);
+    m->disturbed = true;
+    file_notice(m->file, inode);
+    if (now.size == recorded.size && now.mtime == recorded.mtime)
+        m->disk_size = now.size; /* a write through the mount may have changed it */
+    else if (now.size != m->left.size || now.mtime != m->left.mtime)
+        return -ECHANGED;
+    return 0;
+}
+
+static int open_for_writing(struct mending *m)
+{
+    int fd = m->handle->backing.fd;
+
+    assert(!node_alias(m->handle->node));
+    m->fd = fd_reopen(fd, O_WRONLY);
     if (m->fd == -EACCES) /* archives are often read-only */
-        m->fd = node_reopen_despite_mode(m->handle->node, m->handle->backing.fd, O_WRONLY);
+        m->fd = node_reopen_despite_mode(m->handle->node, fd, O_WRONLY);
+    return MIN(m->fd, 0);
+}
 
-    int err = m->fd < 0 ? m->fd : announce(m);
-    return err ? err : mend_mtime(m->file, m->fd); /* only its owner may, so find that out now */
+/* A crash between a write and mend_mtime() must not look like an edit, so the record says first. */
+static int announce(struct mending *m, const struct inode *inode)
+{
+    bool resumes = file_view(m->file).condition.flags & RECORD_MENDING;
+    struct inode now;
+
+    if (m->announced && resumes) /* otherwise another mending has ended, and withdrawn it */
+        return 0;
+    if (!resumes && stamp_of(inode).mtime != file_view(m->file).record.stamp.mtime)
+        file_note(m->file, NOTE_TOUCHED);
+    file_note(m->file, NOTE_MENDING);
+
+    int err = file_store(m->file);
+    if (!err)
+        err = catalog_sync(home_catalog(m->content->home));
+    if (!err) /* that has taken a while */
+        err = handle_stat(m->handle, &now);
+    if (!err && !stamp_equal(stamp_of(&now), stamp_of(inode)))
+        err = -ECHANGED;
+    if (!err && m->fd < 0)
+        err = open_for_writing(m);
+    if (!err) /* only its owner may set the mtime, so find that out now */
+        err = end_change(m, 0);
+    if (err && !resumes)
+        file_note(m->file, NOTE_MENDED);
+    m->announced = !err;
+    return err;
+}
+
+static int begin_change(struct mending *m)
+{
+    struct inode inode;
+    int err = home_is_read_only(m->content->home) ? -EROFS : m->handle ? look(m, &inode) : 0;
+
+    file_new_version(m->file);
+    return err || !m->handle ? err : announce(m, &inode);
+}
+
+/* The store reads a file's last sector to write a part of it, so a bad one must go first. */
+static int write_segment(struct mending *m, const struct bad_segment *bad, const void *data)
+{
+    uint64_t last = ROUND_DOWN(bad->offset + bad->length, SECTOR_SIZE);
+    int err = pwrite_full(m->fd, data, bad->length, bad->offset);
+    _Alignas(SECTOR_SIZE) uint8_t sector[SECTOR_SIZE];
+
+    if (!is_media_error(err) || !m->handle || bad->length % SECTOR_SIZE == 0 ||
+        !is_media_error(disk_read_uncached(&m->handle->backing, sector, 1, last)) ||
+        fallocate(m->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)last, SECTOR_SIZE) < 0)
+        return err;
+    return pwrite_full(m->fd, data, bad->length, bad->offset);
 }
 
 /* The file may have been written through the mount since the segment was found to be bad. */
-static int put_locked(struct mending *m, const struct bad_segment *bad, const void *data)
+int mending_put_locked(struct mending *m, const struct bad_segment *bad, const void *data)
 {
     struct bad_segment now;
-    int err = get_segment(m, bad->offset / m->segment_size, &now);
+    int err = describe_segment(m->file, m->segment_size, bad->offset, &now);
 
     if (err == -ENOENT || (!err && (now.length != bad->length || !segment_matches(&now, data))))
         return -EDAMAGE;
-    if (err)
-        return err;
+    if (!err)
+        err = begin_change(m);
+    if (!err)
+        err = end_change(m, write_segment(m, bad, data));
+    if (!err)
+        ranges_add(&m->mended, bad->offset, bad->offset + bad->length);
+    return err;
+}
 
-    file_new_version(m->file);
-    err = pwrite_full(m->fd, data, bad->length, bad->offset);
-    int unkept = mend_mtime(m->file, m->fd);
-    return err ? err : unkept;
+/* As the file's writer, for a user's repair. That is about to move the ctime, like any change. */
+static void begin_repairing(struct mending *m)
+{
+    struct inode inode;
+
+    file_begin_writing(m->file);
+    if (m->handle && !handle_stat(m->handle, &inode))
+        file_notice(m->file, &inode);
 }
 
 int mending_put(struct mending *m, const struct bad_segment *bad, const void *data)
 {
-    int err = begin_writing(m);
-
-    if (err)
-        return err;
-    file_begin_writing(m->file);
-    err = put_locked(m, bad, data);
+    begin_repairing(m);
+    int err = mending_put_locked(m, bad, data);
     file_end_access(m->file);
-    if (!err)
-        ranges_add(&m->mended, bad->offset, bad->offset + bad->length);
     return err;
 }
 
@@ -185,64 +255,113 @@ int mending_put(struct mending *m, const struct bad_segment *bad, const void *da
 
 static int resize(struct mending *m)
 {
-    int err = begin_writing(m);
-
-    if (err)
-        return err;
-    file_begin_writing(m->file);
-    file_new_version(m->file);
-    err = sys_result(ftruncate(m->fd, (off_t)file_size(m->file)));
+    begin_repairing(m);
+    int err = begin_change(m);
     if (!err)
-        err = mend_mtime(m->file, m->fd);
+        err = end_change(m, sys_result(ftruncate(m->fd, (off_t)file_size(m->file))));
+    file_end_access(m->file);
+    m->resized = !err;
+    return err;
+}
+
+/* Adds the segments of a slice that do not match their sums to `unkept`. */
+static int read_back(struct mending *m, struct handle *handle, struct range slice, uint8_t *buffer,
+                     struct ranges *unkept)
+{
+    struct bad_segment segment;
+    int err = 0;
+
+    file_begin_reading(m->file);
+    size_t length = MAX(MIN(slice.end, file_size(m->file)), slice.start) - slice.start;
+    ssize_t count = length ? disk_read_uncached(&handle->backing, buffer, length, slice.start) : 0;
+    for (size_t at = 0; at < length && !err; at += m->segment_size) {
+        err = describe_segment(m->file, m->segment_size, slice.start + at, &segment);
+        if (!err &&
+            (count < (ssize_t)(at + segment.length) || !segment_matches(&segment, buffer + at)))
+            ranges_add(unkept, segment.offset, segment.offset + segment.length);
+    }
     file_end_access(m->file);
     return err;
 }
 
-/* The bytes from `right_from` on are right as well, for the file has its size again. */
-static int settle(struct mending *m, struct handle *handle, uint64_t right_from)
+/* A disk that is failing may not keep what it was given. */
+static int find_unkept(struct mending *m, struct handle *handle, struct ranges *unkept)
 {
-    struct file *file = m->file;
-    struct inode inode;
+    uint8_t *buffer = pipeline_get_buffer(handle->pipeline);
+    int err = 0;
 
-    file_begin_writing(file);
-    int err = handle_stat(handle, &inode);
-    for (size_t i = 0; i < m->mended.count && !err; i++)
-        err = file_is_right(file, END_REPAIRED, m->mended.items[i]);
-    if (!err)
-        err = file_is_right(file, END_REPAIRED, (struct range){right_from, TO_THE_END});
-    if (!err) {
-        file_after_change(file, &inode);
-        file_note(file, NOTE_MENDED);
-        file_vouch(file, &inode);
+    for (size_t i = 0; i < m->mended.count; i++) {
+        struct range run = m->mended.items[i];
+        for (uint64_t at = run.start; at < run.end && !err; at += HANDLE_MAX_IO)
+            err = read_back(m, handle, (struct range){at, MIN(at + HANDLE_MAX_IO, run.end)}, buffer,
+                            unkept);
     }
-    node_set_seen(handle->node, 0); /* the kernel may hold bad pages, or the wrong size */
-    file_end_access(file);
+    pipeline_put_buffer(handle->pipeline, buffer);
     return err;
 }
 
-/* A disk that is failing may not keep what it was given. If so, the finding opens again. */
-static int read_back(struct mending *m, struct handle *handle)
+/* Leaves in m->mended what is right now. A new size has made all so from `right_from` on. */
+static int settle(struct mending *m, struct handle *handle, enum transition end,
+                  uint64_t right_from)
 {
-    int err = 0;
+    struct ranges unkept = {0};
+    int err = find_unkept(m, handle, &unkept);
 
+    ranges_add(&m->mended, right_from, TO_THE_END);
+    for (size_t i = 0; i < unkept.count; i++)
+        ranges_remove(&m->mended, unkept.items[i].start, unkept.items[i].end);
+
+    file_begin_writing(m->file);
     for (size_t i = 0; i < m->mended.count && !err; i++)
-        err = handle_verify_range(handle, m->mended.items[i], NULL, NULL, NULL);
+        err = file_is_right(m->file, end, m->mended.items[i]);
+    if (!err)
+        file_note(m->file, NOTE_MENDED);
+    node_set_seen(handle->node, 0); /* the kernel may hold bad pages, or the wrong size */
+    file_end_access(m->file);
+
+    for (size_t i = 0; i < unkept.count && !err; i++) /* which may be another kind of finding */
+        err = handle_verify_range(handle, unkept.items[i], NULL, NULL, NULL);
+    ranges_clear(&unkept);
+    return err;
+}
+
+int mending_finish(struct mending *m, enum transition end, struct ranges *right)
+{
+    uint64_t right_from = m->resized ? MIN(m->disk_size, file_size(m->file)) : TO_THE_END;
+    int err = m->announced ? sys_result(fsync(m->fd)) : 0;
+
+    if (!err && m->announced)
+        err = settle(m, m->handle, end, right_from);
+    if (right)
+        *right = err ? (struct ranges){0} : ranges_copy(&m->mended);
+    return err;
+}
+
+/* A repair has checked all of the file. A draft is a new inode, whose stamp is yet to be taken. */
+static int vouch(struct mending *m, struct handle *handle)
+{
+    struct inode inode;
+
+    file_begin_writing(m->file);
+    int err = handle_stat(handle, &inode);
+    if (!err && !m->handle)
+        file_after_change(m->file, &inode);
+    if (!err && (!m->handle || (!m->disturbed && stamp_equal(stamp_of(&inode), m->left))))
+        file_vouch(m->file, &inode);
+    file_end_access(m->file);
     return err;
 }
 
 int mending_commit(struct mending *m, bool all)
 {
-    uint64_t size = file_size(m->file);
-    bool resizes = all && (!m->handle || m->disk_size != size);
-    int err = resizes ? resize(m) : 0;
+    int err = all && (!m->handle || m->disk_size != file_size(m->file)) ? resize(m) : 0;
 
     if (err || m->fd < 0)
         return err;
-    err = sys_result(fsync(m->fd));
-    if (err || !m->handle)
-        return err;
-    err = settle(m, m->handle, resizes ? MIN(m->disk_size, size) : TO_THE_END);
-    return err ? err : read_back(m, m->handle);
+    if (!m->handle)
+        return sys_result(fsync(m->fd));
+    err = mending_finish(m, END_REPAIRED, NULL);
+    return err ? err : vouch(m, m->handle);
 }
 
 int mending_confirm_draft(struct mending *m, struct handle *handle)
@@ -251,6 +370,6 @@ int mending_confirm_draft(struct mending *m, struct handle *handle)
     if (handle->file != m->file)
         return handle_verify_range(handle, (struct range){0, TO_THE_END}, NULL, NULL, NULL);
 
-    int err = settle(m, handle, 0);
-    return err ? err : read_back(m, handle);
+    int err = settle(m, handle, END_REPAIRED, 0);
+    return err ? err : vouch(m, handle);
 }

@@ -4,11 +4,17 @@
  *  1. Plan: take the sums of the segments from the record.
  *  2. Fetch: read them, and sum what came. This touches nothing that is shared.
  *  3. Judge: look again at any that differ, and let the record learn the sums that it lacked.
+ *
+ * A program's read that meets damage lets go of the file, has it healed, and reads again. Whatever
+ * is still bad then, because it may not be written back, is served straight from the sources.
  */
 #include <string.h>
 
 #include "fs/volume/content/inside.h"
 #include "fs/volume/store/cache.h"
+
+/* How often the sources are asked for a file that is being written meanwhile. */
+#define MAX_SUPPLIES 3
 
 struct batch {
     struct handle *handle;
@@ -21,7 +27,7 @@ struct batch {
     struct stamp recorded;
     bool all_bad; /* and with no sums by which to tell that one is good again */
     size_t count, length;
-    struct segment segments[MAX_SEGMENTS];
+    struct segment segments[MAX_SEGMENTS]; /* once judged, a good one has the sums of its bytes */
 
     /* What was fetched. */
     ssize_t result;
@@ -137,7 +143,9 @@ static ssize_t judge(struct batch *batch, bool *damaged)
         *damaged |= err != 0;
         newly_bad |= err && !segment->bad;
         has_news |= !err && handle->sums & ~segment->sums.known;
-        *segment = (struct segment){{handle->sums, span->sums}, err != 0};
+        segment->bad = err;
+        if (!err)
+            segment->sums = (struct known_sums){handle->sums, span->sums};
     }
     if (newly_bad)
         file_outlast_crash(handle->file); /* if it cannot, the damage is still to be told */
@@ -146,55 +154,75 @@ static ssize_t judge(struct batch *batch, bool *damaged)
     return err ? err : (ssize_t)batch->length;
 }
 
+static ssize_t check_batch(struct batch *batch, struct handle *handle, uint64_t offset,
+                           size_t length, uint8_t *buffer, bool *damaged)
+{
+    int err = plan(batch, handle, offset, length, buffer);
+
+    *damaged = false;
+    if (err || batch->count == 0)
+        return err;
+    fetch(batch);
+    return judge(batch, damaged);
+}
+
 ssize_t check_segments(struct handle *handle, uint64_t offset, size_t length, uint8_t *buffer,
                        bool *damaged)
 {
     struct batch batch;
-    int err = plan(&batch, handle, offset, length, buffer);
 
-    *damaged = false;
-    if (err || batch.count == 0)
-        return err;
-    fetch(&batch);
-    return judge(&batch, damaged);
+    return check_batch(&batch, handle, offset, length, buffer, damaged);
 }
 
 /* Lets go of the file while the deputy fetches, and so starts again if it has been written. */
-static ssize_t check_by_deputy(struct handle *handle, uint64_t offset, size_t length,
+static ssize_t check_by_deputy(struct batch *batch, struct handle *handle, struct range range,
                                uint8_t *buffer, const struct deputy *deputy, bool *damaged)
 {
-    struct batch batch;
-    int err = plan(&batch, handle, offset, length, buffer);
+    int err = plan(batch, handle, range.start, range.end - range.start, buffer);
 
-    if (err || batch.count == 0)
+    if (err || batch->count == 0)
         return err;
     file_end_access(handle->file);
-    deputy->run(deputy->context, fetch, &batch);
+    deputy->run(deputy->context, fetch, batch);
     file_begin_reading(handle->file);
-    if (file_version(handle->file) != batch.version ||
-        file_size(handle->file) != batch.recorded.size) {
-        err = plan(&batch, handle, offset, length, buffer);
-        batch.pipeline = handle->content->pipeline; /* the other's threads may be starved */
+    if (file_version(handle->file) != batch->version ||
+        file_size(handle->file) != batch->recorded.size) {
+        err = plan(batch, handle, range.start, range.end - range.start, buffer);
+        batch->pipeline = handle->content->pipeline; /* the other's threads may be starved */
         if (!err)
-            fetch(&batch);
+            fetch(batch);
     }
-    return err ? err : judge(&batch, damaged);
+    return err ? err : judge(batch, damaged);
+}
+
+static void feed_parity(const struct batch *batch, bool damaged)
+{
+    struct known_sums sums = {damaged ? 0 : SUMS_CRC};
+
+    for (size_t i = 0; i < batch->count; i++)
+        known_append(&sums, &batch->segments[i].sums, batch->spans[i].size);
+    making_feed(batch->handle->making, (struct range){batch->offset, batch->offset + batch->length},
+                batch->buffer, &sums);
 }
 
 int handle_verify(struct handle *handle, struct range slice, void *buffer,
                   const struct deputy *deputy)
 {
-    uint64_t start = ROUND_DOWN(slice.start, handle->segment_size);
+    struct batch batch;
     ssize_t count;
     int tries = 0;
-    bool damaged;
+    bool damaged = false;
 
+    slice.start = ROUND_DOWN(slice.start, handle->segment_size);
     do {
         file_begin_reading(handle->file);
-        count = deputy ? check_by_deputy(handle, start, slice.end - start, buffer, deputy, &damaged)
-                       : check_segments(handle, start, slice.end - start, buffer, &damaged);
+        count = deputy ? check_by_deputy(&batch, handle, slice, buffer, deputy, &damaged)
+                       : check_batch(&batch, handle, slice.start, slice.end - slice.start, buffer,
+                                     &damaged);
         file_end_access(handle->file);
     } while (adopt_and_retry(handle, &count, &tries));
+    if (count > 0 && handle->making)
+        feed_parity(&batch, damaged);
     return (int)MIN(count, 0);
 }
 
@@ -212,26 +240,6 @@ static bool serves_damage(const struct handle *handle)
     return home_options(handle->content->home)->serve_damage;
 }
 
-static ssize_t read_locked(struct handle *handle, uint64_t offset, size_t length, uint8_t *buffer,
-                           const void **data)
-{
-    uint64_t start = ROUND_DOWN(offset, handle->segment_size);
-    size_t skip = offset - start;
-    bool damaged;
-    ssize_t count = check_segments(handle, start, skip + length, buffer, &damaged);
-
-    *data = buffer + skip;
-    if (count >= 0 && damaged)
-        count = -EDAMAGE;
-    if (count >= 0 && (size_t)count < skip + length) {
-        int err = check_end(handle);
-        count = err ? err : count;
-    }
-    if (count == -EDAMAGE && serves_damage(handle))
-        return pread_full(handle->backing.fd, buffer + skip, length, offset);
-    return count < 0 ? count : (ssize_t)MIN(length, (size_t)count - MIN(skip, (size_t)count));
-}
-
 int handle_check_size(struct handle *handle)
 {
     ssize_t err;
@@ -245,18 +253,84 @@ int handle_check_size(struct handle *handle)
     return err == -EDAMAGE && serves_damage(handle) ? 0 : (int)err;
 }
 
-ssize_t handle_read(struct handle *handle, uint64_t offset, size_t length, void *buffer,
-                    const void **data)
+/* `range` starts with a segment. Returns the count, of which some may be `damaged`. */
+static ssize_t read_checked(struct batch *batch, struct handle *handle, struct range range,
+                            uint8_t *buffer, bool *damaged)
 {
+    size_t length = range.end - range.start;
     ssize_t count;
     int tries = 0;
 
-    if (length > HANDLE_MAX_IO)
-        return -EINVAL;
     do {
         file_begin_reading(handle->file);
-        count = read_locked(handle, offset, length, buffer, data);
+        count = check_batch(batch, handle, range.start, length, buffer, damaged);
+        int err = count >= 0 && (size_t)count < length ? check_end(handle) : 0;
+        count = err ? err : count;
         file_end_access(handle->file);
     } while (adopt_and_retry(handle, &count, &tries));
     return count;
+}
+
+/* Replaces the bad segments in the batch's buffer. -ECHANGED if a writer was in the way. */
+static int supply(const struct batch *batch)
+{
+    struct handle *handle = batch->handle;
+    struct search search = content_search(handle->content, file_id(handle->file), handle);
+    enum state finding = file_view(handle->file).condition.finding;
+    int err = !batch->all_bad && (!finding || state_is_damage(finding)) ? 0 : -EDAMAGE;
+
+    for (size_t i = 0, at = 0; i < batch->count && !err; i++, at += handle->segment_size) {
+        struct bad_segment bad = {batch->offset + at, (uint32_t)batch->spans[i].size,
+                                  batch->segments[i].sums};
+        if (batch->segments[i].bad)
+            err = search_segment(&search, &bad, batch->buffer + at);
+    }
+    file_begin_reading(handle->file);
+    if (err && file_version(handle->file) != batch->version)
+        err = -ECHANGED;
+    file_end_access(handle->file);
+    return err;
+}
+
+static ssize_t read_healing(struct batch *batch, struct handle *handle, struct range range,
+                            uint8_t *buffer)
+{
+    ssize_t count = -ECHANGED;
+
+    file_begin_mending(handle->file);
+    heal_on_access(handle, range);
+    for (int tries = 0; count == -ECHANGED && tries < MAX_SUPPLIES; tries++) {
+        bool damaged;
+        count = read_checked(batch, handle, range, buffer, &damaged);
+        int err = count >= 0 && damaged ? supply(batch) : 0;
+        count = err ? err : count;
+    }
+    file_end_mending(handle->file);
+    return count == -ECHANGED ? -EDAMAGE : count;
+}
+
+ssize_t handle_read(struct handle *handle, uint64_t offset, size_t length, void *buffer,
+                    const void **data)
+{
+    struct range range = {ROUND_DOWN(offset, handle->segment_size), offset + length};
+    size_t skip = offset - range.start;
+    struct batch batch;
+    bool damaged;
+
+    if (length > HANDLE_MAX_IO)
+        return -EINVAL;
+    *data = (uint8_t *)buffer + skip;
+
+    ssize_t count = read_checked(&batch, handle, range, buffer, &damaged);
+    if (count >= 0 && damaged)
+        count = -EDAMAGE;
+    if (count == -EDAMAGE && home_heal_mode(handle->content->home) != HEAL_NO)
+        count = read_healing(&batch, handle, range, buffer);
+    if (count == -EDAMAGE && serves_damage(handle)) {
+        file_begin_reading(handle->file);
+        count = pread_full(handle->backing.fd, (uint8_t *)buffer + skip, length, offset);
+        file_end_access(handle->file);
+        return count;
+    }
+    return count < 0 ? count : (ssize_t)MIN(length, (size_t)count - MIN(skip, (size_t)count));
 }

@@ -157,7 +157,7 @@ int handle_sum(struct handle *handle, enum sum_id id, struct range range,
     do
         err = id == SUM_XXH3 ? xxh3_of(handle, range, cancel, value)
                              : crc_of(handle, id, range, cancel, value);
-    while (adopt_and_retry(handle, &err, &tries));
+    while (adopt_and_retry(handle, &err, &tries) || heal_and_retry(handle, err, range, &tries));
     return (int)err;
 }
 

@@ -60,7 +60,8 @@ int handle_next_slice(struct handle *handle, uint64_t offset, struct range *slic
     file_end_access(handle->file);
 
     offset = MIN(offset, size);
-    *slice = (struct range){offset, MIN(offset + HANDLE_MAX_IO, size)};
+    *slice = (struct range){
+        offset, MIN(MIN(offset + HANDLE_MAX_IO, size), ROUND_UP(offset + 1, STRIPE_SIZE))};
     return err;
 }
 
@@ -180,10 +181,11 @@ int handle_fill(struct handle *handle, struct range range, enum sum_id id,
     return err ? err : run_sweep(handle, range, (struct sweep){&lacking, cancel});
 }
 
-ssize_t handle_read_unchecked(struct handle *handle, uint64_t offset, size_t length, void *buffer)
+ssize_t handle_read_unchecked(struct handle *handle, uint64_t offset, size_t length, void *buffer,
+                              struct ranges *lost)
 {
     file_begin_reading(handle->file);
-    ssize_t count = disk_read_uncached(&handle->backing, buffer, length, offset);
+    ssize_t count = disk_read_sectors(&handle->backing, buffer, length, offset, lost);
     file_end_access(handle->file);
     return count;
 }
@@ -195,15 +197,18 @@ static void finish_mending(struct handle *handle)
     struct inode inode;
 
     file_begin_writing(handle->file);
-    if (!home_options(home)->read_only && !home_is_scratch(home) &&
-        !mend_mtime(handle->file, handle->backing.fd) && !handle_stat(handle, &inode))
-        file_after_change(handle->file, &inode);
+    bool as_checked =
+        !handle_stat(handle, &inode) && stamp_equal(stamp_of(&inode), stamp_of(&handle->opened));
+    if (as_checked && !home_is_read_only(home) && !mend_mtime(handle->file, handle->backing.fd) &&
+        !handle_stat(handle, &handle->opened)) {
+        file_notice(handle->file, &handle->opened); /* until the pass has vouched for it */
+        file_after_change(handle->file, &handle->opened);
+    }
     file_note(handle->file, NOTE_MENDED);
     file_end_access(handle->file);
 }
 
-/* Whether what an earlier run read of this pass is what the inode holds now. */
-static bool pass_is_current(const struct handle *handle)
+bool pass_is_current(const struct handle *handle)
 {
     const struct pass *pass = &handle->pass;
 
@@ -215,7 +220,7 @@ static int vouch_for_pass(struct handle *handle)
 {
     struct file_view view = file_view(handle->file);
     bool as_recorded = stamp_equal(view.record.stamp, stamp_of(&handle->opened)) &&
-                       !(view.condition.flags & RECORD_TOUCHED);
+                       view.condition.flags & RECORD_PRISTINE;
     bool due = !as_recorded && !view.condition.finding && pass_is_current(handle);
     int err = due ? vouch(handle, &handle->opened) : 0;
 

@@ -16,8 +16,8 @@ void handle_advance(struct handle *handle, uint64_t offset);
 void handle_give_up(struct handle *handle);
 
 /*
- * The next run of segments, from `offset` on, that has to be read: empty at the end. The holes
- * before it are checked against the record, or recorded, on the way.
+ * The next run of segments, from `offset` on and in one stripe, that has to be read: empty at the
+ * end. The holes before it are checked against the record, or recorded, on the way.
  */
 int handle_next_slice(struct handle *handle, uint64_t offset, struct range *slice);
 
@@ -45,8 +45,9 @@ typedef int slice_visitor(void *context, struct range slice, void *data);
 int handle_verify_range(struct handle *handle, struct range range, const struct cancel *cancel,
                         slice_visitor *visit, void *context);
 
-/* As pread_full(), past the cache, for repair and salvage. Both take care over what they get. */
-ssize_t handle_read_unchecked(struct handle *handle, uint64_t offset, size_t length, void *buffer);
+/* As disk_read_sectors(), for salvage, which says which of the bytes are bad. */
+ssize_t handle_read_unchecked(struct handle *handle, uint64_t offset, size_t length, void *buffer,
+                              struct ranges *lost);
 
 /*
  * After the last slice, for a caller that keeps to a budget: whether some segments could not be

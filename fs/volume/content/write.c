@@ -269,7 +269,8 @@ static int edit(struct edit *e, uint64_t end)
         err = edit_locked(e);
         change_end(change);
         file_end_access(handle->file);
-    } while (adopt_and_retry(handle, &err, &tries));
+    } while (adopt_and_retry(handle, &err, &tries) ||
+             heal_and_retry(handle, err, e->obstacle, &tries));
     if (e->buffer)
         pipeline_put_buffer(handle->pipeline, e->buffer);
     return (int)err;

@@ -74,23 +74,14 @@ bool home_is_scratch(const struct home *home)
     return home->scratch;
 }
 
-int home_save_progress(struct home *home, int64_t durable_below)
+bool home_is_read_only(const struct home *home)
 {
-    struct settings settings = home->settings;
+    return home->options.read_only || home->scratch || home->failure;
+}
 
-    settings.durable_below = durable_below;
-    if (!home->scratch) /* if a mover has put a copy in its place, the volume is still no copy */
-        marker_identity(&home->store, &settings.marker);
-    if (durable_below == home->settings.durable_below &&
-        hint_equal(settings.marker, home->settings.marker))
-        return 0;
-
-    int err = catalog_put_settings(home->catalog, &settings);
-    if (!err) {
-        home->settings.durable_below = durable_below;
-        home->settings.marker = settings.marker;
-    }
-    return err;
+const struct caller *home_owner(const struct home *home)
+{
+    return home->owner.uid ? &home->owner : NULL;
 }
 
 int home_fail(struct home *home, int err, const char *what)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "fs/volume/home/options.h"
+#include "fs/volume/store/caller.h"
 #include "fs/volume/store/store.h"
 
 struct home;
@@ -23,11 +24,35 @@ const struct store *home_store(const struct home *home);
 struct catalog *home_catalog(const struct home *home);
 int home_fd(const struct home *home);
 
-/* Whether the catalog is a private copy, which will be thrown away. */
-bool home_is_scratch(const struct home *home);
+/*
+ * Root follows the paths in another user's catalog as that user, and so makes files that they can
+ * use. NULL where the process acts as itself.
+ */
+const struct caller *home_owner(const struct home *home);
+
+/* ---- Settings. A change is durable when it returns. ---- */
+
+/* Changes `sums`, `compare` and `adopt`, as far as they are given. */
+int home_change_settings(struct home *home, const struct setting_changes *changes);
+
+struct healing_settings home_healing(const struct home *home);
+int home_set_healing(struct home *home, const struct healing_settings *settings);
+
+/* Quicker. The sources are parity and a mirror, and with neither the mode is HEAL_NO. */
+unsigned home_parity(const struct home *home);
+bool home_has_sources(const struct home *home);
+enum heal_mode home_heal_mode(const struct home *home);
 
 /* Puts settings.durable_below in the catalog's open transaction. For one thread at a time. */
 int home_save_progress(struct home *home, int64_t durable_below);
+
+/* ---- Its state ---- */
+
+/* Whether the catalog is a private copy, which will be thrown away. */
+bool home_is_scratch(const struct home *home);
+
+/* Whether no file may be written: by the options, on a read-only medium, or after a failure. */
+bool home_is_read_only(const struct home *home);
 
 /*
  * Sums and files may have parted. The volume takes no more changes, blames no file, and keeps its

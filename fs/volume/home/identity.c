@@ -68,15 +68,7 @@ static int load_settings(struct opening *o, struct catalog *catalog, struct sett
 
 static void apply_options(const struct opening *o, struct settings *settings)
 {
-    const struct volume_options *options = o->options;
-    const sum_set xxh3 = SUM_BIT(SUM_XXH3);
-
-    if (options->sums)
-        settings->sums = options->sums | (settings->sums & xxh3);
-    if (options->compare)
-        settings->sums = (settings->sums & ~xxh3) | (options->compare == CHOICE_ON ? xxh3 : 0);
-    if (options->adopt)
-        settings->adopt = options->adopt == CHOICE_ON;
+    settings_apply(settings, &o->options->changes);
     snprintf(settings->source, sizeof(settings->source), "%s", o->source);
     snprintf(settings->location, sizeof(settings->location), "%s", o->home->catalog_path);
 }
@@ -105,6 +97,23 @@ static int update_marker(struct opening *o, const struct settings *settings)
     return err ? opening_fail(o, err, MARKER_PATH) : 0;
 }
 
+/* A tree that has taken the original's path has taken its place, as after a move to a new disk. */
+static int disown_places(struct opening *o, const struct settings *original)
+{
+    struct healing_settings healing = home_healing(o->home);
+
+    if (!strcmp(original->source, o->source) || !(*healing.mirror || *healing.parity_dir))
+        return 0;
+    if (!o->home->scratch)
+        log_notice("%s: is a copy of %s, and so does without that volume's mirror and parity_dir; "
+                   "crcfs-ctl set gives it its own",
+                   quoted(o->source), quoted(original->source));
+    healing_forget_places(&healing);
+
+    int err = home_set_healing(o->home, &healing);
+    return err ? opening_fail(o, err, o->home->catalog_path) : 0;
+}
+
 /* The catalog is durable before the marker that names it, so a crash leaves no orphan marker. */
 int opening_establish(struct opening *o, struct catalog *catalog, struct settings *settings)
 {
@@ -116,7 +125,10 @@ int opening_establish(struct opening *o, struct catalog *catalog, struct setting
         return err;
     marker_identity(o->store, &identity);
     bool same_marker = o->had_marker && hint_equal(identity, settings->marker);
+    home_load_healing(o->home);
     err = created ? 0 : refuse_copy(o, settings, same_marker);
+    if (!err && !created && !same_marker)
+        err = disown_places(o, settings);
     if (err)
         return err;
 

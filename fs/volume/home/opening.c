@@ -74,6 +74,8 @@ static int open_home_directory(struct opening *o)
                     "move that away and use db=",
                     quoted(o->source));
     int err = o->home->fd < 0 ? -errno : store_stat(o->store, o->home->fd, "", &o->home->self);
+    if (geteuid() == 0)
+        o->home->owner = (struct caller){o->home->self.st.st_uid, o->home->self.st.st_gid};
     return err ? opening_fail(o, err, HOME_NAME) : 0;
 }
 

@@ -19,7 +19,14 @@ struct home {
     bool scratch;
     struct catalog *catalog;
     struct watch *watch; /* NULL for a private copy */
+    struct caller owner;
+
+    /* Changes to the two kinds of settings hold the catalog's lock, and so does a look at paths. */
     struct settings settings;
+    struct healing_settings healing;
+    atomic_uint parity;
+    atomic_bool has_sources;
+    _Atomic enum heal_mode heal_mode;
     atomic_int failure;
 };
 
@@ -47,6 +54,10 @@ void home_unlock(struct home *home);
 
 /* identity.c: checks that the catalog is this volume's, or makes it so, and stores the settings. */
 int opening_establish(struct opening *o, struct catalog *catalog, struct settings *settings);
+
+/* settings.c */
+void settings_apply(struct settings *settings, const struct setting_changes *changes);
+void home_load_healing(struct home *home);
 
 /* watch.c: from when the catalog is open until it is closed. */
 void watch_open(struct home *home);

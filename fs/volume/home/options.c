@@ -1,6 +1,12 @@
 #include "fs/volume/home/options.h"
 
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "common/path.h"
+
+#define PARITY_MAX 50
 
 int parse_segment_size(const char *text, uint32_t *size, struct error *error)
 {
@@ -13,7 +19,7 @@ int parse_segment_size(const char *text, uint32_t *size, struct error *error)
     return 0;
 }
 
-int parse_sums(const char *text, sum_set *sums, struct error *error)
+static int parse_sums(const char *text, sum_set *sums, struct error *error)
 {
     const char *name = text;
 
@@ -29,4 +35,99 @@ int parse_sums(const char *text, sum_set *sums, struct error *error)
         name += length;
     } while (*name++);
     return 0;
+}
+
+static int parse_parity(const char *text, unsigned *percent, struct error *error)
+{
+    AUTO_FREE char *digits = xstrdup(text);
+    char *sign = strchr(digits, '%');
+    uint64_t number;
+
+    if (sign && !sign[1])
+        *sign = '\0';
+    if (!parse_number(digits, &number) || number > PARITY_MAX)
+        return fail(error, -EINVAL, "%s is not a whole percentage from 0 to %d", quoted(text),
+                    PARITY_MAX);
+    *percent = (unsigned)number;
+    return 0;
+}
+
+/* It looks at no disk, since that of a mirror may not answer. */
+static int parse_directory(const char *text, char path[static PATH_MAX], struct error *error)
+{
+    AUTO_FREE char *here = *text && *text != '/' ? getcwd(NULL, 0) : xstrdup("");
+
+    if (!here)
+        return fail(error, -errno, "the working directory: %s", strerror(errno));
+    if (*text == '~')
+        return fail(error, -EINVAL, "%s begins with a ~ that no shell has expanded; use $HOME",
+                    quoted(text));
+
+    AUTO_FREE char *full = path_join(here, text);
+    size_t length = strlen(full);
+    while (length > 1 && full[length - 1] == '/')
+        full[--length] = '\0';
+    if (length >= PATH_MAX - NAME_MAX)
+        return fail(error, -ENAMETOOLONG, "the path is too long");
+    memcpy(path, full, length + 1);
+    return 0;
+}
+
+static const char *const heal_modes[] = {"auto", "always", "no"};
+
+const char *heal_mode_name(enum heal_mode mode)
+{
+    return heal_modes[mode];
+}
+
+static int parse_heal_mode(const char *text, enum heal_mode *mode, struct error *error)
+{
+    for (*mode = 0; *mode < ARRAY_SIZE(heal_modes); ++*mode)
+        if (!strcmp(text, heal_modes[*mode]))
+            return 0;
+    return fail(error, -EINVAL, "%s is not auto, always or no", quoted(text));
+}
+
+static int parse_choice(const char *text, const char *off, const char *on, enum choice *choice,
+                        struct error *error)
+{
+    *choice = !strcmp(text, off) ? CHOICE_OFF : !strcmp(text, on) ? CHOICE_ON : CHOICE_AS_BEFORE;
+    return *choice ? 0 : fail(error, -EINVAL, "%s is neither %s nor %s", quoted(text), off, on);
+}
+
+int parse_setting(const char *name, const char *value, struct setting_changes *changes,
+                  struct error *error)
+{
+    if (!strcmp(name, "sums"))
+        return parse_sums(value, &changes->sums, error);
+    if (!strcmp(name, "compare"))
+        return parse_choice(value, "no", "yes", &changes->compare, error);
+    if (!strcmp(name, "outside"))
+        return parse_choice(value, "refuse", "adopt", &changes->adopt, error);
+    if (!strcmp(name, "parity")) {
+        changes->given |= GIVEN_PARITY;
+        return parse_parity(value, &changes->parity, error);
+    }
+    if (!strcmp(name, "parity_dir")) {
+        changes->given |= GIVEN_PARITY_DIR;
+        return parse_directory(value, changes->parity_dir, error);
+    }
+    if (!strcmp(name, "mirror")) {
+        changes->given |= GIVEN_MIRROR;
+        return parse_directory(value, changes->mirror, error);
+    }
+    if (!strcmp(name, "heal")) {
+        changes->given |= GIVEN_HEAL;
+        return parse_heal_mode(value, &changes->heal, error);
+    }
+    if (!strcmp(name, "segment"))
+        return fail(error, -EINVAL, "it is fixed when the catalog is created");
+    return fail(error, -EINVAL,
+                "there is no such setting; they are parity, parity_dir, mirror, heal, sums, "
+                "compare and outside");
+}
+
+bool changes_any_setting(const struct setting_changes *changes)
+{
+    return changes->sums || changes->compare || changes->adopt || changes->given;
 }

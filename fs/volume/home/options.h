@@ -8,6 +8,7 @@
 #define SEGMENT_SIZE_MIN (4 * KIB)
 #define SEGMENT_SIZE_MAX (1 * MIB)
 #define SEGMENT_SIZE_DEFAULT (64 * KIB)
+#define DEFAULT_PARITY_DIR "parity" /* in the home */
 #define SUMS_DEFAULT (SUM_BIT(SUM_CRC32) | SUM_BIT(SUM_CRC32C))
 
 /* A setting that the catalog keeps until it is given again. */
@@ -17,13 +18,31 @@ enum choice {
     CHOICE_ON,
 };
 
+enum {
+    GIVEN_PARITY = 1,
+    GIVEN_PARITY_DIR = 2,
+    GIVEN_MIRROR = 4,
+    GIVEN_HEAL = 8,
+};
+
+/* Of the settings that the catalog keeps. All zeros changes none. */
+struct setting_changes {
+    sum_set sums;
+    enum choice compare, adopt;
+
+    unsigned given; /* which of the rest */
+    unsigned parity;
+    enum heal_mode heal;
+    char parity_dir[PATH_MAX], mirror[PATH_MAX];
+};
+
 enum catalog_access {
     ACCESS_WRITE,
     ACCESS_WRITE_IF_POSSIBLE, /* on a read-only medium, as ACCESS_SCRATCH */
     ACCESS_SCRATCH,           /* work on a private copy of the catalog */
 };
 
-/* Told of each finding as it opens, with its volume_where(). It must not call into the volume. */
+/* As a file_listener, with the path and its volume_where(). It must not call into the volume. */
 typedef void finding_listener(void *context, const char *path, const char *where,
                               const struct finding *finding);
 
@@ -34,11 +53,11 @@ struct volume_options {
     enum catalog_access access;
     const char *address; /* left in the lock, for those who find it taken */
 
-    uint32_t segment_size; /* these two are 0 for as before */
-    sum_set sums;
-    enum choice compare, adopt;
+    uint32_t segment_size; /* 0 for as before */
+    struct setting_changes changes;
 
-    bool read_only; /* no file may change */
+    const char *mountpoint; /* resolved; NULL in a tool */
+    bool read_only;         /* no file may change */
     bool serve_damage;
     struct pipeline_config pipeline;
     finding_listener *on_finding;
@@ -48,4 +67,10 @@ struct volume_options {
 
 /* On failure these say what is expected. */
 int parse_segment_size(const char *text, uint32_t *size, struct error *error);
-int parse_sums(const char *text, sum_set *sums, struct error *error);
+
+/* A relative path is taken from the working directory. */
+int parse_setting(const char *name, const char *value, struct setting_changes *changes,
+                  struct error *error);
+
+bool changes_any_setting(const struct setting_changes *changes);
+const char *heal_mode_name(enum heal_mode mode);

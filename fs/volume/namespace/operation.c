@@ -131,9 +131,19 @@ static int cover_stamp(struct operation *op, const struct end *end)
     return err ? err : file_cover_stamp(end->file, &op->ticket);
 }
 
+/* The operation is about to move its ctime, and so to hide any earlier move. */
+static void notice(const struct end *end)
+{
+    if (end && end->file && end->node)
+        file_notice(end->file, &end->inode);
+}
+
 int end_cover(struct operation *op, const struct end *end, const struct end *arriving)
 {
     struct journal *journal = op->namespace->journal;
+
+    notice(end);
+    notice(arriving);
 
     /* The catalog on disk may still have an entry here, for a file that was moved or missing. */
     intent_heed_barrier(journal, &op->ticket);

@@ -9,17 +9,14 @@ void ledgers_init(struct ledgers *shared, struct catalog *catalog, const struct 
 {
     AUTO_FREE void *zeros = xcalloc(1, settings->segment_size);
 
-    *shared = (struct ledgers){
-        catalog,
-        settings->segment_size,
-        settings->sums,
-        {settings->sums, sums_compute(settings->sums, zeros, settings->segment_size)}};
+    *shared = (struct ledgers){catalog, settings->segment_size,
+                               sums_compute(SUMS_ALL, zeros, settings->segment_size)};
 }
 
-int ledger_load(struct ledger *ledger, struct ledgers *shared, int64_t id)
+int ledger_load(struct ledger *ledger, int64_t id)
 {
-    *ledger = (struct ledger){shared, .stored = true};
-    return catalog_get_record(shared->catalog, id, &ledger->record);
+    ledger->stored = true;
+    return catalog_get_record(ledger->shared->catalog, id, &ledger->record);
 }
 
 void ledger_free(struct ledger *ledger)
@@ -47,11 +44,12 @@ static int flush_chunk(struct ledger *ledger, struct cached_chunk *cached)
     struct catalog *catalog = ledger->shared->catalog;
     struct record *record = &ledger->record;
     struct chunk *chunk = &cached->chunk;
+    struct known_sums zeros = ledger_zeros(ledger);
     uint64_t deleted;
     int err = 0;
 
     chunk->length = CHUNK_SEGMENTS;
-    while (chunk->length && is_zeros(&chunk->segments[chunk->length - 1], &ledger->shared->zeros))
+    while (chunk->length && is_zeros(&chunk->segments[chunk->length - 1], &zeros))
         chunk->length--;
 
     bool needed = chunk->length || is_blank(ledger, chunk->number);
@@ -128,7 +126,7 @@ static int read_chunk(struct ledger *ledger, uint64_t number, struct cached_chun
         return err;
     }
     for (unsigned i = chunk->length; i < CHUNK_SEGMENTS; i++)
-        chunk->segments[i] = ledger->shared->zeros;
+        chunk->segments[i] = ledger_zeros(ledger);
     return 0;
 }
 
@@ -244,6 +242,7 @@ int ledger_copy(struct ledger *to, struct ledger *from)
     to->record = from->record;
     to->record.id = id;
     to->record.blank = ranges_copy(&from->record.blank);
+    to->changes++;
     to->dirty = true;
     return 0;
 }

@@ -18,5 +18,11 @@ int chunk_discard(struct ledger *ledger, uint64_t from, uint64_t to);
 /* The first chunk at or after `from` that is in the cache or the catalog, or UINT64_MAX. */
 int chunk_next(struct ledger *ledger, uint64_t from, uint64_t *number);
 
+/* Of a whole segment. */
+static inline struct known_sums ledger_zeros(const struct ledger *ledger)
+{
+    return (struct known_sums){ledger->sums, ledger->shared->zeros};
+}
+
 /* Whether some sum is known, and all that are known are as in `zeros`. */
 bool is_zeros(const struct known_sums *sums, const struct known_sums *zeros);

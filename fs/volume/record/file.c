@@ -1,5 +1,6 @@
 /* The table of records in use, and what can be asked of one without changing its state. */
 #include "db/evidence.h"
+#include "db/parity.h"
 #include "fs/volume/record/inside.h"
 
 struct files *files_open(struct home *home, struct journal *journal, file_listener *listener,
@@ -29,12 +30,13 @@ static struct file *file_alloc(struct files *files, int64_t id)
 {
     struct file *file = xcalloc(1, sizeof(*file));
 
-    *file = (struct file){files,
-                          id,
-                          .refs = 1,
-                          .bytes = SHARED_LOCK_INIT(LOCK_BYTES),
-                          .lock = LOCK_INIT(LOCK_RECORD),
-                          .ledger = {&files->ledgers, .record.id = id}};
+    *file = (struct file){
+        files,
+        id,
+        .refs = 1,
+        .bytes = SHARED_LOCK_INIT(LOCK_BYTES),
+        .lock = LOCK_INIT(LOCK_RECORD),
+        .ledger = {&files->ledgers, home_settings(files->home)->sums, .record.id = id}};
     return file;
 }
 
@@ -73,7 +75,7 @@ static int get_locked(struct files *files, int64_t id, struct file **out)
     }
 
     struct file *file = file_alloc(files, id);
-    int err = ledger_load(&file->ledger, &files->ledgers, id);
+    int err = ledger_load(&file->ledger, id);
     if (file->ledger.record.generation != home_settings(files->home)->generation)
         record_forget_scrubs(&file->ledger.record); /* they read the original, not this copy */
     if (!err)
@@ -97,6 +99,9 @@ int file_new(struct files *files, const struct inode *inode, struct file **out)
     file->ledger.record.hint = hint_of(inode);
     file->ledger.record.generation = home_settings(files->home)->generation;
     record_take_stamp(file, inode);
+    lock_take(&file->lock);
+    record_transit(file, NOTE_UNCHANGED);
+    lock_drop(&file->lock);
     if (!err)
         err = ledger_forget(&file->ledger, (uint64_t)inode->st.st_size);
     if (!err)
@@ -172,6 +177,9 @@ static void leave(struct file *file)
         journal_request(files->journal);
     }
 
+    if (!deleted && file->ledger.record.flags & RECORD_UNTOLD)
+        file_tell(file);
+
     int err = deleted ? 0 : file_store(file);
     if (err)
         home_fail(files->home, err, "cannot store a file's sums");
@@ -191,10 +199,47 @@ void file_put(struct file *file)
     lock_drop(&files->lock);
 }
 
+/* Parity is not worth a failure. A scrub finds any file whose turn was lost. */
+static void store_due(struct file *file)
+{
+    struct files *files = file->files;
+
+    if (file->changes_stored != file->ledger.changes && home_parity(files->home) &&
+        !catalog_put_due(files->ledgers.catalog, file->id, realtime_ns()))
+        journal_request(files->journal);
+    file->changes_stored = file->ledger.changes;
+}
+
+uint64_t file_changes(struct file *file)
+{
+    file_lock(file);
+    uint64_t changes = file->ledger.changes;
+    file_unlock(file);
+    return changes;
+}
+
+void file_was_tended(struct file *file, uint64_t changes)
+{
+    file_lock(file);
+    if (file->ledger.changes == changes) {
+        file->changes_stored = changes;
+        catalog_delete_due(file->files->ledgers.catalog, file->id);
+        journal_request(file->files->journal);
+    }
+    file_unlock(file);
+}
+
+void file_make_due(struct file *file)
+{
+    catalog_put_due(file->files->ledgers.catalog, file->id, 0);
+    journal_request(file->files->journal);
+}
+
 int record_store(struct file *file)
 {
-    int err = ledger_flush(&file->ledger);
+    store_due(file);
 
+    int err = ledger_flush(&file->ledger);
     if (err || !file->finding_dirty)
         return err;
     err = catalog_put_finding(file->files->ledgers.catalog, file->id, &file->finding);
@@ -236,8 +281,8 @@ int stored_record_audit(struct catalog *catalog, int64_t id)
 {
     struct ledgers ledgers = {catalog};
     struct finding finding = {0};
-    struct ledger ledger;
-    int err = ledger_load(&ledger, &ledgers, id);
+    struct ledger ledger = {&ledgers};
+    int err = ledger_load(&ledger, id);
 
     if (!err)
         err = ledger_audit(&ledger);
@@ -263,6 +308,11 @@ void file_unlock(struct file *file)
 int64_t file_id(const struct file *file)
 {
     return file->id;
+}
+
+sum_set file_sums(const struct file *file)
+{
+    return file->ledger.sums;
 }
 
 uint64_t file_size(struct file *file)
@@ -310,6 +360,7 @@ struct file_status file_status(struct file *file)
         .finding = file->finding,
     };
     status.finding.ranges = ranges_copy(&file->finding.ranges);
+    status.finding.mendable = record_is_mendable(file);
     file_unlock(file);
     return status;
 }

@@ -14,7 +14,10 @@ struct files;
 
 /* ---- The table ---- */
 
-/* Told when a finding opens or changes its kind. It must not call back. */
+/*
+ * Told when a finding opens or changes its kind, and of what has been healed. Where healing may yet
+ * end a finding, it is told once that has been tried. It must not call back.
+ */
 typedef void file_listener(void *context, int64_t id, const struct finding *finding);
 
 struct files *files_open(struct home *home, struct journal *journal, file_listener *listener,
@@ -43,6 +46,9 @@ int stored_record_audit(struct catalog *catalog, int64_t id);
 
 int64_t file_id(const struct file *file);
 uint64_t file_size(struct file *file);
+
+/* Those that it is to have. A change to the volume's waits until the record is out of use. */
+sum_set file_sums(const struct file *file);
 
 /* Whether recovery would drop its record, so that a change to it needs no intent. */
 bool file_is_provisional(const struct file *file);
@@ -105,6 +111,9 @@ int file_outlast_crash(struct file *file);
 /* Compares it with the record. -EDAMAGE or -EEDITED if the size differs. */
 int file_observe(struct file *file, const struct inode *inode);
 
+/* Only remembers it if the ctime is not the record's: a program may have been at the file. */
+void file_notice(struct file *file, const struct inode *inode);
+
 /* Whether a difference would be taken as an edit to follow, not as a finding. */
 bool file_is_adoptable(struct file *file, const struct inode *inode);
 
@@ -144,8 +153,21 @@ int file_differs(struct file *file, const struct inode *inode, struct range rang
 /* FOUND_UNREADABLE or FOUND_MISSING, of these bytes. */
 int file_found(struct file *file, enum transition found, struct range range);
 
-/* These bytes are right again, by END_RESTORED or END_REPAIRED. The finding ends with the last. */
+/* These bytes are right again, by END_RESTORED, _REPAIRED or _HEALED. The last ends the finding. */
 int file_is_right(struct file *file, enum transition end, struct range range);
+
+/*
+ * Bracket an attempt to put it right, of which there may be several at once. Meanwhile no other
+ * reader takes the credit for bytes that have been put back, and nobody is told of the finding.
+ */
+void file_begin_mending(struct file *file);
+void file_end_mending(struct file *file);
+
+/* Tells of a finding that waits for healing, unless that is under way. So does its last put. */
+void file_tell(struct file *file);
+
+/* Adds a finding of the kind STATE_HEALED to the history, and tells the listener. */
+int file_was_healed(struct file *file, const struct finding *healed);
 
 /* It has lost its last name, which was `path`, or NULL if it has no finding. That ends one. */
 int file_lost_name(struct file *file, enum transition end, const char *path);
@@ -158,6 +180,15 @@ int file_expect(struct file *file, const struct inode *inode, const struct known
 
 /* The first bad range that ends after `offset`; or an empty one, at TO_THE_END. */
 struct range file_next_bad(struct file *file, uint64_t offset);
+
+/* ---- Its parity. A file whose sums have changed is *due* for some. ---- */
+
+/* The second says that it is due no more, unless it has changed since the first gave `changes`. */
+uint64_t file_changes(struct file *file);
+void file_was_tended(struct file *file, uint64_t changes);
+
+/* It is due now, changed or not. */
+void file_make_due(struct file *file);
 
 /* ---- A scrub's pass over it ---- */
 

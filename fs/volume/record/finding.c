@@ -7,6 +7,7 @@
  * A change of kind goes to the catalog at once. A change of ranges waits for the record to be
  * stored, since the row is written whole.
  */
+#include "db/evidence.h"
 #include "fs/volume/record/inside.h"
 
 /* Keeps a finding's memory bounded. From here on a new range grows out of its neighbour. */
@@ -24,6 +25,37 @@ static bool add_range(struct ranges *bad, struct range range)
     return ranges_add(bad, range.start, range.end);
 }
 
+/* What has been seen to be mendable is so no longer, once the sources have been given up. */
+bool record_is_mendable(const struct file *file)
+{
+    const struct home *home = file->files->home;
+
+    return file->ledger.record.flags & RECORD_MENDABLE && home_has_sources(home);
+}
+
+static void tell(struct file *file)
+{
+    struct finding finding = file->finding;
+
+    finding.mendable = record_is_mendable(file);
+    file->files->listener(file->files->context, file->id, &finding);
+}
+
+void finding_tell(struct file *file)
+{
+    if (file->ledger.record.flags & RECORD_UNTOLD && !file->menders) {
+        tell(file);
+        record_transit(file, NOTE_TOLD);
+    }
+}
+
+void file_tell(struct file *file)
+{
+    file_lock(file);
+    finding_tell(file);
+    file_unlock(file);
+}
+
 static int finding_add(struct file *file, enum transition found, struct range range)
 {
     struct files *files = file->files;
@@ -33,7 +65,12 @@ static int finding_add(struct file *file, enum transition found, struct range ra
     if (home_failure(files->home))
         return 0;
     record_transit(file, found);
-    file->finding_dirty |= add_range(&finding->ranges, range);
+
+    bool grew = add_range(&finding->ranges, range);
+    bool may_heal = home_heal_mode(files->home) != HEAL_NO && state_is_damage(finding->state);
+    file->finding_dirty |= grew;
+    if (grew && !may_heal)
+        record_transit(file, NOTE_UNMENDABLE);
     if (finding->state == before)
         return 0;
     if (before == STATE_OK) {
@@ -41,9 +78,11 @@ static int finding_add(struct file *file, enum transition found, struct range ra
         finding->last_verified = file->ledger.record.verified;
     }
     file->finding_dirty = true;
+    record_transit(file, may_heal ? NOTE_UNTOLD : NOTE_TOLD);
 
     int err = record_store(file);
-    files->listener(files->context, file->id, finding);
+    if (!may_heal)
+        tell(file);
     return err;
 }
 
@@ -51,6 +90,7 @@ static int finding_add(struct file *file, enum transition found, struct range ra
 static int finding_end(struct file *file, enum transition end, const char *path)
 {
     struct ledger *ledger = &file->ledger;
+    struct catalog *catalog = ledger->shared->catalog;
     bool was_expected = ledger->record.flags & RECORD_EXPECTED;
 
     if (file->finding.state == STATE_OK && !was_expected)
@@ -64,9 +104,11 @@ static int finding_end(struct file *file, enum transition end, const char *path)
         err = ledger_forget(ledger, ledger->record.stamp.size); /* the total was the manifest's */
     if (!err)
         err = ledger_flush(ledger);
-    if (!err)
-        err =
-            catalog_close_finding(ledger->shared->catalog, file->id, path, transition_reason(end));
+    if (!err) /* the history gets each healing as it happens */
+        err = end == END_HEALED
+                  ? catalog_drop_finding(catalog, file->id)
+                  : catalog_close_finding(catalog, file->id, path, transition_reason(end));
+    ledger->changes++; /* it may have stood in the way of parity */
     intent_barrier(file->files->journal);
     return err;
 }
@@ -86,6 +128,23 @@ int finding_remove(struct file *file, enum transition end, struct range range)
     return 0;
 }
 
+/*
+ * A mending that was cut short has moved the file's times. That accounts for them only as long as
+ * nothing is wrong with the file but what was known then.
+ */
+static void notice_difference(struct file *file, const struct inode *inode, struct range range)
+{
+    const struct record *record = &file->ledger.record;
+    const struct range *known = ranges_next(&file->finding.ranges, range.start);
+    bool mending = record->flags & RECORD_MENDING;
+
+    if (mending && known && known->start <= range.start && known->end >= range.end)
+        return;
+    if (mending && stamp_of(inode).mtime != record->stamp.mtime)
+        record_transit(file, NOTE_TOUCHED);
+    record_notice(file, inode);
+}
+
 static int record_differs(struct file *file, const struct inode *inode, struct range range)
 {
     uint64_t size = (uint64_t)inode->st.st_size, recorded = file->ledger.record.stamp.size;
@@ -97,9 +156,15 @@ static int record_differs(struct file *file, const struct inode *inode, struct r
     if (found == END_ADOPTED)
         return -EEDITED;
 
+    struct range resized = {MIN(size, recorded), MAX(size, recorded)};
+    if (range.start < range.end)
+        notice_difference(file, inode, range);
+    if (size != recorded)
+        notice_difference(file, inode, resized);
+
     int err = ledger_audit(&file->ledger);
     if (!err && size != recorded)
-        err = finding_add(file, found, (struct range){MIN(size, recorded), MAX(size, recorded)});
+        err = finding_add(file, found, resized);
     if (!err)
         err = finding_add(file, found, range);
     return err ? err : -EDAMAGE;
@@ -115,10 +180,13 @@ int record_observe(struct file *file, const struct inode *inode)
     if (stamp.size != recorded.size)
         return record_differs(file, inode, (struct range){0});
 
-    if (evidence_of_edit(&evidence) && evidence.knows_nothing) {
+    bool moved = stamp.ctime != recorded.ctime ||
+                 far_part(inode->st.st_mtim) != file->ledger.record.far_mtime;
+    if ((moved || evidence_of_edit(&evidence)) && evidence.knows_nothing) {
         record_transit(file, NOTE_UNCHANGED);
         record_take_stamp(file, inode);
-    } else if (evidence.same_stamp && stamp.ctime != recorded.ctime) {
+    } else if (moved && evidence.same_stamp && !(evidence.condition.flags & RECORD_MENDING)) {
+        record_notice(file, inode);
         record_take_stamp(file, inode);
     }
     return finding_remove(file, END_RESTORED, (struct range){stamp.size, TO_THE_END});
@@ -151,10 +219,37 @@ int file_found(struct file *file, enum transition found, struct range range)
 
 int file_is_right(struct file *file, enum transition end, struct range range)
 {
-    assert(end == END_RESTORED || end == END_REPAIRED);
+    assert(end == END_RESTORED || end == END_REPAIRED || end == END_HEALED);
     file_lock(file);
-    int err = finding_remove(file, end, range);
+    bool is_anothers =
+        end == END_RESTORED && file->menders && file->ledger.record.flags & RECORD_MENDING;
+    int err = is_anothers ? 0 : finding_remove(file, end, range);
     file_unlock(file);
+    return err;
+}
+
+void file_begin_mending(struct file *file)
+{
+    file_lock(file);
+    file->menders++;
+    file_unlock(file);
+}
+
+void file_end_mending(struct file *file)
+{
+    file_lock(file);
+    file->menders--;
+    finding_tell(file);
+    file_unlock(file);
+}
+
+int file_was_healed(struct file *file, const struct finding *healed)
+{
+    struct files *files = file->files;
+    int err = catalog_add_healed(files->ledgers.catalog, file->id, healed);
+
+    journal_request(files->journal);
+    files->listener(files->context, file->id, healed);
     return err;
 }
 

@@ -34,6 +34,8 @@ struct file {
     struct ledger ledger;
     struct finding finding;
     bool finding_dirty; /* its ranges are not as the catalog has them */
+    unsigned menders;
+    uint64_t changes_stored; /* ledger.changes, when it was last found to be due or not */
 };
 
 /* Take and drop file.lock. If the record has changed, the second asks for a checkpoint. */
@@ -53,6 +55,14 @@ bool record_transit(struct file *file, enum transition transition);
 
 /* Takes the inode's times, mode and owner. Its size is the ledger's business. */
 void record_take_stamp(struct file *file, const struct inode *inode);
+
+/* As file_notice(). */
+void record_notice(struct file *file, const struct inode *inode);
+
+bool record_is_mendable(const struct file *file);
+
+/* As file_tell(). */
+void finding_tell(struct file *file);
 
 /* As file_observe(). */
 int record_observe(struct file *file, const struct inode *inode);

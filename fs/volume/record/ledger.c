@@ -3,10 +3,10 @@
 
 static struct known_sums sums_of_zeros(const struct ledger *ledger, uint64_t count)
 {
-    struct known_sums sums = {ledger->shared->sums & SUMS_CRC};
+    struct known_sums sums = {ledger->sums & SUMS_CRC};
 
     if (count == ledger->shared->segment_size)
-        return ledger->shared->zeros;
+        return ledger_zeros(ledger);
     known_extend(&sums, count);
     return sums;
 }
@@ -51,6 +51,7 @@ static void adjust_total(struct ledger *ledger, uint64_t index, const struct kno
     struct known_sums *total = &ledger->record.total;
     uint64_t end = index * ledger->shared->segment_size + ledger_segment_length(ledger, index);
 
+    ledger->changes += !before->known || known_differ(before, after);
     total->known &= before->known & after->known & SUMS_CRC;
     for_each_sum(id, total->known & known_differ(before, after))
         total->sums.value[id] ^= crc_shift(id, before->sums.value[id] ^ after->sums.value[id],
@@ -159,6 +160,7 @@ int ledger_grow(struct ledger *ledger, uint64_t size)
                                            : (struct known_sums){0};
     }
     known_extend(&record->total, added);
+    ledger->changes++;
     record->stamp.size = size;
     ledger->dirty = true;
     return 0;
@@ -172,6 +174,7 @@ static int cut(struct ledger *ledger, uint64_t size)
     uint64_t chunks = DIV_ROUND_UP(whole, CHUNK_SEGMENTS);
 
     record->total = (struct known_sums){0};
+    ledger->changes += size != record->stamp.size;
     int err = zero_one_by_one(ledger, whole, MIN(chunks * CHUNK_SEGMENTS, whole_segments(ledger)));
     if (!err)
         err = chunk_discard(ledger, chunks, TO_THE_END);
@@ -236,7 +239,7 @@ static int get_run(struct ledger *ledger, uint64_t from, uint64_t to, struct kno
     bool unknown = blank && blank->start <= number;
     if (blank)
         next = MIN(next, unknown ? blank->end : blank->start);
-    *sums = unknown ? (struct known_sums){0} : ledger->shared->zeros;
+    *sums = unknown ? (struct known_sums){0} : ledger_zeros(ledger);
     *end = MIN(to, whole_segments(ledger));
     if (next != UINT64_MAX)
         *end = MIN(*end, next * CHUNK_SEGMENTS);
@@ -297,7 +300,7 @@ static int trim_blank(struct ledger *ledger)
 int ledger_settle(struct ledger *ledger, bool thorough)
 {
     struct record *record = &ledger->record;
-    sum_set wanted = thorough ? ledger->shared->sums & SUMS_CRC : SUM_BIT(SUM_CRC32);
+    sum_set wanted = thorough ? ledger->sums & SUMS_CRC : SUM_BIT(SUM_CRC32);
     struct known_sums total;
 
     if (!(wanted & ~record->total.known) || record->flags & RECORD_EXPECTED)

@@ -20,16 +20,17 @@
 struct ledgers {
     struct catalog *catalog;
     uint32_t segment_size;
-    sum_set sums;
-    struct known_sums zeros; /* of a whole segment */
+    struct sums zeros; /* every sum of a whole segment */
     atomic_size_t extra_slots;
 };
 
 struct ledger {
-    struct ledgers *shared;
+    struct ledgers *shared; /* the user fills in these two */
+    sum_set sums;           /* the volume's, when the record came into use */
     struct record record;
-    bool dirty;  /* whoever changes `record` sets this */
-    bool stored; /* the catalog has a row, with this inode number */
+    uint64_t changes; /* counts those to its sums and its size */
+    bool dirty;       /* whoever changes `record` sets this */
+    bool stored;      /* the catalog has a row, with this inode number */
     bool audited;
     struct cached_chunk **slots;
     size_t slot_count;
@@ -38,8 +39,8 @@ struct ledger {
 /* `catalog` must outlive it. There is nothing to free. */
 void ledgers_init(struct ledgers *shared, struct catalog *catalog, const struct settings *settings);
 
-/* Reads the record `id`. ledger_free() follows even after an error, and writes nothing. */
-int ledger_load(struct ledger *ledger, struct ledgers *shared, int64_t id);
+/* Fills in the rest. ledger_free() follows even after an error, and writes nothing. */
+int ledger_load(struct ledger *ledger, int64_t id);
 void ledger_free(struct ledger *ledger);
 
 /* Writes the record and its changed chunks to the catalog, to commit together. */

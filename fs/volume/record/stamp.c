@@ -3,6 +3,9 @@
  *
  * The recorded mtime is how rot is told from an edit: bytes that differ under the old mtime have
  * rotted. So a new mtime is taken only when it is our own doing, or the sums have matched under it.
+ *
+ * Some programs put the mtime back after an edit, but none can put back the ctime. A record is
+ * *pristine* while every move of that has been our own, and only then is damage surely the disk's.
  */
 #include "fs/volume/record/inside.h"
 
@@ -52,10 +55,24 @@ void record_take_stamp(struct file *file, const struct inode *inode)
 
     record->stamp.mtime = stamp.mtime;
     record->stamp.ctime = stamp.ctime;
+    record->far_mtime = far_part(inode->st.st_mtim);
     record->mode = inode->st.st_mode;
     record->uid = inode->st.st_uid;
     record->gid = inode->st.st_gid;
     file->ledger.dirty = true;
+}
+
+void record_notice(struct file *file, const struct inode *inode)
+{
+    if (stamp_of(inode).ctime != file->ledger.record.stamp.ctime)
+        record_transit(file, NOTE_HANDLED);
+}
+
+void file_notice(struct file *file, const struct inode *inode)
+{
+    file_lock(file);
+    record_notice(file, inode);
+    file_unlock(file);
 }
 
 int file_before_change(struct file *file, const struct inode *inode)
@@ -64,6 +81,7 @@ int file_before_change(struct file *file, const struct inode *inode)
     int err = 0;
 
     file_lock(file);
+    record_notice(file, inode);
     if (stamp_of(inode).mtime != record->stamp.mtime && !(record->flags & RECORD_TOUCHED)) {
         record_transit(file, NOTE_TOUCHED);
         err = record_store(file);

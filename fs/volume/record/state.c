@@ -3,22 +3,26 @@
 #include <string.h>
 
 struct rule {
-    bool needs_no_finding;
+    bool needs_finding, needs_no_finding;
     unsigned forbidden_by; /* flags */
     unsigned sets, clears;
     enum state opens;   /* the kind of finding, unless a graver one stays; see kind_after() */
     const char *reason; /* if it ends any finding */
 };
 
-#define OF_THE_FINDING (RECORD_ROTTEN | RECORD_EXPECTED)
+#define OF_THE_DAMAGE (RECORD_ROTTEN | RECORD_MENDABLE | RECORD_UNTOLD)
+#define OF_THE_FINDING (OF_THE_DAMAGE | RECORD_EXPECTED)
 
 /*
  * A record that loses its name may still be open, so it stays held to a manifest's sum. Adoption
  * follows edits, and so must not take in rot, half a repair, or a file that a manifest rejects.
  */
 static const struct rule rules[TRANSITION_COUNT] = {
-    [NOTE_TOUCHED] = {.sets = RECORD_TOUCHED},
-    [NOTE_UNCHANGED] = {.needs_no_finding = true, .clears = RECORD_TOUCHED},
+    [NOTE_TOUCHED] = {.sets = RECORD_TOUCHED, .clears = RECORD_PRISTINE},
+    [NOTE_HANDLED] = {.clears = RECORD_PRISTINE},
+    [NOTE_UNCHANGED] = {.needs_no_finding = true,
+                        .sets = RECORD_PRISTINE,
+                        .clears = RECORD_TOUCHED},
     [NOTE_MOVED] = {.sets = RECORD_MOVED},
     [NOTE_LINKED] = {.sets = RECORD_LINKED},
     [NOTE_COPIED] = {.sets = RECORD_COPIED},
@@ -26,23 +30,30 @@ static const struct rule rules[TRANSITION_COUNT] = {
     [NOTE_VERIFIED] = {.needs_no_finding = true, .clears = RECORD_MOVED | RECORD_RECOVERED},
     [NOTE_MENDING] = {.forbidden_by = RECORD_EXPECTED, .sets = RECORD_MENDING},
     [NOTE_MENDED] = {.clears = RECORD_MENDING},
+    [NOTE_MENDABLE] = {.needs_finding = true, .sets = RECORD_MENDABLE},
+    [NOTE_UNMENDABLE] = {.clears = RECORD_MENDABLE},
+    [NOTE_UNTOLD] = {.needs_finding = true, .sets = RECORD_UNTOLD},
+    [NOTE_TOLD] = {.clears = RECORD_UNTOLD},
 
     [FOUND_CORRUPT] = {.opens = STATE_CORRUPT, .sets = RECORD_ROTTEN},
-    [FOUND_MODIFIED] = {.opens = STATE_MODIFIED},
+    [FOUND_MODIFIED] = {.opens = STATE_MODIFIED, .clears = RECORD_MENDABLE},
     [FOUND_UNREADABLE] = {.opens = STATE_UNREADABLE},
-    [FOUND_MISSING] = {.opens = STATE_MISSING},
+    [FOUND_MISSING] = {.opens = STATE_MISSING, .clears = RECORD_MENDABLE},
     [FOUND_UNEXPECTED] = {.opens = STATE_MODIFIED, .sets = RECORD_EXPECTED},
 
     [END_RESTORED] = {.reason = "restored", .clears = OF_THE_FINDING},
     [END_REWRITTEN] = {.reason = "rewritten", .clears = OF_THE_FINDING},
     [END_REPAIRED] = {.reason = "repaired", .clears = OF_THE_FINDING},
+    [END_HEALED] = {.reason = "healed", .clears = OF_THE_FINDING},
 
     [END_ACCEPTED] = {.reason = "accepted", .clears = OF_THE_FINDING},
-    [END_ADOPTED] = {.reason = "adopted", .forbidden_by = OF_THE_FINDING | RECORD_MENDING},
-    [END_DELETED] = {.reason = "deleted", .clears = RECORD_ROTTEN},
-    [END_REPLACED] = {.reason = "replaced", .clears = RECORD_ROTTEN},
-    [END_MERGED] = {.reason = "restored", .clears = RECORD_ROTTEN},
-    [END_DROPPED] = {.reason = "recovered", .clears = RECORD_ROTTEN},
+    [END_ADOPTED] = {.reason = "adopted",
+                     .forbidden_by = RECORD_ROTTEN | RECORD_EXPECTED | RECORD_MENDING,
+                     .clears = OF_THE_DAMAGE},
+    [END_DELETED] = {.reason = "deleted", .clears = OF_THE_DAMAGE},
+    [END_REPLACED] = {.reason = "replaced", .clears = OF_THE_DAMAGE},
+    [END_MERGED] = {.reason = "restored", .clears = OF_THE_DAMAGE},
+    [END_DROPPED] = {.reason = "recovered", .clears = OF_THE_DAMAGE},
 };
 
 /* Rot is never renamed as something milder, nor does a read error hide an edit. */
@@ -61,7 +72,7 @@ bool transition_is_allowed(struct condition condition, enum transition transitio
     const struct rule *rule = &rules[transition];
 
     return !(condition.flags & rule->forbidden_by) &&
-           !(rule->needs_no_finding && condition.finding);
+           !(condition.finding ? rule->needs_no_finding : rule->needs_finding);
 }
 
 bool transition_apply(struct condition *condition, enum transition transition)
@@ -125,6 +136,7 @@ static const char *const state_names[STATE_COUNT] = {
     [STATE_MISSING] = "missing",
     [STATE_UNREADABLE] = "unreadable",
     [STATE_UNVERIFIABLE] = "unverifiable",
+    [STATE_HEALED] = "healed",
 };
 
 const char *state_name(enum state state)
@@ -143,4 +155,9 @@ bool state_find(const char *name, enum state *state)
 bool state_is_finding(enum state state)
 {
     return state >= STATE_CORRUPT && state <= STATE_UNREADABLE;
+}
+
+bool state_is_damage(enum state state)
+{
+    return state == STATE_CORRUPT || state == STATE_UNREADABLE;
 }

@@ -16,6 +16,7 @@ struct condition {
 enum transition {
     /* Things to remember. */
     NOTE_TOUCHED,   /* somebody may have edited it outside the mount */
+    NOTE_HANDLED,   /* or done something to it that left its mtime, as a tag editor does */
     NOTE_UNCHANGED, /* but all that is recorded has matched since, or nothing is recorded */
     NOTE_MOVED,
     NOTE_LINKED,
@@ -24,6 +25,10 @@ enum transition {
     NOTE_VERIFIED, /* a pass over all of it has ended */
     NOTE_MENDING,
     NOTE_MENDED,
+    NOTE_MENDABLE,
+    NOTE_UNMENDABLE,
+    NOTE_UNTOLD,
+    NOTE_TOLD,
 
     /* A finding opens, or changes its kind. */
     FOUND_CORRUPT,
@@ -36,6 +41,7 @@ enum transition {
     END_RESTORED,
     END_REWRITTEN,
     END_REPAIRED,
+    END_HEALED,
 
     /* A finding ends, if there is one, since the sums or the name are given up. */
     END_ACCEPTED,
@@ -82,3 +88,6 @@ bool state_find(const char *name, enum state *state);
 
 /* Whether it is corrupt, modified, missing or unreadable. */
 bool state_is_finding(enum state state);
+
+/* Whether it is corrupt or unreadable: the disk's doing, as far as is known. */
+bool state_is_damage(enum state state);

@@ -15,12 +15,17 @@
 #define INLINE_MAX 4096
 
 /* Waiting on `fd` itself would consume a write error that its next fsync() has to report. */
-void cache_drop(int fd, uint64_t offset, uint64_t length)
+void cache_flush(int fd, uint64_t offset, uint64_t length)
 {
     AUTO_CLOSE int own_fd = fd_reopen(fd, O_RDONLY);
 
     if (own_fd >= 0)
         sync_file_range(own_fd, (off_t)offset, (off_t)length, SYNC_FILE_RANGE_WRITE_AND_WAIT);
+}
+
+void cache_drop(int fd, uint64_t offset, uint64_t length)
+{
+    cache_flush(fd, offset, length);
     posix_fadvise(fd, (off_t)offset, (off_t)length, POSIX_FADV_DONTNEED);
 }
 

@@ -8,7 +8,8 @@
 
 #include "fs/volume/store/store.h"
 
-/* Drops a range from the file's own page cache. A length of 0 means to the end. */
+/* Write a range of the file's own page cache back, and drop it too. Length 0 means to the end. */
+void cache_flush(int fd, uint64_t offset, uint64_t length);
 void cache_drop(int fd, uint64_t offset, uint64_t length);
 
 /* Drops all of the file, from the caches beneath too. False if some of it may be left in one. */

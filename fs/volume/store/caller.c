@@ -49,3 +49,9 @@ void caller_leave(const struct caller *caller)
     if (caller)
         set_identity(geteuid(), getegid(), caller->group_count, NULL, 0);
 }
+
+void caller_become(uid_t uid, gid_t gid)
+{
+    if (uid)
+        set_identity(uid, gid, true, NULL, 0);
+}

@@ -19,3 +19,9 @@ struct caller {
  */
 void caller_enter(const struct caller *caller);
 void caller_leave(const struct caller *caller);
+
+/*
+ * For a thread that never leaves: it acts as that user, and sheds the process's other groups, which
+ * it could not get back. With a uid of 0 it stays as it is.
+ */
+void caller_become(uid_t uid, gid_t gid);

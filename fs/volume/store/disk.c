@@ -1,6 +1,7 @@
 #include "fs/volume/store/disk.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "crc/pipeline.h"
@@ -69,6 +70,30 @@ ssize_t disk_read_uncached(struct backing *file, uint8_t *buffer, size_t length,
     if (!file->honours_direct)
         cache_evict(file->store, file->fd); /* a range can leave large pages behind */
     return read_by(file, direct ? file->fd : own_fd, buffer, length, offset);
+}
+
+ssize_t disk_read_sectors(struct backing *file, uint8_t *buffer, size_t length, uint64_t offset,
+                          struct ranges *lost)
+{
+    ssize_t count = disk_read_uncached(file, buffer, length, offset);
+
+    if (is_media_error(count)) {
+        count = 0;
+        for (size_t at = 0; at < length && (size_t)count == at; at += SECTOR_SIZE) {
+            size_t size = MIN(SECTOR_SIZE, length - at);
+            ssize_t got = disk_read_uncached(file, buffer + at, size, offset + at);
+            if (got < 0 && !is_media_error(got))
+                return got;
+            if (got < 0) {
+                memset(buffer + at, 0, size);
+                ranges_add(lost, offset + at, offset + at + size);
+            }
+            count += got < 0 ? (ssize_t)size : got;
+        }
+    }
+    if (count >= 0)
+        memset(buffer + count, 0, length - (size_t)count);
+    return count;
 }
 
 bool disk_get_past_cache(struct backing *file)

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "common/ranges.h"
 #include "fs/volume/store/store.h"
 
 /* An open file of the store. */
@@ -19,6 +20,16 @@ struct backing {
  */
 ssize_t disk_read(struct backing *file, uint8_t *buffer, size_t length, uint64_t offset);
 ssize_t disk_read_uncached(struct backing *file, uint8_t *buffer, size_t length, uint64_t offset);
+
+/* What a disk loses at once. */
+#define SECTOR_SIZE (4 * KIB)
+
+/*
+ * As disk_read_uncached(), but a sector that cannot be read becomes zeros, and is added to `lost`
+ * by its bytes in the file. What is past the file's end becomes zeros too.
+ */
+ssize_t disk_read_sectors(struct backing *file, uint8_t *buffer, size_t length, uint64_t offset,
+                          struct ranges *lost);
 
 /* Whether a read failed because the disk, or the store's own checksums, cannot give the bytes. */
 bool is_media_error(ssize_t err);

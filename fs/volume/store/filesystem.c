@@ -47,10 +47,15 @@ static enum filesystem_kind kind_of_fuse(struct filesystem *fs, const char *type
                                                                             : FILESYSTEM_OPAQUE;
 }
 
+static bool is_row_of(struct libmnt_fs *row, uint64_t mount_id)
+{
+    return (uint64_t)mnt_fs_get_id(row) == mount_id || mnt_fs_get_devno(row) == mount_id;
+}
+
 static bool is_our_row(struct libmnt_fs *row, uint64_t mount_id)
 {
-    return ((uint64_t)mnt_fs_get_id(row) == mount_id || mnt_fs_get_devno(row) == mount_id) &&
-           after_prefix(mnt_fs_get_fstype(row), "fuse") && mnt_fs_get_source(row);
+    return is_row_of(row, mount_id) && after_prefix(mnt_fs_get_fstype(row), "fuse") &&
+           mnt_fs_get_source(row);
 }
 
 static void look_up_fuse(struct filesystem *fs)
@@ -70,6 +75,21 @@ static void look_up_fuse(struct filesystem *fs)
     }
     mnt_free_iter(rows);
     mnt_unref_table(table);
+}
+
+bool filesystem_is_lazy(int fd)
+{
+    struct libmnt_table *table = mnt_new_table_from_file("/proc/self/mountinfo");
+    struct libmnt_iter *rows = mnt_new_iter(MNT_ITER_BACKWARD);
+    uint64_t mount_id = mount_id_of(fd);
+    struct libmnt_fs *row;
+    bool lazy = false;
+
+    while (!lazy && mnt_table_next_fs(table, rows, &row) == 0)
+        lazy = is_row_of(row, mount_id) && mnt_fs_match_options(row, "lazytime");
+    mnt_free_iter(rows);
+    mnt_unref_table(table);
+    return lazy;
 }
 
 int filesystem_open(struct filesystem *fs, int fd)

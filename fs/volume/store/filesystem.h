@@ -45,6 +45,9 @@ void filesystem_close(struct filesystem *fs);
 const struct filesystem *filesystem_of(int fd, const struct filesystem *likely,
                                        struct filesystem *other);
 
+/* Whether the one that holds `fd` is mounted with lazytime. */
+bool filesystem_is_lazy(int fd);
+
 /* Makes all at and below the directory `fd` durable, down to the disks. O_PATH will not do. */
 int filesystem_sync(const struct filesystem *fs, int fd);
 

@@ -74,6 +74,25 @@ static bool has_unusual_branch(const struct store *store)
     return false;
 }
 
+/*
+ * On tmpfs a store to a mapping moves no time. With lazytime, a power cut can take back a time that
+ * moved a day before, and leave the write.
+ */
+static bool keeps_ctime(const struct store *store)
+{
+    if (store->fs.kind != FILESYSTEM_POOL)
+        return store->local && store->fs.magic != TMPFS_MAGIC &&
+               !filesystem_is_lazy(store->root_fd);
+
+    AUTO_FREE char *paths = filesystem_ask_pool(&store->fs, store->root_fd, "allpaths");
+    bool keeps = paths && !store->is_uneven;
+    for (const char *path = paths; keeps && *path; path += strlen(path) + 1) {
+        AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+        keeps = !filesystem_is_lazy(fd);
+    }
+    return keeps;
+}
+
 int store_open(struct store *store, const char *path)
 {
     struct stat st;
@@ -103,6 +122,7 @@ int store_open(struct store *store, const char *path)
         store->local = true;
         break;
     }
+    store->keeps_ctime = keeps_ctime(store);
     return err;
 }
 
@@ -115,12 +135,6 @@ void store_close(struct store *store)
 static struct timespec to_timespec(struct statx_timestamp time)
 {
     return (struct timespec){time.tv_sec, time.tv_nsec};
-}
-
-/* Wraps outside the years 1678 to 2262, which does no harm: times are only compared. */
-static int64_t nanoseconds(struct timespec time)
-{
-    return (int64_t)((uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec);
 }
 
 /* A snapshot's root has the number and the birth time of its original's, but not its fsid. */
@@ -163,7 +177,7 @@ int store_stat(const struct store *store, int dir_fd, const char *name, struct i
     if (x.stx_mask & STATX_BTIME)
         inode->btime = to_timespec(x.stx_btime);
     if (inode->local)
-        inode->birth = nanoseconds(inode->btime);
+        inode->birth = time_to_ns(inode->btime);
 
     /* Whatever they say, btrfs reads what is compressed through the cache, and ZFS has its own. */
     inode->honours_direct = inode->local && ALIGNS_DIRECT(x) &&
@@ -262,8 +276,8 @@ struct hint hint_of(const struct inode *inode)
 
 struct stamp stamp_of(const struct inode *inode)
 {
-    return (struct stamp){(uint64_t)inode->st.st_size, nanoseconds(inode->st.st_mtim),
-                          nanoseconds(inode->st.st_ctim)};
+    return (struct stamp){(uint64_t)inode->st.st_size, time_to_ns(inode->st.st_mtim),
+                          time_to_ns(inode->st.st_ctim)};
 }
 
 uint64_t stamp_digest(const struct inode *inode)
@@ -271,4 +285,9 @@ uint64_t stamp_digest(const struct inode *inode)
     struct stamp stamp = stamp_of(inode);
 
     return hash_key(0, &stamp, sizeof(stamp)) | 1;
+}
+
+bool store_keeps_ctime(const struct store *store, const struct inode *inode)
+{
+    return store->keeps_ctime && !inode->foreign;
 }

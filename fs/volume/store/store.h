@@ -13,6 +13,7 @@ struct store {
     struct filesystem fs;
     bool local;        /* inode numbers last, and syncfs() makes everything durable */
     bool trusts_ctime; /* after a power cut, a file that was rewritten differs in size or ctime */
+    bool keeps_ctime;  /* see store_keeps_ctime() */
     bool zeroes_in_steps; /* zeroing a range can run out of space with part of it done */
     bool caches_by_name;  /* a hard link may show the size from before a write through another */
     bool is_uneven;       /* a pool of which some disks may ignore case, and others not */
@@ -60,3 +61,6 @@ struct stamp stamp_of(const struct inode *inode);
 
 /* Changes when the stamp does. Never 0. */
 uint64_t stamp_digest(const struct inode *inode);
+
+/* Whether no program can change the file and leave its ctime. exFAT, for one, has no such time. */
+bool store_keeps_ctime(const struct store *store, const struct inode *inode);

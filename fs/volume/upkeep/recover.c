@@ -318,8 +318,10 @@ static int resum_open(struct recovery *r, struct handle *handle)
     int err = reconcile(handle, r->intent->range, r->intent->path ? &outcome : NULL, true);
     if (!err)
         err = handle_stat(handle, &inode);
-    if (!err)
+    if (!err) {
+        file_notice(file, &inode); /* that may be the change's doing, or a program's since */
         file_after_change(file, &inode);
+    }
     file_end_access(file);
     return err;
 }
@@ -388,6 +390,7 @@ static int restamp_record(struct recovery *r)
         err = file_get(r->upkeep->files, r->intent->record, &file);
     if (err)
         return err;
+    file_notice(file, &inode);
     file_after_change(file, &inode);
     file_put(file);
     return 0;

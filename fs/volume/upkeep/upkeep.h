@@ -9,6 +9,7 @@ struct upkeep {
     struct journal *journal;
     struct files *files;
     struct binder *binder;
+    struct sources *sources;
     struct content *content;
 };
 
@@ -34,6 +35,22 @@ int draft_begin(struct draft *draft, struct node *dir);
 
 /* Once every segment has been put. -ESTALE if the name was given up or taken through the mount. */
 int draft_install(struct draft *draft, const struct place *place);
+
+/*
+ * For a record that has only a manifest's sum, in place of the mending and draft_install(). What is
+ * not put is zeros. The second gives -EDAMAGE, and changes nothing, unless the `size` bytes on the
+ * disk have that sum. `wrong` is the file that is to be replaced, as it was last seen, or NULL.
+ */
+int draft_put_unchecked(struct draft *draft, uint64_t offset, size_t length, const void *data);
+int draft_install_whole(struct draft *draft, const struct place *place, uint64_t size,
+                        const struct inode *wrong, const struct cancel *cancel);
+
+/*
+ * Instead of draft_begin() and all after it: makes the name a hard link of `node`, which the caller
+ * has checked, and joins it to that record. -EDAMAGE if that has a finding, or other sums.
+ */
+int draft_link(struct draft *draft, const struct place *place, struct node *node,
+               const struct inode *wrong);
 
 /* Of repairs that crashed. Best effort. */
 void drafts_remove_leftovers(const struct upkeep *upkeep);

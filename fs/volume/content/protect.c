@@ -1,0 +1,44 @@
+/* Giving a file parity. sources/parity.h makes it; this does the reading. */
+#include "fs/volume/content/heal.h"
+#include "fs/volume/content/inside.h"
+
+void handle_begin_parity(struct handle *handle, bool audits)
+{
+    struct sources *sources = handle->content->sources;
+
+    if (parity_is_made(sources)) {
+        handle->making = making_open(sources, handle->file, audits);
+        handle->making_at = file_view(handle->file).record.stamp.mtime;
+    }
+}
+
+/* Parity of a file that is being written would be stale at once. It is due when that stops. */
+static bool is_being_written(struct handle *handle)
+{
+    int64_t mtime = file_view(handle->file).record.stamp.mtime;
+
+    /* The second is that of a file that was touched outside, and has now been vouched for. */
+    return mtime != handle->making_at && mtime != stamp_of(&handle->opened).mtime;
+}
+
+int handle_finish_parity(struct handle *handle, const struct cancel *cancel, slice_visitor *pace,
+                         void *context, struct error *error)
+{
+    uint64_t changes = file_changes(handle->file);
+    struct range stripe = {0};
+    int err = 0;
+
+    if (!handle->making)
+        return 0;
+    while (!err && !is_being_written(handle)) {
+        err = making_next(handle->making, &stripe);
+        if (!err)
+            err = handle_verify_range(handle, stripe, cancel, pace, context);
+    }
+
+    if (making_has_failed(handle->making, error))
+        return -EUNSTORED;
+    if (err == -ENOENT)
+        file_was_tended(handle->file, changes);
+    return err == -ENOENT ? 0 : err;
+}
