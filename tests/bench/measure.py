@@ -2,16 +2,20 @@
 
 import contextlib
 import os
+import shutil
 import statistics
 import subprocess
 import tempfile
 import time
 
+from harness import oracle
 from harness.volume import Volume
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
 DISK = os.environ.get("BENCH_DISK", tempfile.gettempdir())
 TMPFS = "/dev/shm"
+MIB, GIB = 1 << 20, 1 << 30
+BLOCK = oracle.noise(MIB)
 
 
 def call(*command, **options):
@@ -47,3 +51,22 @@ def compare(title, unit, contenders, best=max):
 def new_volume(parent):
     with tempfile.TemporaryDirectory(dir=parent, prefix="crcfs-bench-") as directory:
         yield Volume(directory)
+
+
+def installed(program, package=None):
+    if not shutil.which(program):
+        print(f"{program} is absent: apt-get install {package or program}")
+    return shutil.which(program)
+
+
+def write_file(path, size):
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    for _ in range(size // MIB):
+        os.write(fd, BLOCK)
+    os.close(fd)
+
+
+def touch_memory(size):
+    """A virtual machine's host takes back free pages. Their first use then outweighs the work."""
+    with tempfile.NamedTemporaryFile(dir=TMPFS) as file:
+        write_file(file.name, size)

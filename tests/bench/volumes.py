@@ -1,8 +1,8 @@
 """The benchmark of the mount and the scrub. Each row runs crcfs and its peers in turn.
 
-Usage: volumes.py [PART...], from: streams trees clients scrubs attribute growth starved gpu.
-BENCH_ROUNDS sets the rounds, and BENCH_DISK a directory on the disk to measure (by default, the
-temporary one).
+Usage: volumes.py [PART...], from: streams trees clients scrubs attribute growth starved healing
+gpu. BENCH_ROUNDS sets the rounds, and BENCH_DISK a directory on the disk to measure (by default,
+the temporary one).
 """
 
 import contextlib
@@ -10,7 +10,6 @@ import filecmp
 import json
 import os
 import resource
-import shutil
 import statistics
 import sys
 import tempfile
@@ -19,21 +18,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from growth import growth, starved
-from harness import oracle
 from harness.disks import Disk
 from harness.volume import BUILD, run, unmount, xattr
-from measure import DISK, ROUNDS, TMPFS, call, compare, new_volume, seconds, show
+from parity import healing
+from measure import (BLOCK, DISK, GIB, MIB, ROUNDS, TMPFS, call, compare, installed, new_volume,
+                     seconds, show, touch_memory, write_file)
 
-MIB, GIB = 1 << 20, 1 << 30
-BLOCK = oracle.noise(MIB)
 TREE = Path("/usr/include")
 PEER_MOUNTS = {"bindfs": ["--multithreaded"], "mergerfs": ["-o", "cache.files=off,minfreespace=0"]}
-
-
-def installed(program, package=None):
-    if not shutil.which(program):
-        print(f"{program} is absent: apt-get install {package or program}")
-    return shutil.which(program)
 
 
 @contextlib.contextmanager
@@ -65,13 +57,6 @@ def compare_mounts(parent, workload, rows):
                            for system, rounds in results.items()}, best)
 
 
-def write_file(path, size):
-    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-    for _ in range(size // MIB):
-        os.write(fd, BLOCK)
-    os.close(fd)
-
-
 def read_file(path):
     buffer = bytearray(MIB)
     with open(path, "rb", buffering=0) as file:
@@ -91,12 +76,6 @@ def fio(path, pattern, *options):
     output = call("fio", "--name=bench", f"--filename={path}", f"--rw={pattern}", "--invalidate=0",
                   "--output-format=json", *options)
     return json.loads(output)["jobs"][0]["write" if "write" in pattern else "read"]
-
-
-def touch_memory(size):
-    """A virtual machine's host takes back free pages. Their first use then outweighs the work."""
-    with tempfile.NamedTemporaryFile(dir=TMPFS) as file:
-        write_file(file.name, size)
 
 
 def streams():
@@ -287,6 +266,7 @@ def gpu():
 
 if __name__ == "__main__":
     PARTS = {part.__name__: part
-             for part in (streams, trees, clients, scrubs, attribute, growth, starved, gpu)}
+             for part in (streams, trees, clients, scrubs, attribute, growth, starved, healing,
+                          gpu)}
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()
