@@ -84,6 +84,7 @@ static int accept_entry(void *context, const struct entry *entry, const char *pa
         return 0;
 
     if (!(err = volume_accept(job->volume, entry, path))) {
+        job_drop_pages(job, path);
         tell_accepted(a, path, state);
         err = check_file(job, path);
     }

@@ -93,6 +93,16 @@ void job_errno(struct job *job, const char *path, int err)
         job_error(job, path, "%s", error_text(err));
 }
 
+/*
+ * The next open drops them, so the tool is told to make one. A daemon that did it itself would wait
+ * for pages that are being read, and if it were stopped or killed just then, wait for ever.
+ */
+void job_drop_pages(struct job *job, const char *path)
+{
+    if (job->mountpoint && volume_is_open(job->volume, path))
+        job_emit(job, event_new("reopen", path));
+}
+
 bool job_includes(const struct job *job, const char *path)
 {
     for (size_t i = 0; i < job->path_count; i++)

@@ -90,6 +90,12 @@ void job_warning(struct job *job, const char *path, const char *format, ...) PRI
 void job_error(struct job *job, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 void job_errno(struct job *job, const char *path, int err);
 
+/*
+ * The job has changed what the file is to read as, and has closed it. Programs that still have it
+ * open must not go on with the kernel's old pages, nor write one back through a mapping.
+ */
+void job_drop_pages(struct job *job, const char *path);
+
 /* Whether `path` is at or below one of the job's. */
 bool job_includes(const struct job *job, const char *path);
 

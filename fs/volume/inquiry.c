@@ -127,6 +127,14 @@ char *volume_where(struct volume *volume, const char *path, enum state state)
                                   : store_disk_of(home_store(volume_upkeep(volume)->home), path);
 }
 
+bool volume_is_open(struct volume *volume, const char *path)
+{
+    AUTO_NODE struct node *node = NULL;
+    struct inode inode;
+
+    return !volume_resolve(volume, path, &node, &inode) && node_any_fd(node);
+}
+
 bool volume_is_fleeting(struct volume *volume, const char *path)
 {
     struct entry entry;

@@ -44,6 +44,9 @@ char *volume_gone_above(struct volume *volume, const char *path);
 /* Of a finding: that for a missing file, and otherwise the disk of a pool that has it; or NULL. */
 char *volume_where(struct volume *volume, const char *path, enum state state);
 
+/* Whether any handle is open on the file. */
+bool volume_is_open(struct volume *volume, const char *path);
+
 /* Whether a file has no record, and is only there until somebody has closed or renamed it. */
 bool volume_is_fleeting(struct volume *volume, const char *path);
 

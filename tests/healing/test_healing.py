@@ -165,6 +165,24 @@ def test_an_edit_that_kept_the_mtime_is_served_as_recorded_but_never_undone(on_d
     assert volume.ctl("repair").status == 0 and path.read_bytes()[:SIZE] == data
 
 
+@pytest.mark.parametrize("named_in", ["mnt", "source"])
+@pytest.mark.parametrize("command", ["accept", "repair"])
+def test_a_file_that_is_open_follows_an_accept_or_a_repair(on_disk, command, named_in):
+    data, path = protect(on_disk, {"f": SIZE}, "parity=3")["f"], on_disk.source / "f"
+    volume = on_disk.mount(*(["heal=no", "on_error=log"] if command == "repair" else []))
+    with open(volume.mnt / "f", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        retag(path, SEGMENT)
+        edited = path.read_bytes()
+        before, after = (data, edited) if command == "accept" else (edited, data)
+        assert mapped[:] == before
+        result = volume.ctl(command, path=getattr(volume, named_in) / "f")
+        assert (result.status, len(result.events), result.stderr) == (0, 1, "")
+        assert mapped[:] == after
+        mapped[SEGMENT + 500] = after[SEGMENT + 500]  # so all of that page is written back
+        mapped.flush()
+    volume.assert_holds({"f": after})
+
+
 def test_a_clean_scrub_ends_the_doubt_that_a_new_ctime_raises(disk, on_disk):
     protect(on_disk, {"doubted": SIZE, "cleared": SIZE}, "parity=3")
     for name in "doubted", "cleared":

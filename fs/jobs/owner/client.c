@@ -1,11 +1,33 @@
 #include "fs/jobs/owner/client.h"
 
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/vfs.h>
 
+#include "common/path.h"
 #include "fs/jobs/dispatch.h"
 #include "fs/jobs/owner/owner.h"
 #include "fs/jobs/priority.h"
+
+/* See job_drop_pages(). The daemon may be another user's, and must not get a device opened. */
+static void reopen(const struct peer *peer, json_object *event)
+{
+    AUTO_FREE char *inside = json_name(event, "path");
+    AUTO_FREE char *path = path_join(peer->mountpoint, inside ? inside : "");
+    AUTO_CLOSE int path_fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct statfs fs;
+    struct stat st;
+    bool is_in_mount = path_fd >= 0 && !fstatfs(path_fd, &fs) && fs.f_type == FUSE_SUPER_MAGIC &&
+                       !fstat(path_fd, &st) && S_ISREG(st.st_mode);
+    AUTO_CLOSE int fd = is_in_mount ? fd_reopen(path_fd, O_RDONLY) : -1;
+
+    if (fd < 0)
+        log_notice("%s: cannot be opened from here; until it next is, programs that have it open "
+                   "may read what it held before",
+                   quoted(path));
+}
 
 static int run_remotely(struct peer *peer, const char *root, json_object *request,
                         const struct sink *sink, struct error *error)
@@ -24,6 +46,8 @@ static int run_remotely(struct peer *peer, const char *root, json_object *reques
             return (int)json_int(event, "status") & (JOB_FINDINGS | JOB_TROUBLE);
         if (type && !strcmp(type, "question"))
             err = wire_answer(&peer->wire, event, sink);
+        else if (type && !strcmp(type, "reopen") && peer->mountpoint)
+            reopen(peer, event);
         else if (type)
             sink->emit(sink->context, event);
     }

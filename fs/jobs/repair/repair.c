@@ -149,6 +149,8 @@ static int repair_present(struct repair *r, const char *path, bool mends, bool *
     *sound = !err && !file_view(t.file).condition.finding;
     if (t.handle)
         handle_close(t.handle);
+    if (t.state != STATE_OK && (t.segments || *sound) && !r->dry_run)
+        job_drop_pages(r->job, path);
     donors_close(&t);
     file_put(t.file);
     return err;
