@@ -325,6 +325,22 @@ def test_an_edit_during_a_mending_keeps_its_mtime_and_its_bytes(disk, on_disk, s
     assert (path.read_bytes(), path.stat().st_mtime_ns) == edited
 
 
+def test_a_scrub_raises_no_alarm_about_what_a_read_is_healing(disk, on_disk, shim):
+    data, path = protect(on_disk, {"f": SIZE}, "parity=3")["f"], on_disk.source / "f"
+    shim.hurry = 0  # so the next sync of a file is the healing's
+    volume = on_disk.mount(env=shim.env)
+    disk.rot(path, 0)
+    shim.arm(HOLD, SYNC | FILES)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        reading = pool.submit(read_at, volume.mnt / "f", 0, 10)
+        wait_until(lambda: shim.waiting[0], "the sync")
+        scrubbing = pool.submit(volume.verify)
+        concurrent.futures.wait([scrubbing], timeout=1)
+        shim.waiting[0] = 0
+    assert (reading.result(), scrubbing.result().status, path.read_bytes()) == (data[:10], 0, data)
+    assert history(volume) == [("f", "healed", "healed")]
+
+
 def test_a_finding_is_told_though_the_daemon_died_before_it_could_try_healing(on_disk, shim):
     protect(on_disk, {"f": SIZE}, "parity=3")
     inbox = Inbox(on_disk.directory)

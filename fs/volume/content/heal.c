@@ -40,6 +40,7 @@ struct healing {
     bool excused;       /* its times are taken for those of a mending that was cut short */
     bool scarred;       /* its damage has been noted, in case this is cut short */
 
+    bool writing;     /* it counts among the file's healers */
     bool unmended;    /* some segment could not be had */
     bool progressed;  /* some is right again */
     unsigned origins; /* of what was written */
@@ -174,6 +175,8 @@ static int write_back(struct healing *h, const struct bad_segment *bad)
                        : fgetxattr(fd, CAPABILITIES, capabilities, sizeof(capabilities));
     int err = mending_put_locked(h->mending, bad, h->buffer);
 
+    file_count_healers(handle->file, !h->writing);
+    h->writing = true;
     if (err)
         return err;
     if (size > 0)
@@ -313,6 +316,17 @@ static int heal(struct healing *h, struct range range, const struct stamp *check
     if (!err)
         note_prospects(h, range);
     mending_close(h->mending);
+    file_count_healers(file, -h->writing);
+    return err;
+}
+
+/* Bytes that another has put back stay in the finding until they have been synced and read back. */
+static int await_other_healers(struct file *file, const struct cancel *cancel)
+{
+    int err = 0;
+
+    while (file_count_healers(file, 0) && !(err = cancel_check(cancel)))
+        sleep_ms(1);
     return err;
 }
 
@@ -331,7 +345,7 @@ int handle_heal(struct handle *handle, bool checked, const struct cancel *cancel
     int err = heal(&h, (struct range){0, TO_THE_END}, checked ? &opened : NULL, healed);
     if (!err && checked && !h.disturbed) /* so the pass can still vouch for the file */
         handle->opened = h.inode;
-    return err;
+    return err ? err : await_other_healers(handle->file, cancel);
 }
 
 ssize_t handle_find_segment(struct handle *handle, uint64_t offset, void *buffer)

@@ -10,7 +10,7 @@
 /*
  * Heals what is known to be bad, as far as it may be written back. `checked` says that all of the
  * file has been verified since it was opened. The caller clears the ranges of `healed`, which is of
- * the kind STATE_HEALED if there are any.
+ * the kind STATE_HEALED if there are any. Afterwards the finding has nothing that another healed.
  */
 int handle_heal(struct handle *handle, bool checked, const struct cancel *cancel,
                 struct finding *healed);

@@ -163,6 +163,9 @@ int file_is_right(struct file *file, enum transition end, struct range range);
 void file_begin_mending(struct file *file);
 void file_end_mending(struct file *file);
 
+/* Counts the healings that have written bytes which the finding still holds. Returns the count. */
+int file_count_healers(struct file *file, int step);
+
 /* Tells of a finding that waits for healing, unless that is under way. So does its last put. */
 void file_tell(struct file *file);
 

@@ -243,6 +243,11 @@ void file_end_mending(struct file *file)
     file_unlock(file);
 }
 
+int file_count_healers(struct file *file, int step)
+{
+    return file->healers += step;
+}
+
 int file_was_healed(struct file *file, const struct finding *healed)
 {
     struct files *files = file->files;

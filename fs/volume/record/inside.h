@@ -35,6 +35,7 @@ struct file {
     struct finding finding;
     bool finding_dirty; /* its ranges are not as the catalog has them */
     unsigned menders;
+    atomic_int healers;
     uint64_t changes_stored; /* ledger.changes, when it was last found to be due or not */
 };
 
