@@ -80,6 +80,7 @@ enum record_flag {
     RECORD_PRISTINE = 512,  /* nothing outside has moved its ctime since all its sums matched */
     RECORD_MENDABLE = 1024, /* parity or the mirror has had all that is known to be bad */
     RECORD_UNTOLD = 2048,   /* nobody has heard of its finding, since it may be healed first */
+    RECORD_BARE = 4096,     /* a directory that a repair has made, and no copy has completed */
 };
 
 struct record {

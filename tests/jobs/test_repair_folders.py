@@ -253,7 +253,47 @@ def test_a_tree_that_comes_back_bare_is_mentioned_once(unmounted):
     record(unmounted, {"d/f": 100, "d/sub/g": 200}, "--init", "--parity=3")
     shutil.rmtree(unmounted.source / "d")
     result = unmounted.ctl("repair", path=unmounted.source / "d")
-    assert (result.status, result.stderr.count("a later repair will not add them")) == (0, 1)
+    assert (result.status, result.stderr.count("repair it again with --from")) == (0, 1)
+    assert "--from" not in unmounted.ctl("repair").stderr
+
+
+@pytest.mark.parametrize("first", ["parity", "one file", "killed"])
+def test_a_later_repair_completes_a_folder_and_only_once(unmounted, first):
+    record(unmounted, {}, "--init", "--parity=3")
+    folder, copy, before = furnished(unmounted)
+    shutil.rmtree(folder)
+    unmounted.verify()
+    if first == "parity":
+        assert sorted(repaired(unmounted.ctl("repair"))) == ["d/g", "d/sub/h"]
+    elif first == "one file":
+        assert unmounted.ctl("repair", "--from", copy, path=folder / "g").status == 0
+    else:
+        killed_repair("fchmod", 1, "--from", copy, unmounted.source)
+    assert folder.is_dir() and not (folder / "link").is_symlink()
+
+    foreseen = recreated(unmounted.ctl("repair", "--from", copy, "--dry-run"))
+    result = unmounted.ctl("repair", "--from", copy)
+    assert (result.status, recreated(result), shape(folder)) == (0, foreseen, before)
+    (folder / "link").unlink()
+    assert recreated(unmounted.ctl("repair", "--from", copy)) == {}
+    unmounted.assert_clean()
+
+
+@pytest.mark.root
+def test_a_bare_folder_gets_its_owner_later_but_keeps_a_mode_that_it_was_given(either):
+    record(either, {"d/f": 100, "d/sub/g": 200})
+    either.set("parity=3")
+    either.assert_clean()
+    copy, folder = copy_of(either), either.source / "d"
+    os.chown(copy / "d", ALICE.uid, -1)
+    shutil.rmtree(folder)
+    assert either.ctl("repair", path=folder).status == 0
+    (folder / "sub").chmod(0o770)
+
+    result = either.ctl("repair", "--from", copy)
+    assert (result.status, result.stderr) == (0, "")
+    assert (folder.stat().st_uid, folder.stat().st_mode) == (ALICE.uid, (copy / "d").stat().st_mode)
+    assert (folder / "sub").stat().st_mode == 0o40770
 
 
 @pytest.mark.parametrize("name", ["d", "renamed"])

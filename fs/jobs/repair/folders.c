@@ -5,8 +5,10 @@
  * copy, where it may have another name. Its files tell which: if new/b/f was found as old/b/f, that
  * is a vote for old/b as new/b, and for old as new. A file may have a twin in a stranger's folder,
  * as a licence has, so the votes are counted at the end, against all the files that the candidate
- * has. But a file at its own path settles the matter at once, so that little is lost if the repair
- * is killed: the next would find the folder there, and leave it alone.
+ * has. But a file at its own path settles the matter at once.
+ *
+ * A folder that is there is left alone, since its links may have been deleted on purpose. So one
+ * that is made is first marked in the catalog as *bare*, until some repair has completed it.
  */
 #include <inttypes.h>
 #include <string.h>
@@ -18,6 +20,32 @@ static void note_made(struct repair *r, const char *folder)
 {
     memo_put(&r->memo, memo_key("folders"), (struct note){folder});
     memo_mark(&r->memo, memo_key("made %s", folder));
+}
+
+/* Without the mark a folder is only not completed later, so failing to set it stops nothing. */
+static void mark_bare(struct repair *r, const char *folder, bool bare)
+{
+    struct entry entry;
+
+    if (!r->dry_run && !volume_find(r->job->volume, folder, true, &entry))
+        bind_set_bare(volume_binder(r->job->volume), entry.id, bare);
+}
+
+void folders_resume(struct repair *r, const char *folder)
+{
+    AUTO_NODE struct node *dir = NULL;
+    struct entry entry;
+    struct inode inode;
+
+    if (volume_find(r->job->volume, folder, true, &entry) ||
+        !bind_is_bare(volume_binder(r->job->volume), entry.id) ||
+        memo_has(&r->memo, memo_key("made %s", folder)) ||
+        volume_resolve(r->job->volume, folder, &dir, &inode) || node_type(dir) != S_IFDIR)
+        return;
+    note_made(r, folder);
+    memo_mark(&r->memo, memo_key("resumed %s", folder));
+    if ((inode.st.st_mode & ACCESSPERMS) == BARE_MODE) /* or else a copy or its user chose it */
+        memo_mark(&r->memo, memo_key("shapeless %s", folder));
 }
 
 static bool is_unsettled(struct repair *r, const char *folder)
@@ -42,6 +70,7 @@ static int make_folder(struct repair *r, struct node *parent, const char *path)
 
     for (int64_t copy = 0; copy < r->copies && !copied; copy++)
         copied = ask_ownership(r, copy, path, false, &model);
+    mark_bare(r, path, true);
 
     int err = make_directory(r, parent, path, copied ? &model : NULL);
     if (!err)
@@ -118,7 +147,7 @@ static char *elect(struct repair *r, const char *folder, int64_t copy)
     return best;
 }
 
-/* Once for a whole tree. Nothing tells a later repair that it was not always so. */
+/* Once for a whole tree. */
 static void tell_bare(struct repair *r, const char *folder)
 {
     AUTO_FREE char *parent = xstrdup(folder);
@@ -128,7 +157,7 @@ static void tell_bare(struct repair *r, const char *folder)
     if (!memo_has(&r->memo, memo_key("bare %s", parent)))
         job_notice(r->job, folder,
                    "no copy is known to have this folder, so its mode, symbolic links and empty "
-                   "directories are not restored; a later repair will not add them");
+                   "directories are not restored; to add them, repair it again with --from");
 }
 
 /*
@@ -137,6 +166,8 @@ static void tell_bare(struct repair *r, const char *folder)
  */
 static void settle(struct repair *r, const char *folder, bool by_votes)
 {
+    bool resumed = memo_has(&r->memo, memo_key("resumed %s", folder));
+    bool shapeless = memo_has(&r->memo, memo_key("shapeless %s", folder));
     bool shaped = false;
 
     memo_mark(&r->memo, memo_key("settled %s", folder));
@@ -146,14 +177,17 @@ static void settle(struct repair *r, const char *folder, bool by_votes)
         memo_put(&r->memo, memo_key("called %" PRId64 " %s", copy, folder), (struct note){there});
         if (!ask_ownership(r, copy, there, true, &model))
             continue;
-        if (!shaped && !r->dry_run && strcmp(there, folder) != 0)
+        if (!shaped && !r->dry_run && (resumed ? shapeless : strcmp(there, folder) != 0))
             shape_directory(r, folder, &model);
         shaped = true;
         if (job_includes(r->job, folder))
             furnish(r, folder, copy, there);
     }
-    if (!shaped)
+    r->any |= shaped;
+    if (!shaped && !resumed)
         tell_bare(r, folder);
+    if (shaped && job_includes(r->job, folder) && !job_cancelled(r->job))
+        mark_bare(r, folder, false);
 }
 
 static void hear_origin(struct repair *r, const struct target *t, bool votes)
@@ -212,6 +246,8 @@ void folders_note(struct repair *r, struct target *t)
     for (path_trim(folder); *folder; path_trim(folder)) {
         if (gone && path_below(folder, gone))
             note_made(r, folder);
+        else
+            folders_resume(r, folder);
         wanted |= is_unsettled(r, folder);
     }
     if (wanted) {

@@ -28,13 +28,13 @@ int make_directory(struct repair *r, struct node *parent, const char *path,
 
     if (parent_fd < 0 || fstat(parent_fd, &st) < 0)
         return parent_fd < 0 ? parent_fd : -errno;
-    if (mkdirat(parent_fd, basename(path), S_IRWXU) < 0)
+    if (mkdirat(parent_fd, basename(path), BARE_MODE) < 0)
         return -errno;
 
     AUTO_CLOSE int fd = sys_result(
         openat(parent_fd, basename(path), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     apply_ownership(r, fd, path,
-                    model ? model : &(struct ownership){S_IRWXU, st.st_uid, st.st_gid});
+                    model ? model : &(struct ownership){BARE_MODE, st.st_uid, st.st_gid});
     return sync_directory(parent_fd);
 }
 
@@ -100,7 +100,11 @@ static int stop_at_file(void *unused, const struct entry *entry, const char *pat
 static int make_child(struct repair *r, struct node *dir, int dir_fd, const char *path,
                       const struct copied_child *child)
 {
-    if (volume_walk(r->job->volume, path, stop_at_file, NULL) > 0 ||
+    AUTO_NODE struct node *present = NULL;
+    struct inode inode;
+
+    if (!volume_resolve(r->job->volume, path, &present, &inode) ||
+        volume_walk(r->job->volume, path, stop_at_file, NULL) > 0 ||
         node_hides(dir ? dir : volume_root(r->job->volume), child->name))
         return -EEXIST;
     if (r->dry_run)

@@ -130,12 +130,17 @@ int reach_parent(struct repair *r, struct target *t, struct node **dir);
 /* The file is back, or in a dry run could be. Its origin tells where a copy has its folders. */
 void folders_note(struct repair *r, struct target *t);
 
+/* If an earlier repair made this folder and left it bare, this one is to complete it. */
+void folders_resume(struct repair *r, const char *folder);
+
 /* Completes the folders that were made, once all their files have had their turn. */
 void folders_finish(struct repair *r);
 
 /* ---- furnish.c ---- */
 
-/* With a `model` that is NULL, only its parent's owner may use it. */
+#define BARE_MODE S_IRWXU
+
+/* With a `model` that is NULL, it has that mode and its parent's owner. */
 int make_directory(struct repair *r, struct node *parent, const char *path,
                    const struct ownership *model);
 void shape_directory(struct repair *r, const char *path, const struct ownership *model);

@@ -300,8 +300,11 @@ static int repair_entry(void *context, const struct entry *entry, const char *pa
     struct repair *r = context;
     struct file_status status;
 
-    if (entry->is_dir && !entry->damaged)
+    if (entry->is_dir && !entry->damaged) {
+        if (!r->only || r->only == STATE_MISSING)
+            folders_resume(r, path);
         return 0;
+    }
 
     int err = entry_status(r->job->volume, entry, &status);
     bool absent = false; /* under outside=adopt that is no finding */

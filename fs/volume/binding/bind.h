@@ -47,6 +47,10 @@ int bind_alias(struct binder *binder, struct node *alias, struct file **rival);
 /* The record of a directory, and whether it has moved since the last call. */
 int bind_visit_directory(struct binder *binder, struct node *dir, int64_t *id, bool *moved);
 
+/* Gets and sets RECORD_BARE of a directory's record. */
+bool bind_is_bare(struct binder *binder, int64_t id);
+int bind_set_bare(struct binder *binder, int64_t id, bool bare);
+
 /* The volume is a copy, if its generation says so. Until this, no bind waits for its links. */
 void bind_expect_copied_links(struct binder *binder);
 

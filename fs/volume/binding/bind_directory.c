@@ -166,3 +166,23 @@ int bind_visit_directory(struct binder *binder, struct node *dir, int64_t *id, b
     binder_unlock(binder);
     return err;
 }
+
+bool bind_is_bare(struct binder *binder, int64_t id)
+{
+    struct record record = {0};
+
+    return !get_record(binder, id, &record) && record.flags & RECORD_BARE;
+}
+
+int bind_set_bare(struct binder *binder, int64_t id, bool bare)
+{
+    struct record record = {0};
+
+    binder_lock(binder);
+    int err = get_record(binder, id, &record);
+    record.flags = bare ? record.flags | RECORD_BARE : record.flags & ~RECORD_BARE;
+    if (!err)
+        err = catalog_update_record(binder->catalog, &record);
+    binder_unlock(binder);
+    return err ? err : catalog_sync(binder->catalog);
+}
