@@ -373,6 +373,8 @@ def test_salvage_has_the_true_bytes_where_they_can_be_had(on_disk):
     retag(on_disk.source / "f", SEGMENT)
     [event] = report("crcfs-ctl", "salvage", on_disk.source / "f", out).events
     assert (event["ranges"], event["healed"], out.read_bytes()) == ([], ONE_SEGMENT, data)
+    assert "can mend the original" in run("crcfs-ctl", "salvage", on_disk.source / "f",
+                                          f"{out}2").stdout
     assert on_disk.verify().files["f"]["mendable"]
     on_disk.set("parity=0")
     assert "mendable" not in on_disk.ctl("findings").files["f"]

@@ -43,8 +43,9 @@ static const char *verdict(json_object *event)
 
     if (json_length(json_array(event, "ranges")))
         return "all but those ranges is good";
-    return state_find(json_text(event, "state"), &state) && state_is_finding(state) &&
-                   !json_array(event, "healed")
+    if (json_array(event, "healed"))
+        return "all of the copy is good, and crcfs-ctl repair can mend the original";
+    return state_find(json_text(event, "state"), &state) && state_is_finding(state)
                ? "that is not what the file should hold"
                : "all is good";
 }

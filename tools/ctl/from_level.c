@@ -74,7 +74,7 @@ void level_tell(const struct from *from, bool failed)
         has_root        ? xasprintf(", as %s does", quoted(level->root))
         : level->folder ? xasprintf(", and this one mirrors its folder %s", quoted(level->folder))
                         : xstrdup("");
-    log_notice("%s: %s of the files sought, such as %s; a directory given to --from must mirror "
-               "the volume's root%s",
+    log_notice("%s: %s of the files sought at their own paths, such as %s; a directory given to "
+               "--from must mirror the volume's root%s",
                quoted(from->name), level->had ? "lacks most" : "has none", quoted(full), advice);
 }
