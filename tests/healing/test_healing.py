@@ -431,6 +431,19 @@ def test_sectors_that_give_eio_are_written_back_even_beside_an_edit(disks, volum
     assert {state for _, state, _ in history(volume)} == {"healed"}
 
 
+def test_an_edit_in_a_sector_that_gives_eio_is_undone_only_on_request(disks, volumes):
+    disk = disks("btrfs", 128 * MIB)
+    volume = volumes(source=disk.path / "source")
+    data, path = protect(volume, {"f": SIZE}, "parity=3", "heal=always")["f"], volume.source / "f"
+    patch(path, SECTOR, b"an edit")
+    spoil_sectors(disk, path.read_bytes(), SECTOR)
+
+    assert volume.verify().findings == {"f": "unreadable"}
+    with fails_with():
+        read_at(path, SECTOR, 1)
+    assert volume.ctl("repair", path=path).status == 0 and path.read_bytes() == data
+
+
 def test_salvage_loses_only_the_sectors_that_cannot_be_read(disks, volumes):
     disk = disks("btrfs", 128 * MIB)
     volume, out = volumes(source=disk.path / "source"), disk.path.parent / "out"
