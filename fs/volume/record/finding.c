@@ -245,7 +245,7 @@ void file_end_mending(struct file *file)
 
 int file_count_healers(struct file *file, int step)
 {
-    return file->healers += step;
+    return atomic_fetch_add(&file->healers, step) + step;
 }
 
 int file_was_healed(struct file *file, const struct finding *healed)
