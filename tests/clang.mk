@@ -9,7 +9,7 @@ CLANG_TESTS ?= $(addprefix tests/mount/test_,posix.py users.py mounting.py optio
 
 .PHONY: test-clang
 
-test-clang: $(NEW_FUSE)/include/fuse3
+test-clang: $(NEW_FUSE)/include/fuse3 | $(filter setup,$(MAKECMDGOALS))
 	PKG_CONFIG_PATH='$(NEW_FUSE)/lib/pkgconfig' $(MAKE) test BUILD=$(CLANG_BUILD) CC=clang \
 		LDFLAGS='-Wl,-rpath,$(NEW_FUSE)/lib' PYTEST_ARGS='$(CLANG_TESTS)'
 
