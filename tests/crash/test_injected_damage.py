@@ -1,14 +1,13 @@
 """Damage of each kind that disks do, at random. docs/crashes.md gives the method."""
 
 import collections
-import errno
 import os
 import random
 
 import pytest
 
 from harness import oracle
-from harness.volume import keeping_mtime
+from harness.volume import keeping_mtime, read_or_none
 
 pytestmark = pytest.mark.root
 
@@ -57,15 +56,6 @@ def put(path, data):
 def bad_segments(good, damaged, segment):
     return {at for at in range(0, len(good), segment)
             if good[at:at + segment] != damaged[at:at + segment]}
-
-
-def read_or_none(path, offset, size):
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return os.pread(file.fileno(), size, offset)
-    except OSError as error:
-        assert error.errno == errno.EIO
-        return None
 
 
 def check_reads(volume, files, damaged, segment):

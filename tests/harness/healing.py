@@ -1,8 +1,8 @@
 """What the tests of parity, mirrors and healing share."""
 
 import os
-import shutil
 
+from harness.repairs import copy_of
 from harness.trees import plant
 from harness.volume import keeping_mtime, patch, read_at, wait_until
 
@@ -23,7 +23,7 @@ def retag(path, offset, size=100):
 
 
 def mirror_of(volume, name="mirror"):
-    return shutil.copytree(volume.source, volume.directory / name, ignore=lambda *_: [".crcfs"])
+    return copy_of(volume, name)
 
 
 def packs(directory):

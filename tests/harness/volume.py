@@ -67,6 +67,14 @@ def read_at(path, offset, size):
         return os.pread(file.fileno(), size, offset)
 
 
+def read_or_none(path, offset, size):
+    try:
+        return read_at(path, offset, size)
+    except OSError as error:
+        assert error.errno == errno.EIO
+        return None
+
+
 def flip(path, offset):
     """Changes one bit, as an editor would: the mtime moves."""
     before = os.stat(path)

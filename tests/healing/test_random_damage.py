@@ -6,7 +6,6 @@ under heal=always through the file, with the mtime put back.
 """
 
 import collections
-import errno
 import itertools
 import os
 import random
@@ -17,7 +16,7 @@ import pytest
 from harness.healing import MIB, history, packs, parity_dir, protect
 from harness.tolerance import (BLOCK, EITHER, HEALED, LOST, STRIPE, Tolerance, applied, block_of,
                                ceil_div, overwrite, rot_image, scrambled)
-from harness.volume import fails_with, patch, read_at
+from harness.volume import fails_with, patch, read_at, read_or_none
 
 pytestmark = pytest.mark.root
 
@@ -419,14 +418,6 @@ def foreign(batch, _):
             stored[place] = stored[other]
         choose_misleading(batch, file, changes)
     pack.write_bytes(stored)
-
-
-def read_or_none(path, offset, size):
-    try:
-        return read_at(path, offset, size)
-    except OSError as error:
-        assert error.errno == errno.EIO
-        return None
 
 
 def check_reads(batch):
