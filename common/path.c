@@ -1,5 +1,6 @@
 #include "common/path.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "common/util.h"
@@ -28,6 +29,14 @@ void path_trim(char *path)
     *(!slash ? path : slash == path ? path + 1 : slash) = '\0';
 }
 
+char *path_parent(const char *path)
+{
+    char *parent = xstrdup(path);
+
+    path_trim(parent);
+    return parent;
+}
+
 const char *path_below(const char *path, const char *dir)
 {
     size_t length = strlen(dir);
@@ -37,4 +46,23 @@ const char *path_below(const char *path, const char *dir)
     if (length == 0 || dir[length - 1] == '/' || !path[length])
         return path + length;
     return path[length] == '/' ? path + length + 1 : NULL;
+}
+
+char *path_resolve(const char *path)
+{
+    char *resolved = realpath(path, NULL);
+
+    if (resolved || (errno != ENOENT && errno != ENOTDIR) || !*path)
+        return resolved;
+
+    AUTO_FREE char *dir = xstrdup(path);
+    for (char *end = dir + strlen(dir) - 1; end > dir && *end == '/'; end--)
+        *end = '\0';
+    AUTO_FREE char *name = xstrdup(basename(dir));
+    if (!strcmp(name, ".") || !strcmp(name, ".."))
+        return NULL;
+    *basename(dir) = '\0';
+
+    AUTO_FREE char *above = path_resolve(*dir ? dir : ".");
+    return above ? path_join(above, name) : NULL;
 }

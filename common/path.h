@@ -1,4 +1,4 @@
-/* Paths as text. Nothing here looks at a disk. */
+/* Paths as text. Only path_resolve() looks at a disk. */
 #pragma once
 
 /* "dir/name", or the one that is not empty. The caller frees it. */
@@ -10,5 +10,11 @@ char *path_directory(const char *path);
 /* Cuts off the last name, in place: "a/b" to "a" to "", and "/a" to "/". */
 void path_trim(char *path);
 
+/* The same, of a copy. The caller frees it. */
+char *path_parent(const char *path);
+
 /* The part of `path` below `dir`, "" if they are equal, or NULL. An empty `dir` holds all. */
 const char *path_below(const char *path, const char *dir);
+
+/* As realpath(), but the last parts need not exist: a missing file has a path too. */
+char *path_resolve(const char *path);

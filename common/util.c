@@ -47,15 +47,26 @@ char *xstrdup(const char *text)
     return must_exist(strdup(text));
 }
 
-char *xasprintf(const char *format, ...)
+char *xvasprintf(const char *format, va_list args)
 {
     char *text;
+
+    return must_exist(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *xasprintf(const char *format, ...)
+{
     va_list args;
 
     va_start(args, format);
-    int length = vasprintf(&text, format, args);
+    char *text = xvasprintf(format, args);
     va_end(args);
-    return must_exist(length < 0 ? NULL : text);
+    return text;
+}
+
+bool all_zeros(const uint8_t *data, size_t size)
+{
+    return !size || (!data[0] && !memcmp(data, data + 1, size - 1));
 }
 
 int sys_result(int result)

@@ -42,6 +42,13 @@ int catalog_next_stripe(struct catalog *catalog, int64_t id, uint64_t from, stru
     return !err && (stripe->record != id || stripe->number < from) ? -ECATALOG : err;
 }
 
+int catalog_get_stripe(struct catalog *catalog, int64_t id, uint64_t number, struct stripe *stripe)
+{
+    int err = catalog_next_stripe(catalog, id, number, stripe);
+
+    return !err && stripe->number != number ? -ENOENT : err;
+}
+
 int catalog_stripe_in_pack(struct catalog *catalog, int64_t pack, struct stripe *stripe)
 {
     stripe_clear(stripe);

@@ -31,9 +31,10 @@ void stripe_clear(struct stripe *stripe);
 bool catalog_may_have_stripes(struct catalog *catalog);
 
 /*
- * The record's first stripe from the number `from` on; and any stripe in a pack. These replace
- * what `stripe` owns. A row that is damaged gives its key and nothing else, so it can be deleted.
+ * A record's stripe of that number; its first from `from` on; and any in a pack. These replace what
+ * `stripe` owns. A row that is damaged gives its key and nothing else, so it can be deleted.
  */
+int catalog_get_stripe(struct catalog *catalog, int64_t id, uint64_t number, struct stripe *stripe);
 int catalog_next_stripe(struct catalog *catalog, int64_t id, uint64_t from, struct stripe *stripe);
 int catalog_stripe_in_pack(struct catalog *catalog, int64_t pack, struct stripe *stripe);
 

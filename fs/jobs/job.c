@@ -174,6 +174,15 @@ json_object *ranges_json(const struct ranges *ranges)
     return list;
 }
 
+json_object *sum_names_json(sum_set sums)
+{
+    json_object *list = json_object_new_array();
+
+    for_each_sum(id, sums)
+        json_object_array_add(list, json_object_new_string(sum_name(id)));
+    return list;
+}
+
 json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
                         const struct finding *finding)
 {

@@ -113,6 +113,9 @@ json_object *file_event(struct job *job, const char *path, int64_t id, enum stat
 /* A list of {"offset", "length"}. */
 json_object *ranges_json(const struct ranges *ranges);
 
+/* A list of their names. */
+json_object *sum_names_json(sum_set sums);
+
 /* Adds what volume_where() gave, as "folder" or "disk". */
 void file_event_locate(json_object *event, enum state state, const char *where);
 

@@ -54,12 +54,10 @@ void add_healing_settings(json_object *object, struct volume *volume)
 static json_object *settings_event(struct volume *volume)
 {
     struct volume_info info = volume_info(volume);
-    json_object *event = event_new("settings", NULL), *sums = json_object_new_array();
+    json_object *event = event_new("settings", NULL);
 
     add_healing_settings(event, volume);
-    for_each_sum(id, info.sums & SUMS_CRC)
-        json_object_array_add(sums, json_object_new_string(sum_name(id)));
-    json_object_object_add(event, "sums", sums);
+    json_object_object_add(event, "sums", sum_names_json(info.sums & SUMS_CRC));
     json_set_bool(event, "compare", info.sums & SUM_BIT(SUM_XXH3));
     json_set_text(event, "outside", info.adopt ? "adopt" : "refuse");
     json_set_int(event, "segment_size", info.segment_size);

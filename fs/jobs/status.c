@@ -117,7 +117,7 @@ static json_object *last_scrub(struct job *job, const char *path)
 static json_object *status_event(struct job *job, const char *path, const struct census *census)
 {
     struct volume_info info = volume_info(job->volume);
-    json_object *event = event_new("status", path), *sums = json_object_new_array();
+    json_object *event = event_new("status", path);
 
     json_set_name(event, "source", info.source);
     json_set_name(event, "catalog", info.catalog_path);
@@ -125,9 +125,7 @@ static json_object *status_event(struct job *job, const char *path, const struct
     if (job->mountpoint)
         json_set_name(event, "mountpoint", job->mountpoint);
     json_set_int(event, "segment_size", info.segment_size);
-    for_each_sum(id, info.sums)
-        json_object_array_add(sums, json_object_new_string(sum_name(id)));
-    json_object_object_add(event, "sums", sums);
+    json_object_object_add(event, "sums", sum_names_json(info.sums));
     json_set_text(event, "outside", info.adopt ? "adopt" : "refuse");
     add_healing_settings(event, job->volume);
 

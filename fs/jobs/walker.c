@@ -142,11 +142,10 @@ static bool reach_path(struct job *job, const char *path, struct node **node)
 
 bool found_file_at(struct job *job, const char *path, struct found_file *found)
 {
-    AUTO_FREE char *above = xstrdup(path);
+    AUTO_FREE char *above = path_parent(path);
     AUTO_NODE struct node *node = NULL;
 
     *found = (struct found_file){0};
-    path_trim(above);
     if (!reach_path(job, path, &node) || node_type(node) != S_IFREG ||
         !reach_path(job, above, &found->place.dir))
         return false;

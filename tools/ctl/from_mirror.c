@@ -10,11 +10,9 @@
 
 #include "common/log.h"
 #include "common/thread.h"
+#include "fs/volume/sources/sources.h"
 #include "fs/volume/store/caller.h"
 #include "tools/ctl/from.h"
-
-/* A read may have to wait for a disk to spin up. */
-#define PATIENCE (12 * NS_PER_S)
 
 struct from_mirror {
     struct from from;
@@ -90,8 +88,8 @@ void from_mirror_close(struct from_mirror *mirror)
 static bool await_answer(struct from_mirror *mirror)
 {
     pthread_mutex_lock(&mirror->mutex);
-    while (!mirror->done && monotonic_ns() < mirror->last_sign + PATIENCE)
-        condition_wait_until(&mirror->changed, &mirror->mutex, mirror->last_sign + PATIENCE);
+    while (!mirror->done && monotonic_ns() < mirror->last_sign + MIRROR_PATIENCE)
+        condition_wait_until(&mirror->changed, &mirror->mutex, mirror->last_sign + MIRROR_PATIENCE);
     mirror->hung = !mirror->done;
     pthread_mutex_unlock(&mirror->mutex);
     return !mirror->hung;

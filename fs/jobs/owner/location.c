@@ -11,26 +11,6 @@
 #include "fs/jobs/owner/wire.h"
 #include "fs/volume/home/marker.h"
 
-/* As realpath(), but the last parts need not exist: a missing file has a path too. */
-static char *resolve(const char *path)
-{
-    char *resolved = realpath(path, NULL);
-
-    if (resolved || (errno != ENOENT && errno != ENOTDIR) || !*path)
-        return resolved;
-
-    AUTO_FREE char *dir = xstrdup(path);
-    for (char *end = dir + strlen(dir) - 1; end > dir && *end == '/'; end--)
-        *end = '\0';
-    AUTO_FREE char *name = xstrdup(basename(dir));
-    if (!strcmp(name, ".") || !strcmp(name, ".."))
-        return NULL;
-    *basename(dir) = '\0';
-
-    AUTO_FREE char *above = resolve(*dir ? dir : ".");
-    return above ? path_join(above, name) : NULL;
-}
-
 char *mount_address(const char *dir)
 {
     char address[WIRE_ADDRESS_SIZE] = "";
@@ -67,7 +47,7 @@ static bool is_served_by_crcfs(const char *path)
 int location_find(const char *path, const struct volume_options *options, struct location *location,
                   struct error *error)
 {
-    AUTO_FREE char *full = resolve(path);
+    AUTO_FREE char *full = path_resolve(path);
     struct stat st;
 
     *location = (struct location){0};

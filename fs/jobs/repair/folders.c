@@ -126,11 +126,10 @@ static bool is_majority(struct repair *r, int64_t votes, int64_t copy, const cha
 static char *elect(struct repair *r, const char *folder, int64_t copy)
 {
     struct memo_key candidates = memo_key("candidates %" PRId64 " %s", copy, folder);
-    AUTO_FREE char *parent = xstrdup(folder);
+    AUTO_FREE char *parent = path_parent(folder);
     AUTO_NOTE struct note above = {0};
     AUTO_NOTE struct note candidate = {0};
 
-    path_trim(parent);
     memo_next(&r->memo, memo_key("called %" PRId64 " %s", copy, parent), &above);
 
     char *best = path_join(above.text ? above.text : parent, basename(folder));
@@ -150,9 +149,8 @@ static char *elect(struct repair *r, const char *folder, int64_t copy)
 /* Once for a whole tree. */
 static void tell_bare(struct repair *r, const char *folder)
 {
-    AUTO_FREE char *parent = xstrdup(folder);
+    AUTO_FREE char *parent = path_parent(folder);
 
-    path_trim(parent);
     memo_mark(&r->memo, memo_key("bare %s", folder));
     if (!memo_has(&r->memo, memo_key("bare %s", parent)))
         job_notice(r->job, folder,
@@ -193,10 +191,10 @@ static void settle(struct repair *r, const char *folder, bool by_votes)
 static void hear_origin(struct repair *r, const struct target *t, bool votes)
 {
     const struct donor *origin = &t->donors.origin;
-    AUTO_FREE char *folder = xstrdup(t->path);
+    AUTO_FREE char *folder = path_parent(t->path);
     AUTO_FREE char *there = xstrdup(origin->path ? origin->path : "");
 
-    for (path_trim(folder); *folder && *there; path_trim(folder)) {
+    for (; *folder && *there; path_trim(folder)) {
         path_trim(there);
         if (!is_unsettled(r, folder))
             continue;
@@ -240,10 +238,10 @@ int reach_parent(struct repair *r, struct target *t, struct node **dir)
 void folders_note(struct repair *r, struct target *t)
 {
     AUTO_FREE char *gone = r->dry_run ? volume_gone_above(r->job->volume, t->path) : NULL;
-    AUTO_FREE char *folder = xstrdup(t->path);
+    AUTO_FREE char *folder = path_parent(t->path);
     bool wanted = false;
 
-    for (path_trim(folder); *folder; path_trim(folder)) {
+    for (; *folder; path_trim(folder)) {
         if (gone && path_below(folder, gone))
             note_made(r, folder);
         else

@@ -25,16 +25,12 @@ struct memo_key memo_key(const char *format, ...)
 {
     struct memo_key key;
     va_list args;
-    char *text;
 
     va_start(args, format);
-    int length = vasprintf(&text, format, args);
+    AUTO_FREE char *text = xvasprintf(format, args);
     va_end(args);
-    if (length < 0)
-        abort();
     snprintf(key.text, sizeof(key.text), "%016" PRIx64 "%016" PRIx64,
-             hash_key(0, text, (size_t)length), hash_key(1, text, (size_t)length));
-    free(text);
+             hash_key(0, text, strlen(text)), hash_key(1, text, strlen(text)));
     return key;
 }
 

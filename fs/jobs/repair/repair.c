@@ -353,7 +353,7 @@ void repair_job(struct job *job)
     const char *only = json_text(job->request, "state");
     struct repair r = {job, .given = json_int(job->request, "copies"),
                        .dry_run = json_flag(job->request, "dry_run")};
-    struct healing_settings healing = home_healing(volume_upkeep(job->volume)->home);
+    struct healing_settings healing = volume_healing(job->volume);
     int err = 0;
 
     if (only && !state_find(only, &r.only)) {

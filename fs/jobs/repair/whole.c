@@ -10,11 +10,6 @@
 #include "common/path.h"
 #include "fs/jobs/repair/inside.h"
 
-static bool is_zeros(const uint8_t *data, size_t length)
-{
-    return !length || (!data[0] && !memcmp(data, data + 1, length - 1));
-}
-
 /* Into the draft, if there is one. -EDAMAGE if the donor cannot be read, or has another sum. */
 static int read_donor(struct repair *r, struct target *t, struct donor *donor, struct draft *draft)
 {
@@ -29,7 +24,7 @@ static int read_donor(struct repair *r, struct target *t, struct donor *donor, s
             return count == -ECANCELED ? -ECANCELED : -EDAMAGE;
 
         size_t length = (size_t)count;
-        int err = draft && !is_zeros(r->buffer, length)
+        int err = draft && !all_zeros(r->buffer, length)
                       ? draft_put_unchecked(draft, t->bytes, length, r->buffer)
                       : 0;
         if (err)
@@ -46,10 +41,9 @@ static int read_donor(struct repair *r, struct target *t, struct donor *donor, s
 
 static int resolve_parent(struct repair *r, const char *path, struct node **dir)
 {
-    AUTO_FREE char *above = xstrdup(path);
+    AUTO_FREE char *above = path_parent(path);
     struct inode inode;
 
-    path_trim(above);
     return volume_resolve(r->job->volume, above, dir, &inode);
 }
 

@@ -43,9 +43,8 @@ struct shard {
 static int reach_item(struct shard *shard, struct found_file *found)
 {
     const char *path = shard->item.path;
-    AUTO_FREE char *above = xstrdup(path);
+    AUTO_FREE char *above = path_parent(path);
 
-    path_trim(above);
     if (!shard->dir || strcmp(above, shard->dir_path) != 0) {
         struct node *dir;
         struct inode inode;

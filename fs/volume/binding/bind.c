@@ -251,10 +251,8 @@ int bind_lookup(struct binder *binder, struct node *dir, const char *name, struc
 
 int bind_resolve(struct binder *binder, const char *path, struct node **node, struct inode *inode)
 {
-    AUTO_FREE char *above = xstrdup(path);
+    AUTO_FREE char *above = path_parent(path);
     AUTO_NODE struct node *dir = NULL;
-
-    path_trim(above);
 
     int err = node_resolve(tree_root(binder->tree), above, *path ? &dir : node, inode);
     if (err || !*path)

@@ -48,7 +48,7 @@ static bool was_foreseen(const struct outcome *outcome, uint64_t index, struct r
             return outcome->segments[i].sum ==
                    sums_compute(SUM_BIT(OUTCOME_SUM), data, length).value[OUTCOME_SUM];
     return outcome && bytes.start >= outcome->zeros.start && bytes.end <= outcome->zeros.end &&
-           !data[0] && !memcmp(data, data + 1, length - 1);
+           all_zeros(data, length);
 }
 
 /* Segments that cannot be read become unknown, if they were in flight. */

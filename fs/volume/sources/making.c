@@ -129,9 +129,8 @@ static bool has_parity(struct making *making, uint64_t number, bool audits)
     struct sources *sources = making->sources;
     AUTO_STRIPE struct stripe stripe = {0};
 
-    if (catalog_next_stripe(sources->catalog, file_id(making->file), number, &stripe) ||
-        stripe.number != number || stripe.percent != home_parity(sources->home) ||
-        !is_current(making, &stripe))
+    if (catalog_get_stripe(sources->catalog, file_id(making->file), number, &stripe) ||
+        stripe.percent != home_parity(sources->home) || !is_current(making, &stripe))
         return false;
     return audits ? reads_back(making, &stripe)
                   : packs_hold(sources->packs, stripe.extent, &making->memo);

@@ -8,11 +8,10 @@
 
 #include "common/path.h"
 #include "common/thread.h"
+#include "fs/volume/sources/sources.h"
 
 #define MAX_ERRANDS 4
 
-/* A read may have to wait for a disk to spin up. */
-#define READ_PATIENCE (12 * NS_PER_S)
 #define CHECK_PATIENCE (2 * NS_PER_S)
 
 /* How long the askers that find every thread busy wait for one, with no errand ending. */
@@ -257,7 +256,7 @@ ssize_t mirror_read(struct mirror *mirror, const char *path, uint64_t offset, si
 
     struct errand request = {mirror, xstrdup(settings.mirror), xstrdup(path), offset, length};
     pthread_mutex_lock(&mirror->mutex);
-    ssize_t result = ask(mirror, request, READ_PATIENCE, buffer, &trouble);
+    ssize_t result = ask(mirror, request, MIRROR_PATIENCE, buffer, &trouble);
     note_trouble(mirror, settings.mirror, trouble);
     pthread_mutex_unlock(&mirror->mutex);
     return result;

@@ -235,8 +235,7 @@ static int put_locked(struct packs *packs, struct stripe *stripe, const void *da
                       struct error *error)
 {
     AUTO_STRIPE struct stripe old = {0};
-    bool replaces = !catalog_next_stripe(packs->catalog, stripe->record, stripe->number, &old) &&
-                    old.number == stripe->number;
+    bool replaces = !catalog_get_stripe(packs->catalog, stripe->record, stripe->number, &old);
     int err = enter_directory(packs, error);
 
     if (err)

@@ -31,24 +31,11 @@ int parity_dir_fail(struct home *home, int err, struct error *error)
     return fail_at(home, dir, err, error);
 }
 
-/* As realpath(), but the last part need not exist. */
-static char *resolve(const char *path)
-{
-    char *resolved = realpath(path, NULL);
-
-    if (resolved || errno != ENOENT)
-        return resolved;
-
-    AUTO_FREE char *parent = path_directory(path);
-    AUTO_FREE char *above = realpath(parent, NULL);
-    return above ? path_join(above, basename(path)) : NULL;
-}
-
 /* Parity that is among the volume's files would be given parity in its turn. */
 static int refuse_inside(struct home *home, const char *dir, struct error *error)
 {
     const char *mountpoint = home_options(home)->mountpoint;
-    AUTO_FREE char *resolved = resolve(dir);
+    AUTO_FREE char *resolved = path_resolve(dir);
     const char *place = resolved ? resolved : dir;
 
     if (!path_below(place, home_source(home)) && !(mountpoint && path_below(place, mountpoint)))
@@ -127,7 +114,7 @@ int parity_dir_claim(struct home *home, struct healing_settings *settings, struc
     char *given = settings->parity_dir;
     bool is_default = !*given || names_the_default(home_source(home), given) ||
                       names_the_default(home_options(home)->mountpoint, given);
-    AUTO_FREE char *dir = is_default ? NULL : resolve(given);
+    AUTO_FREE char *dir = is_default ? NULL : path_resolve(given);
 
     if (is_default || (dir && names_the_default(home_source(home), dir))) {
         *given = *settings->parity_disk = '\0';

@@ -48,8 +48,8 @@ static int find_stripe(const struct search *search, uint64_t number, struct stri
     int fd = -ENOENT;
 
     for (int tries = 0; tries < 2 && fd == -ENOENT; tries++) {
-        if (catalog_next_stripe(search->sources->catalog, search->id, number, stripe) ||
-            stripe->number != number || !stripe->blocks.count)
+        if (catalog_get_stripe(search->sources->catalog, search->id, number, stripe) ||
+            !stripe->blocks.count)
             return -ENOENT;
         fd = pack_open(search->sources->packs, stripe->extent.pack);
     }

@@ -13,6 +13,9 @@
 #include "fs/volume/sources/erasure.h"
 #include "fs/volume/store/disk.h"
 
+/* How long the mirror may be silent. A read may have to wait for a disk to spin up. */
+#define MIRROR_PATIENCE (12 * NS_PER_S)
+
 struct sources;
 
 struct sources *sources_open(struct home *home);

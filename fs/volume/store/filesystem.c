@@ -47,48 +47,53 @@ static enum filesystem_kind kind_of_fuse(struct filesystem *fs, const char *type
                                                                             : FILESYSTEM_OPAQUE;
 }
 
-static bool is_row_of(struct libmnt_fs *row, uint64_t mount_id)
+/* The mount's last row in the table that `fits`, or NULL. The caller drops the reference. */
+static struct libmnt_fs *find_row(uint64_t mount_id, bool (*fits)(struct libmnt_fs *row))
 {
-    return (uint64_t)mnt_fs_get_id(row) == mount_id || mnt_fs_get_devno(row) == mount_id;
+    struct libmnt_table *table = mnt_new_table_from_file("/proc/self/mountinfo");
+    struct libmnt_iter *rows = mnt_new_iter(MNT_ITER_BACKWARD);
+    struct libmnt_fs *row, *found = NULL;
+
+    while (!found && mnt_table_next_fs(table, rows, &row) == 0)
+        if (((uint64_t)mnt_fs_get_id(row) == mount_id || mnt_fs_get_devno(row) == mount_id) &&
+            fits(row))
+            found = row;
+    mnt_ref_fs(found);
+    mnt_free_iter(rows);
+    mnt_unref_table(table);
+    return found;
 }
 
-static bool is_our_row(struct libmnt_fs *row, uint64_t mount_id)
+static bool is_fuse_row(struct libmnt_fs *row)
 {
-    return is_row_of(row, mount_id) && after_prefix(mnt_fs_get_fstype(row), "fuse") &&
-           mnt_fs_get_source(row);
+    return after_prefix(mnt_fs_get_fstype(row), "fuse") && mnt_fs_get_source(row);
 }
 
 static void look_up_fuse(struct filesystem *fs)
 {
-    struct libmnt_table *table = mnt_new_table_from_file("/proc/self/mountinfo");
-    struct libmnt_iter *rows = mnt_new_iter(MNT_ITER_BACKWARD);
-    struct libmnt_fs *row;
+    struct libmnt_fs *row = find_row(fs->mount_id, is_fuse_row);
 
     fs->kind = FILESYSTEM_OPAQUE;
-    while (!fs->source && mnt_table_next_fs(table, rows, &row) == 0) {
-        if (!is_our_row(row, fs->mount_id))
-            continue;
-        fs->source = xstrdup(mnt_fs_get_source(row));
-        fs->root = xstrdup(mnt_fs_get_root(row));
-        fs->target = xstrdup(mnt_fs_get_target(row));
-        fs->kind = kind_of_fuse(fs, mnt_fs_get_fstype(row));
-    }
-    mnt_free_iter(rows);
-    mnt_unref_table(table);
+    if (!row)
+        return;
+    fs->source = xstrdup(mnt_fs_get_source(row));
+    fs->root = xstrdup(mnt_fs_get_root(row));
+    fs->target = xstrdup(mnt_fs_get_target(row));
+    fs->kind = kind_of_fuse(fs, mnt_fs_get_fstype(row));
+    mnt_unref_fs(row);
+}
+
+static bool is_lazy_row(struct libmnt_fs *row)
+{
+    return mnt_fs_match_options(row, "lazytime");
 }
 
 bool filesystem_is_lazy(int fd)
 {
-    struct libmnt_table *table = mnt_new_table_from_file("/proc/self/mountinfo");
-    struct libmnt_iter *rows = mnt_new_iter(MNT_ITER_BACKWARD);
-    uint64_t mount_id = mount_id_of(fd);
-    struct libmnt_fs *row;
-    bool lazy = false;
+    struct libmnt_fs *row = find_row(mount_id_of(fd), is_lazy_row);
+    bool lazy = row;
 
-    while (!lazy && mnt_table_next_fs(table, rows, &row) == 0)
-        lazy = is_row_of(row, mount_id) && mnt_fs_match_options(row, "lazytime");
-    mnt_free_iter(rows);
-    mnt_unref_table(table);
+    mnt_unref_fs(row);
     return lazy;
 }
 

@@ -93,10 +93,7 @@ static int make_file(struct draft *draft)
 
 int draft_check(struct draft *draft)
 {
-    struct home *home = draft->upkeep->home;
-
-    return home_options(home)->read_only || home_is_scratch(home) || home_failure(home) ? -EROFS
-                                                                                        : 0;
+    return home_is_read_only(draft->upkeep->home) ? -EROFS : 0;
 }
 
 int draft_begin(struct draft *draft, struct node *dir)

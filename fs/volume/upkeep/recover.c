@@ -60,9 +60,8 @@ static int survey(struct recovery *r)
 
 static int end_of_move(struct recovery *r, const char *path, bool is_dir, struct entry *entry)
 {
-    AUTO_FREE char *dir = xstrdup(path);
+    AUTO_FREE char *dir = path_parent(path);
 
-    path_trim(dir);
     int err = catalog_find_path(r->catalog, dir, true, entry);
     *entry = entry_make(entry->id, basename(path), is_dir, 0);
     return err;
