@@ -32,6 +32,16 @@ def _run(*command):
     assert result.returncode == 0, f"{command}: {result.stderr}"
 
 
+def _format(*command):
+    """mkfs.btrfs looks at the source of every mount, and gives up while another test's is dead."""
+    def has_run():
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert result.returncode == 0 or "cannot check mount status" in result.stderr, result
+        return result.returncode == 0
+
+    wait_until(has_run, f"{command} to get through the mount table")
+
+
 class Disk:
     """A mounted file system at `path`: ext4, xfs or btrfs in an image, or tmpfs."""
 
@@ -44,7 +54,7 @@ class Disk:
             smallest, command = _FORMATS[kind]
             with open(self.image, "wb") as image:
                 image.truncate(size or smallest)
-            _run(*command, *mkfs, self.image)
+            _format(*command, *mkfs, self.image)
         else:
             self.options += [f"size={size or 64 * MIB}", "mode=755"]
         self.mount()
