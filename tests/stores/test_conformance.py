@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import threading
 
 import pytest
 
@@ -89,6 +90,31 @@ def test_a_tree_that_has_just_been_read_can_be_removed(store, volume):
         os.unlink(volume.mnt / "dir/file")
         os.rmdir(volume.mnt / "dir")
     assert_holds(store, volume, {})
+
+
+@pytest.mark.parametrize("by", ["rmdir", "rename"])
+def test_removing_a_directory_waits_for_a_close_that_is_on_its_way(volume, by):
+    volume.write("dir/file", 100)
+    (volume.mnt / "other").mkdir()
+    with open(volume.mnt / "dir/file", "rb") as file:
+        os.unlink(volume.mnt / "dir/file")
+        closer = threading.Timer(0.05, file.close)
+        closer.start()
+        if by == "rmdir":
+            os.rmdir(volume.mnt / "dir")
+        else:
+            os.rename(volume.mnt / "other", volume.mnt / "dir")
+        closer.join()
+    assert [path.name for path in volume.mnt.rglob("*")] == ["other" if by == "rmdir" else "dir"]
+
+
+@pytest.mark.parametrize("store", ["bindfs"], indirect=True)
+@pytest.mark.parametrize("name", ["file", ".fuse_hidden0000000100000001"])
+def test_a_directory_that_does_not_become_empty_is_not_removed(store, volume, name):
+    data = plant(volume.source, {f"dir/{name}": 100})[f"dir/{name}"]
+    with fails_with(errno.ENOTEMPTY):
+        os.rmdir(volume.mnt / "dir")
+    assert (volume.mnt / "dir" / name).read_bytes() == data
 
 
 def test_files_that_were_there_before(store, volumes):

@@ -3,9 +3,14 @@
 #include <fcntl.h>
 
 #include "fs/volume/binding/entries.h"
+#include "fs/volume/node/listing.h"
 
 /* How often the lock is dropped to wait for the intents. A new plan rarely needs new ones. */
 #define UNLOCKED_WAITS 3
+
+/* For a close() to reach the store. It takes microseconds, unless the machine is overloaded. */
+#define CLOSE_WAIT (2 * NS_PER_S)
+#define CLOSE_POLL_MS 2
 
 struct namespace *namespace_open(struct home *home, struct tree *tree, struct journal *journal,
                                  struct files *files, struct binder *binder,
@@ -192,6 +197,39 @@ static int plan_and_apply(struct operation *op)
     return err;
 }
 
+/* 0 if it is empty, -EBUSY if it has only files that were deleted while open, or another error. */
+static int check_empty(struct node *dir)
+{
+    struct listing *listing;
+    struct child child;
+    int err = listing_open(dir, NULL, &listing), result;
+
+    if (err)
+        return err;
+    while ((result = listing_next(listing, &child)) > 0 && is_name_of_deleted(child.name))
+        err = -EBUSY;
+    listing_close(listing);
+    return result ? -ENOTEMPTY : err;
+}
+
+/*
+ * The kernel tells of a close() after that has returned, and so an unlink() can overtake it. NFS
+ * and FUSE then keep the file under a hidden name for a moment, though no program has it open.
+ */
+static bool becomes_empty(const struct end *end)
+{
+    int64_t deadline = monotonic_ns() + CLOSE_WAIT;
+    AUTO_NODE struct node *dir = NULL;
+    struct inode inode;
+    int err = node_lookup(end->dir, end->asked, &dir, &inode);
+
+    if (err || node_is_local(dir))
+        return false;
+    while ((err = check_empty(dir)) == -EBUSY && monotonic_ns() < deadline)
+        sleep_ms(CLOSE_POLL_MS);
+    return !err;
+}
+
 int operation_run(struct namespace *namespace, struct operation *op, enum demand demand)
 {
     int err = journal_admit(namespace->journal, demand);
@@ -201,6 +239,8 @@ int operation_run(struct namespace *namespace, struct operation *op, enum demand
     op->to.asked = op->to.name;
     op->from.at.fd = op->from.pin = op->to.at.fd = op->to.pin = -1;
     if (!err)
+        err = plan_and_apply(op);
+    if (err == -ENOTEMPTY && becomes_empty(op->to.dir ? &op->to : &op->from))
         err = plan_and_apply(op);
     if (err != -EUNMATCHED)
         return err;
