@@ -43,6 +43,9 @@ static int show_file(struct job *job, const char *path)
         return err;
 
     json_object *event = show_event(job, path, entry.id, &status, &map);
+    AUTO_FREE char *displaced = entry_displaced(job->volume, &entry);
+    if (displaced)
+        json_set_name(event, "displaced", displaced);
     json_set_int(event, "parity", volume_healing(job->volume).parity);
     json_set_int(event, "parity_bytes", (int64_t)coverage.bytes);
     json_set_bool(event, "has_parity", coverage.complete);

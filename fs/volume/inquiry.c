@@ -4,6 +4,7 @@
 
 #include "common/path.h"
 #include "fs/volume/binding/entries.h"
+#include "fs/volume/home/displaced.h"
 #include "fs/volume/record/segments.h"
 #include "fs/volume/store/pool.h"
 #include "fs/volume/upkeep/upkeep.h"
@@ -197,6 +198,16 @@ bool entry_is_first_name(struct volume *volume, const struct entry *entry)
 
     return catalog_next_name(volume_catalog(volume), entry->id, &first) ||
            (first.parent == entry->parent && !strcmp(first.name, entry->name));
+}
+
+char *entry_displaced(struct volume *volume, const struct entry *entry)
+{
+    return displaced_path(volume_upkeep(volume)->home, entry->id);
+}
+
+void volume_expire_displaced(struct volume *volume)
+{
+    displaced_expire(volume_upkeep(volume)->home);
 }
 
 static int draw_cell(struct file *file, uint32_t segment_size, struct range run, char *cell)

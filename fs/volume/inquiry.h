@@ -65,6 +65,10 @@ int entry_survey(struct volume *volume, const struct entry *entry, struct file_s
 /* True of one of a record's names, for what is to be counted once. */
 bool entry_is_first_name(struct volume *volume, const struct entry *entry);
 
+/* As displaced_path() and displaced_expire(). */
+char *entry_displaced(struct volume *volume, const struct entry *entry);
+void volume_expire_displaced(struct volume *volume);
+
 #define MAP_CELLS 1024
 
 /* A cell that stands for several segments shows the first of these that any of them is. */

@@ -23,6 +23,7 @@ static void print_map(json_object *event)
 static void print(struct session *session, json_object *event)
 {
     const char *verified = json_text(event, "verified"), *found = json_text(event, "first_seen");
+    AUTO_FREE char *displaced = json_name(event, "displaced");
 
     printf("%-12s", "State");
     session_print_file(session, event);
@@ -39,6 +40,8 @@ static void print(struct session *session, json_object *event)
         printf("%-12s%s, %s\n", "Parity",
                format_size((uint64_t)json_int(event, "parity_bytes")).text,
                json_flag(event, "has_parity") ? "current" : "not yet for all of it");
+    if (displaced)
+        printf("%-12s%s\n", "Displaced", quoted(displaced));
     print_map(event);
 }
 

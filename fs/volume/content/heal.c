@@ -2,6 +2,7 @@
  * Serving the recorded bytes harms nothing, but writing them back could undo somebody's edit. A tag
  * editor changes a file and puts its mtime back, and its work then looks just like rot. So each
  * healing has a *licence*, which says what it may write, and is looked at again before every write.
+ * And since a power cut can hide an edit from any licence, what is written over is kept.
  */
 #include "fs/volume/content/heal.h"
 
@@ -10,6 +11,7 @@
 #include <sys/xattr.h>
 
 #include "fs/volume/content/inside.h"
+#include "fs/volume/home/displaced.h"
 #include "fs/volume/store/set_id.h"
 
 /* A program that meets damage waits for a check of all the file, if that is no larger than this. */
@@ -24,7 +26,7 @@ enum licence {
     WRITE_NOTHING,
     WRITE_UNREADABLE,  /* sectors that the disk cannot read, for no edit is lost with those */
     WRITE_ALL_OR_NONE, /* a mixture of an edit and the old version would be of use to nobody */
-    WRITE_ANY,         /* no program can have made the difference */
+    WRITE_ANY,         /* the store shows no sign of any program's work */
 };
 
 struct healing {
@@ -191,14 +193,28 @@ static int write_back(struct healing *h, const struct bad_segment *bad)
 }
 
 /* The program gets its bytes all the same, so a file that cannot be written is no error. */
-static void give_up_writing(struct healing *h, int err)
+static void give_up_writing(struct healing *h, int err, const char *step)
 {
     AUTO_FREE char *path = node_path(h->handle->node);
 
     h->disturbed |= err == -ECHANGED;
     if (err != -ECHANGED && !atomic_exchange(&h->handle->unwritable, true))
-        log_error("%s: cannot write its healed bytes back: %s", quoted(path), error_text(err));
+        log_error("%s: cannot write its healed bytes back%s: %s", quoted(path), step,
+                  error_text(err));
     h->licence = WRITE_NOTHING;
+}
+
+/* After compare_with_disk(). It takes a sync, and so the licence is looked at once more. */
+static int keep_displaced(struct healing *h, const struct bad_segment *bad)
+{
+    int err = displaced_keep(h->handle->content->home, file_id(h->handle->file),
+                             (struct range){bad->offset, bad->offset + bad->length},
+                             h->buffer + SEGMENT_SIZE_MAX, h->buffer);
+
+    if (err)
+        give_up_writing(h, err,
+                        ", for the bad ones cannot be kept in " HOME_NAME "/" DISPLACED_NAME);
+    return err ? 0 : renew_licence(h);
 }
 
 static void put(struct healing *h, const struct bad_segment *bad)
@@ -211,8 +227,10 @@ static void put(struct healing *h, const struct bad_segment *bad)
         err = renew_licence(h);
 
     bool needed = differs || unreadable;
-    bool allowed = h->licence >= (differs ? WRITE_ALL_OR_NONE : WRITE_UNREADABLE);
-    if (!err && needed && allowed) {
+    enum licence required = differs ? WRITE_ALL_OR_NONE : WRITE_UNREADABLE;
+    if (!err && differs && h->licence >= required)
+        err = keep_displaced(h, bad);
+    if (!err && needed && h->licence >= required) {
         err = write_back(h, bad);
         h->origins |= err ? 0 : h->search.origins;
     }
@@ -220,7 +238,7 @@ static void put(struct healing *h, const struct bad_segment *bad)
 
     h->progressed |= !err && !needed; /* another was first */
     if (err && err != -EDAMAGE)       /* that is a segment which has been rewritten meanwhile */
-        give_up_writing(h, err);
+        give_up_writing(h, err, "");
 }
 
 /* ---- Going through the finding ---- */
@@ -307,7 +325,7 @@ static int heal(struct healing *h, struct range range, const struct stamp *check
 
     int unfinished = mending_finish(h->mending, END_HEALED, &healed->ranges);
     if (unfinished)
-        give_up_writing(h, unfinished);
+        give_up_writing(h, unfinished, "");
     if (healed->ranges.count) {
         healed->state = STATE_HEALED;
         snprintf(healed->source, sizeof(healed->source), "%s", origins_text(h->origins).text);
