@@ -1,5 +1,7 @@
 """What must hold on every kind of store. docs/compatibility.md has the results."""
 
+import concurrent.futures
+import contextlib
 import errno
 import os
 import shutil
@@ -10,7 +12,7 @@ import pytest
 from harness.oracle import SEGMENT, crc32, noise
 from harness.stores import KINDS
 from harness.trees import plant
-from harness.volume import fails_with, flip, patch, read_at, rot, xattr
+from harness.volume import fails_with, flip, patch, read_at, rot, wait_until, xattr
 
 pytestmark = pytest.mark.root
 
@@ -106,6 +108,20 @@ def test_removing_a_directory_waits_for_a_close_that_is_on_its_way(volume, by):
             os.rename(volume.mnt / "other", volume.mnt / "dir")
         closer.join()
     assert [path.name for path in volume.mnt.rglob("*")] == ["other" if by == "rmdir" else "dir"]
+
+
+@pytest.mark.parametrize("store", ["bindfs"], indirect=True)
+def test_only_a_few_removals_wait_for_a_close_at_a_time(store, volume):
+    folders = [volume.mnt / f"{i}/dir" for i in range(8)]
+    with contextlib.ExitStack() as files, concurrent.futures.ThreadPoolExecutor(8) as pool:
+        for folder in folders:
+            folder.mkdir(parents=True)
+            files.enter_context(open(folder / "file", "wb"))
+            os.unlink(folder / "file")
+        removals = [pool.submit(os.rmdir, folder) for folder in folders]
+        wait_until(lambda: sum(removal.done() for removal in removals) >= 4, "the refusals")
+        files.close()
+    assert 0 < sum(not removal.exception() for removal in removals) <= 4
 
 
 @pytest.mark.parametrize("store", ["bindfs"], indirect=True)

@@ -11,6 +11,7 @@
 /* For a close() to reach the store. It takes microseconds, unless the machine is overloaded. */
 #define CLOSE_WAIT (2 * NS_PER_S)
 #define CLOSE_POLL_MS 2
+#define CLOSE_WAITERS 4 /* the mount must have threads left to serve those closes */
 
 struct namespace *namespace_open(struct home *home, struct tree *tree, struct journal *journal,
                                  struct files *files, struct binder *binder,
@@ -216,17 +217,19 @@ static int check_empty(struct node *dir)
  * The kernel tells of a close() after that has returned, and so an unlink() can overtake it. NFS
  * and FUSE then keep the file under a hidden name for a moment, though no program has it open.
  */
-static bool becomes_empty(const struct end *end)
+static bool becomes_empty(struct namespace *namespace, const struct end *end)
 {
-    int64_t deadline = monotonic_ns() + CLOSE_WAIT;
     AUTO_NODE struct node *dir = NULL;
     struct inode inode;
     int err = node_lookup(end->dir, end->asked, &dir, &inode);
 
     if (err || node_is_local(dir))
         return false;
+
+    int64_t deadline = ++namespace->close_waiters > CLOSE_WAITERS ? 0 : monotonic_ns() + CLOSE_WAIT;
     while ((err = check_empty(dir)) == -EBUSY && monotonic_ns() < deadline)
         sleep_ms(CLOSE_POLL_MS);
+    namespace->close_waiters--;
     return !err;
 }
 
@@ -240,7 +243,7 @@ int operation_run(struct namespace *namespace, struct operation *op, enum demand
     op->from.at.fd = op->from.pin = op->to.at.fd = op->to.pin = -1;
     if (!err)
         err = plan_and_apply(op);
-    if (err == -ENOTEMPTY && becomes_empty(op->to.dir ? &op->to : &op->from))
+    if (err == -ENOTEMPTY && becomes_empty(namespace, op->to.dir ? &op->to : &op->from))
         err = plan_and_apply(op);
     if (err != -EUNMATCHED)
         return err;

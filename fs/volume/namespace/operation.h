@@ -19,6 +19,7 @@ struct namespace
     struct files *files;
     struct binder *binder;
     struct content *content;
+    _Atomic unsigned close_waiters;
 };
 
 struct end {
