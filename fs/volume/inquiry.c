@@ -4,7 +4,7 @@
 
 #include "common/path.h"
 #include "fs/volume/binding/entries.h"
-#include "fs/volume/home/displaced.h"
+#include "fs/volume/content/displaced.h"
 #include "fs/volume/record/segments.h"
 #include "fs/volume/store/pool.h"
 #include "fs/volume/upkeep/upkeep.h"
@@ -202,12 +202,18 @@ bool entry_is_first_name(struct volume *volume, const struct entry *entry)
 
 char *entry_displaced(struct volume *volume, const struct entry *entry)
 {
-    return displaced_path(volume_upkeep(volume)->home, entry->id);
+    struct file *file = NULL;
+    char *path = get_file(volume, entry, &file)
+                     ? NULL
+                     : displaced_path(volume_upkeep(volume)->content, file);
+
+    file_put(file);
+    return path;
 }
 
 void volume_expire_displaced(struct volume *volume)
 {
-    displaced_expire(volume_upkeep(volume)->home);
+    displaced_expire(volume_upkeep(volume)->content);
 }
 
 static int draw_cell(struct file *file, uint32_t segment_size, struct range run, char *cell)

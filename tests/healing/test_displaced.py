@@ -1,5 +1,6 @@
 """What healing writes over is kept, and xxd puts it back."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -9,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from harness.disks import SECTOR
-from harness.healing import MIB, protect, retag
+from harness.healing import MIB, mirror_of, protect, retag
 from harness.oracle import SEGMENT, noise
+from harness.trees import plant
 from harness.volume import read_at, run
 
 pytestmark = pytest.mark.root
@@ -19,17 +21,31 @@ SIZE = 2 * MIB + 100
 DAY = 24 * 3600
 
 
-def patch_of(volume, name):
+def patches_of(volume, name):
     [event] = volume.ctl("show", path=volume.source / name).events
-    return Path(event["displaced"]) if "displaced" in event else None
+    return sorted(Path(event["displaced"]).iterdir()) if "displaced" in event else []
 
 
 def as_found(volume, name):
-    """By the manual's recipe."""
+    """By the manual's recipe, at the last finding."""
     copy = shutil.copyfile(volume.source / name, volume.directory / "as-found")
-    if patch := patch_of(volume, name):
+    for patch in patches_of(volume, name)[-1:]:
         subprocess.run(["xxd", "-r", patch, copy], check=True)
     return copy.read_bytes()
+
+
+def age(patch, days):
+    for path in patch, patch.parent:
+        os.utime(path, (0, time.time() - days * DAY))
+
+
+@contextlib.contextmanager
+def immutable(volume, name):
+    """A scrub ends the doubt that the new ctime raises."""
+    subprocess.run(["chattr", "+i", volume.source / name], check=True)
+    volume.assert_clean()
+    yield
+    subprocess.run(["chattr", "-i", volume.source / name], check=True)
 
 
 def test_an_edit_whose_ctime_a_power_cut_took_is_not_lost(disk, on_disk):
@@ -65,23 +81,63 @@ def test_the_patch_outlasts_a_power_cut_and_a_rename(disk, on_disk, by):
     os.rename(on_disk.source / "f", on_disk.source / "g")
     on_disk.verify()
     assert (on_disk.source / "g").read_bytes() == data and as_found(on_disk, "g") == found
-    patch = patch_of(on_disk, "g")
-    assert f"Displaced   {patch}\n" in run("crcfs-ctl", "show", on_disk.source / "g").stdout
+    [patch] = patches_of(on_disk, "g")
+    assert f"Displaced   {patch.parent}\n" in run("crcfs-ctl", "show", on_disk.source / "g").stdout
     assert patch.stat().st_size < 3 * SECTOR and patch.stat().st_mode & 0o077 == 0
-    assert patch_of(on_disk, "sound") is None
+    assert not patches_of(on_disk, "sound")
 
 
 @pytest.mark.parametrize("kind", ["exfat", "mergerfs"])
-def test_the_latest_edit_that_always_undid_wins_even_after_a_torn_line(stores, volumes, kind):
+def test_an_edit_comes_back_without_the_damage_of_another_day(stores, volumes, kind):
     volume = volumes(source=stores(kind).path / "source")
     data = protect(volume, {"f": SIZE}, "parity=3", "heal=always")["f"]
-    for size in 5, 100:
-        retag(volume.source / "f", 1000, size)
+    for offset in MIB, 1000:
+        retag(volume.source / "f", offset)
         edited = (volume.source / "f").read_bytes()
         assert volume.verify().states == {"f": "healed"}
         assert (volume.source / "f").read_bytes() == data and as_found(volume, "f") == edited
-        with open(patch_of(volume, "f"), "a") as patch:
-            patch.write("000003e0: 4")
+        time.sleep(1)  # findings are dated by the second
+    assert len(patches_of(volume, "f")) == 2
+
+
+def test_a_patch_that_was_cut_short_anywhere_is_completed(disk, on_disk):
+    data, path = protect(on_disk, {"f": 2 * SEGMENT}, "parity=3")["f"], on_disk.source / "f"
+    with immutable(on_disk, "f"):
+        disk.rot(path, SEGMENT + 0x1230, 32)
+        found = path.read_bytes()
+        assert on_disk.verify().findings == {"f": "corrupt"}
+        [patch] = patches_of(on_disk, "f")
+        whole = patch.read_bytes()
+        for length in range(len(whole) // 2 + 4):
+            patch.write_bytes(whole[:length] + bytes(length % 2 * 7))
+            on_disk.verify()
+            copy = on_disk.directory / "copy"
+            copy.write_bytes(data)
+            subprocess.run(["xxd", "-r", patch, copy], check=True)
+            assert copy.read_bytes() == found, length
+
+
+def test_patches_stay_with_their_file_through_a_restore_but_not_a_rewrite(disk, on_disk):
+    def heal(name):
+        disk.rot(on_disk.source / name, 0, 9)
+        assert on_disk.verify().states == {name: "healed"}
+        return patches_of(on_disk, name)
+
+    protect(on_disk, {"kept": 9}, "parity=3")
+    kept, saved, ids = heal("kept"), on_disk.directory / "saved.db", set()
+    assert kept and run("crcfs-ctl", "backup", on_disk.source, saved).returncode == 0
+    for name in "first", "second":
+        plant(on_disk.source, {name: 9})
+        on_disk.verify()
+        ids.add(on_disk.sql("SELECT max(id) FROM record")[0])
+        assert not patches_of(on_disk, name) and heal(name)
+        os.unlink(on_disk.source / name)
+        assert run("crcfs-ctl", "restore", on_disk.source, saved).returncode == 0
+        assert patches_of(on_disk, "kept") == kept
+    assert len(ids) == 1
+
+    on_disk.mount().write("kept", 5)
+    assert not patches_of(on_disk, "kept") and kept[0].exists()
 
 
 def test_nothing_is_written_over_that_cannot_be_kept(disk, on_disk):
@@ -96,38 +152,52 @@ def test_nothing_is_written_over_that_cannot_be_kept(disk, on_disk):
     assert volume.ctl("repair").status == 0 and path.read_bytes() == data
 
 
-def test_a_patch_leaves_room_on_the_disk(disks, volumes):
+def test_patches_leave_room_on_the_disk_and_no_edit_half_undone(disks, volumes):
     disk = disks("tmpfs", 32 * MIB)
     volume = volumes(source=disk.path / "source")
-    (volume.directory / "mirror").mkdir()
-    data = protect(volume, {"f": 12 * MIB}, "heal=always", f"mirror={volume.directory}/mirror")["f"]
-    (volume.directory / "mirror/f").write_bytes(data)
-    retag(volume.source / "f", 0, len(data))
-    edited = (volume.source / "f").read_bytes()
+    sizes = {"large": 4 * MIB, **{f"small{i}": MIB // 4 for i in range(30)}}
+    files = protect(volume, sizes, "heal=always")
+    volume.set(f"mirror={mirror_of(volume)}")
+    edited = {}
+    for name, size in sizes.items():
+        retag(volume.source / name, 0, size)
+        edited[name] = (volume.source / name).read_bytes()
 
-    assert volume.verify().findings == {"f": "corrupt"}
-    assert shutil.disk_usage(disk.path).free > 4 * MIB and as_found(volume, "f") == edited
-    assert volume.ctl("repair").status == 0 and (volume.source / "f").read_bytes() == data
+    result = volume.verify("-j1")
+    assert result.states["large"] == "corrupt" and "healed" in result.states.values()
+    assert len(result.findings) > 1
+    assert "cannot be kept in .crcfs/displaced: No space" in result.stderr
+    assert shutil.disk_usage(disk.path).free > 7 * MIB
+    for name in sizes:
+        now = edited[name] if name in result.findings else files[name]
+        assert (volume.source / name).read_bytes() == now and as_found(volume, name) == edited[name]
+    assert volume.ctl("repair").status == 0
+    assert {name: (volume.source / name).read_bytes() for name in sizes} == files
 
 
-def test_a_file_that_cannot_be_written_does_not_grow_its_patch_at_each_read(disk, on_disk):
+def test_the_same_bytes_again_renew_a_patch_and_do_not_grow_it(disk, on_disk):
     data, path = protect(on_disk, {"f": SIZE}, "parity=3")["f"], on_disk.source / "f"
-    subprocess.run(["chattr", "+i", path], check=True)
-    on_disk.assert_clean()
-    disk.rot(path, 0, SECTOR)
-    volume = on_disk.mount()
-    for _ in range(5):
-        assert read_at(volume.mnt / "f", 0, SECTOR) == data[:SECTOR]
-    assert patch_of(volume, "f").stat().st_size < 3 * SECTOR
+    with immutable(on_disk, "f"):
+        disk.rot(path, 0, SECTOR)
+        volume = on_disk.mount()
+        for _ in range(3):
+            assert read_at(volume.mnt / "f", 0, SECTOR) == data[:SECTOR]
+            [patch] = patches_of(volume, "f")
+            assert patch.stat().st_size < 3 * SECTOR and patch.stat().st_mtime > time.time() - DAY
+            age(patch, 91)
 
 
-def test_a_scrub_that_may_write_deletes_old_patches(disk, on_disk):
-    protect(on_disk, {"old": 9, "recent": 9}, "parity=3")
+def test_a_scrub_deletes_old_patches_unless_a_finding_is_open(disk, on_disk):
+    protect(on_disk, {"old": 9, "recent": 9, "gone": 9}, "parity=3")
     for name in "old", "recent":
         disk.rot(on_disk.source / name, 0, 9)
     assert on_disk.verify().states == {"old": "healed", "recent": "healed"}
-    for name, days in ("old", 91), ("recent", 89):
-        os.utime(patch_of(on_disk, name), (0, time.time() - days * DAY))
-    assert on_disk.verify("--read-only").status == 0 and patch_of(on_disk, "old")
+    [old], [recent] = patches_of(on_disk, "old"), patches_of(on_disk, "recent")
+    age(old, 91)
+    age(recent, 89)
+    assert on_disk.verify("--read-only").status == 0 and old.exists()
+    os.unlink(on_disk.source / "gone")
+    assert on_disk.verify().findings == {"gone": "missing"} and old.exists()
+    assert on_disk.ctl("repair").status == 0
     on_disk.assert_clean()
-    assert patch_of(on_disk, "recent") and not patch_of(on_disk, "old")
+    assert recent.exists() and not old.parent.exists()

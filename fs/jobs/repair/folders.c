@@ -155,7 +155,8 @@ static void tell_bare(struct repair *r, const char *folder)
     if (!memo_has(&r->memo, memo_key("bare %s", parent)))
         job_notice(r->job, folder,
                    "no copy is known to have this folder, so its mode, symbolic links and empty "
-                   "directories are not restored; to add them, repair it again with --from");
+                   "directories are not restored; to add them, repair it again with --from, and a "
+                   "copy that has it at this path");
 }
 
 /*

@@ -10,8 +10,8 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+#include "fs/volume/content/displaced.h"
 #include "fs/volume/content/inside.h"
-#include "fs/volume/home/displaced.h"
 #include "fs/volume/store/set_id.h"
 
 /* A program that meets damage waits for a check of all the file, if that is no larger than this. */
@@ -34,6 +34,7 @@ struct healing {
     const struct cancel *cancel;
     struct mending *mending;
     struct search search;
+    struct patch patch;
     uint8_t *buffer; /* for a segment's true bytes, and then for what the disk has */
 
     enum licence licence;
@@ -46,6 +47,7 @@ struct healing {
     bool unmended;    /* some segment could not be had */
     bool progressed;  /* some is right again */
     unsigned origins; /* of what was written */
+    uint64_t sought;  /* bytes, of the segments that have been looked for */
 };
 
 static bool is_to_be_healed(struct handle *handle)
@@ -193,44 +195,57 @@ static int write_back(struct healing *h, const struct bad_segment *bad)
 }
 
 /* The program gets its bytes all the same, so a file that cannot be written is no error. */
-static void give_up_writing(struct healing *h, int err, const char *step)
+static void tell_unwritten(struct healing *h, const char *why, int err)
 {
     AUTO_FREE char *path = node_path(h->handle->node);
 
-    h->disturbed |= err == -ECHANGED;
-    if (err != -ECHANGED && !atomic_exchange(&h->handle->unwritable, true))
-        log_error("%s: cannot write its healed bytes back%s: %s", quoted(path), step,
+    if (!atomic_exchange(&h->handle->unwritable, true))
+        log_error("%s: cannot write its healed bytes back%s: %s", quoted(path), why,
                   error_text(err));
+}
+
+static void give_up_writing(struct healing *h, int err)
+{
+    h->disturbed |= err == -ECHANGED;
+    if (err != -ECHANGED)
+        tell_unwritten(h, "", err);
     h->licence = WRITE_NOTHING;
 }
 
-/* After compare_with_disk(). It takes a sync, and so the licence is looked at once more. */
-static int keep_displaced(struct healing *h, const struct bad_segment *bad)
+/* Sectors that cannot be read have nothing to keep, and so may still be written. */
+static void give_up_keeping(struct healing *h, int err)
 {
-    int err = displaced_keep(h->handle->content->home, file_id(h->handle->file),
-                             (struct range){bad->offset, bad->offset + bad->length},
+    tell_unwritten(h, ", for the bad ones cannot be kept in " HOME_NAME "/" DISPLACED_NAME, err);
+    h->licence = WRITE_UNREADABLE;
+}
+
+/* After compare_with_disk(). It takes a sync, and so the licence is looked at once more. */
+static int keep_displaced(struct healing *h, const struct bad_segment *bad, bool *kept)
+{
+    int err = displaced_keep(&h->patch, (struct range){bad->offset, bad->offset + bad->length},
                              h->buffer + SEGMENT_SIZE_MAX, h->buffer);
 
+    *kept = !err;
     if (err)
-        give_up_writing(h, err,
-                        ", for the bad ones cannot be kept in " HOME_NAME "/" DISPLACED_NAME);
-    return err ? 0 : renew_licence(h);
+        give_up_keeping(h, err);
+    return renew_licence(h);
 }
 
 static void put(struct healing *h, const struct bad_segment *bad)
 {
-    bool differs = true, unreadable = false;
+    bool differs = true, unreadable = false, kept = false;
 
     file_begin_writing(h->handle->file);
     int err = compare_with_disk(h, bad, &differs, &unreadable);
     if (!err)
         err = renew_licence(h);
+    if (!err && differs && h->licence >= WRITE_ALL_OR_NONE)
+        err = keep_displaced(h, bad, &kept);
 
     bool needed = differs || unreadable;
-    enum licence required = differs ? WRITE_ALL_OR_NONE : WRITE_UNREADABLE;
-    if (!err && differs && h->licence >= required)
-        err = keep_displaced(h, bad);
-    if (!err && needed && h->licence >= required) {
+    bool allowed =
+        differs ? kept && h->licence >= WRITE_ALL_OR_NONE : h->licence >= WRITE_UNREADABLE;
+    if (!err && needed && allowed) {
         err = write_back(h, bad);
         h->origins |= err ? 0 : h->search.origins;
     }
@@ -238,7 +253,7 @@ static void put(struct healing *h, const struct bad_segment *bad)
 
     h->progressed |= !err && !needed; /* another was first */
     if (err && err != -EDAMAGE)       /* that is a segment which has been rewritten meanwhile */
-        give_up_writing(h, err, "");
+        give_up_writing(h, err);
 }
 
 /* ---- Going through the finding ---- */
@@ -260,6 +275,7 @@ static int go_through(struct healing *h, struct range range, bool writes)
         if (err && err != -EDAMAGE)
             return err;
         h->unmended |= err != 0;
+        h->sought += bad.length;
         if (!err && writes && h->licence >= WRITE_ALL_OR_NONE && !h->scarred) {
             /* Without them a crash only leaves the rest to `repair`. */
             scars_note(h->handle, h->mending, range, h->buffer, h->cancel);
@@ -278,6 +294,8 @@ static int mend_range(struct healing *h, struct range range)
 
     if (h->unmended)
         h->licence = WRITE_UNREADABLE;
+    else if (h->sought && displaced_admit(h->handle->content, h->sought))
+        give_up_keeping(h, -ENOSPC);
     return err ? err : go_through(h, range, true);
 }
 
@@ -317,6 +335,7 @@ static int heal(struct healing *h, struct range range, const struct stamp *check
         return err;
 
     h->search = content_search(handle->content, file_id(file), handle);
+    h->patch = (struct patch){handle->content, file, finding.first_seen};
     h->buffer = pipeline_get_buffer(handle->pipeline);
     err = h->excused ? test_excuse(h, checked) : 0;
     if (!err)
@@ -325,7 +344,7 @@ static int heal(struct healing *h, struct range range, const struct stamp *check
 
     int unfinished = mending_finish(h->mending, END_HEALED, &healed->ranges);
     if (unfinished)
-        give_up_writing(h, unfinished, "");
+        give_up_writing(h, unfinished);
     if (healed->ranges.count) {
         healed->state = STATE_HEALED;
         snprintf(healed->source, sizeof(healed->source), "%s", origins_text(h->origins).text);
