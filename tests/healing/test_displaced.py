@@ -175,6 +175,14 @@ def test_patches_leave_room_on_the_disk_and_no_edit_half_undone(disks, volumes):
     assert {name: (volume.source / name).read_bytes() for name in sizes} == files
 
 
+def test_large_damage_is_healed_on_a_disk_that_has_room(disks, volumes):
+    volume = volumes(source=disks("tmpfs", 96 * MIB).path / "source")
+    data = protect(volume, {"f": 8 * MIB}, "heal=always")["f"]
+    volume.set(f"mirror={mirror_of(volume)}")
+    retag(volume.source / "f", 0, len(data))
+    assert volume.verify().states == {"f": "healed"}
+
+
 def test_the_same_bytes_again_renew_a_patch_and_do_not_grow_it(disk, on_disk):
     data, path = protect(on_disk, {"f": SIZE}, "parity=3")["f"], on_disk.source / "f"
     with immutable(on_disk, "f"):

@@ -403,7 +403,7 @@ class Crowd:
     pytest.param(4, False, id="without_the_shim"),  # which hides some calls from ThreadSanitizer
     pytest.param(CROWD_ROUNDS, True, marks=pytest.mark.soak)])
 def test_writers_readers_scrubs_and_rot_together(disks, volumes, memory, shim, rounds, hurried):
-    disk, rng = disks("ext4", under=memory), random.Random(SEED)
+    disk, rng = disks("ext4", 256 * MIB, under=memory), random.Random(SEED)  # for the patches
     volume = volumes(source=disk.path / "source")
     crowd = Crowd(volume, disk, rng)
     shim.hurry = 1000

@@ -17,9 +17,9 @@
 /* It ends a line that a crash has cut short. With no space, xxd would read on into the next. */
 #define FRESH_LINE " \n"
 
-/* Patches must not fill the disk. Each leaves this much free, and this many times its own size. */
-#define SPARE_MIN (8 * MIB)
+/* Patches must not fill the disk. Each leaves ten times its size, or a tenth of the disk, free. */
 #define SPARE_FACTOR 10
+#define SPARE_MIN (8 * MIB)
 
 static size_t dump_size(uint64_t bytes)
 {
@@ -46,14 +46,16 @@ static char *dump_differences(struct range range, const uint8_t *found, const ui
     return text;
 }
 
-/* Some FUSE stores give no size at all. */
 static int check_room(int fd, uint64_t size, uint64_t growth)
 {
-    uint64_t needed = growth + MAX(SPARE_MIN, SPARE_FACTOR * (size + growth));
     struct statvfs disk;
 
-    return !fstatvfs(fd, &disk) && disk.f_blocks && disk.f_bavail * disk.f_frsize < needed ? -ENOSPC
-                                                                                           : 0;
+    if (fstatvfs(fd, &disk) < 0 || !disk.f_blocks) /* some FUSE stores give no size */
+        return 0;
+
+    uint64_t spare =
+        MIN(SPARE_FACTOR * (size + growth), disk.f_blocks * disk.f_frsize / SPARE_FACTOR);
+    return disk.f_bavail * disk.f_frsize < growth + MAX(spare, SPARE_MIN) ? -ENOSPC : 0;
 }
 
 int displaced_admit(struct content *content, uint64_t bytes)
