@@ -5,6 +5,7 @@
         volume = volumes(source=disk.path / "source").mount()
 """
 
+import contextlib
 import errno
 import fcntl
 import os
@@ -70,9 +71,23 @@ class Disk:
                    .returncode, f"{self.path} to be unused", timeout=30)
         self.mounted = False
 
+    def is_attached(self):
+        """By sysfs, since losetup would open the device and so could keep it attached."""
+        for device in Path("/sys/block").iterdir():
+            with contextlib.suppress(OSError):
+                if (device / "loop/backing_file").read_text().rstrip("\n") == str(self.image):
+                    return True
+        return False
+
+    def release(self):
+        """Unmounts it everywhere. A mount namespace that another test has made keeps it alive for
+        a while, with its cache, and mounting it meanwhile would only bring that back."""
+        self.unmount()
+        wait_until(lambda: not self.is_attached(), f"{self.image} to be detached")
+
     def remount(self, *options):
         """Empties its page cache, and replays its journal after cut_power()."""
-        self.unmount()
+        self.release()
         self.mount(*options)
 
     def close(self):
