@@ -69,8 +69,7 @@ static void conclude(struct scrub *scrub)
         queue_find_missing(scrub->queue);
     if (parity_is_made(volume_sources(job->volume)))
         parity_tidy(volume_sources(job->volume), true, &job->cancel);
-    if (scrub->heals && !volume_info(job->volume).read_only)
-        volume_expire_displaced(job->volume);
+    volume_expire_displaced(job->volume);
 
     bool complete = !scrub_should_stop(scrub) && !scrub->spent;
     if (scrub->stopped)

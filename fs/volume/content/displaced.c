@@ -79,6 +79,17 @@ static int open_directory(int parent_fd, const char *name, bool create)
     return sys_result(openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
 
+static int sync_names(struct home *home, int top, int dir)
+{
+    int err = sync_directory(dir);
+
+    if (!err)
+        err = sync_directory(top);
+    if (!err)
+        err = sync_directory(home_fd(home));
+    return err || home_store(home)->local ? err : store_sync(home_store(home));
+}
+
 /* Its name is durable before it has any content. The time has no colons, which exFAT refuses. */
 static int open_patch(const struct patch *patch, uint64_t *size)
 {
@@ -96,13 +107,10 @@ static int open_patch(const struct patch *patch, uint64_t *size)
     int fd = dir < 0 ? dir : sys_result(openat(dir, name.text, flags, 0600));
     caller_leave(home_owner(home));
 
-    int above[] = {dir, top, home_fd(home)};
     int err = fd < 0 ? fd : sys_result(fstat(fd, &st));
     *size = err ? 0 : (uint64_t)st.st_size;
-    for (size_t i = 0; i < ARRAY_SIZE(above) && !err && !*size; i++)
-        err = sync_directory(above[i]);
-    if (!err && !*size && !home_store(home)->local)
-        err = store_sync(home_store(home));
+    if (!err && !*size)
+        err = sync_names(home, top, dir);
     if (err)
         close_if_open(&fd);
     return err ? err : fd;
@@ -172,6 +180,7 @@ void displaced_expire(struct content *content)
 {
     int64_t findings;
 
-    if (!catalog_count_findings(home_catalog(content->home), &findings) && !findings)
+    if (!home_is_read_only(content->home) &&
+        !catalog_count_findings(home_catalog(content->home), &findings) && !findings)
         prune(home_fd(content->home), DISPLACED_NAME, 2, realtime_ns() / NS_PER_S - KEEP_SECONDS);
 }
