@@ -1,7 +1,9 @@
 import contextlib
 import itertools
 import os
+import shlex
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -20,6 +22,15 @@ def missing_for(marker):
     if marker == "cuda" and not (FAKE_CUDA / "libcuda.so.1").exists():
         return "needs a build with the GPU lane, so nvcc"
     return None
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(specs):
+    """Hides the workers' mounts from each other. mkfs and umount look at every mount's source, so
+    they would fail on another test's dead mount, and keep a live one busy."""
+    if os.geteuid() == 0:
+        for spec in specs:
+            spec.python = shlex.join(["unshare", "--mount", sys.executable])
 
 
 def pytest_runtest_setup(item):

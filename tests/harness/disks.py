@@ -13,7 +13,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-from harness.volume import patch, wait_until
+from harness.volume import patch, unmount, wait_until
 
 MIB = 1 << 20
 
@@ -33,16 +33,6 @@ def _run(*command):
     assert result.returncode == 0, f"{command}: {result.stderr}"
 
 
-def _format(*command):
-    """mkfs.btrfs looks at the source of every mount, and gives up while another test's is dead."""
-    def has_run():
-        result = subprocess.run(command, capture_output=True, text=True)
-        assert result.returncode == 0 or "cannot check mount status" in result.stderr, result
-        return result.returncode == 0
-
-    wait_until(has_run, f"{command} to get through the mount table")
-
-
 class Disk:
     """A mounted file system at `path`: ext4, xfs or btrfs in an image, or tmpfs."""
 
@@ -55,7 +45,7 @@ class Disk:
             smallest, command = _FORMATS[kind]
             with open(self.image, "wb") as image:
                 image.truncate(size or smallest)
-            _format(*command, *mkfs, self.image)
+            _run(*command, *mkfs, self.image)
         else:
             self.options += [f"size={size or 64 * MIB}", "mode=755"]
         self.mount()
@@ -65,12 +55,6 @@ class Disk:
         _run("mount", "-t", self.kind, "-o", options, self.image or "tmpfs", self.path)
         self.mounted = True
 
-    def unmount(self):
-        """Waits for whatever is still letting go of it, such as a daemon that was just killed."""
-        wait_until(lambda: not subprocess.run(["umount", self.path], capture_output=True)
-                   .returncode, f"{self.path} to be unused", timeout=30)
-        self.mounted = False
-
     def is_attached(self):
         """By sysfs, since losetup would open the device and so could keep it attached."""
         for device in Path("/sys/block").iterdir():
@@ -79,15 +63,15 @@ class Disk:
                     return True
         return False
 
-    def release(self):
-        """Unmounts it everywhere. A mount namespace that another test has made keeps it alive for
-        a while, with its cache, and mounting it meanwhile would only bring that back."""
-        self.unmount()
+    def unmount(self):
+        """Its cache lives as long as its loop device, and a new mount would bring that back."""
+        unmount(self.path)
+        self.mounted = False
         wait_until(lambda: not self.is_attached(), f"{self.image} to be detached")
 
     def remount(self, *options):
         """Empties its page cache, and replays its journal after cut_power()."""
-        self.release()
+        self.unmount()
         self.mount(*options)
 
     def close(self):

@@ -9,7 +9,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from harness.volume import wait_until
+from harness.volume import unmount
 
 KINDS = "ext4", "xfs", "btrfs", "tmpfs", "exfat", "overlayfs", "bindfs", "mergerfs"
 
@@ -66,8 +66,7 @@ class Store:
         self.mounted = True
 
     def unmount(self):
-        wait_until(lambda: not subprocess.run(["umount", self.path], capture_output=True)
-                   .returncode, f"{self.path} to be unused", timeout=30)
+        unmount(self.path)
         self.mounted = False
 
     def remount(self):

@@ -108,7 +108,7 @@ def rot_image(disk, damages):
     """Plants a damage for each path in the unmounted image, so that none of their times move."""
     places = {disk.place_of(path, number * BLOCK): block
               for path, damage in damages.items() for number, block in damage.items()}
-    disk.release()
+    disk.unmount()
     with open(disk.image, "r+b", buffering=0) as image:
         for place, block in places.items():
             assert os.pwrite(image.fileno(), block, place) == len(block)

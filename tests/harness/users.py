@@ -12,7 +12,7 @@ import harness.volume
 
 CAP_DAC_OVERRIDE, CAP_FOWNER = 1, 3
 
-_CLONE_NEWNS, _MNT_DETACH, _PR_SET_DUMPABLE, _PR_SET_KEEPCAPS = 0x20000, 2, 4, 8
+_CLONE_NEWNS, _PR_SET_DUMPABLE, _PR_SET_KEEPCAPS = 0x20000, 4, 8
 _MS_BIND, _MS_REC, _MS_PRIVATE = 1 << 12, 1 << 14, 1 << 18
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -84,15 +84,10 @@ def share_programs(scratch, monkeypatch):
     monkeypatch.setattr(harness.volume, "BUILD", scratch / "bin")
 
 
-def enter_mount_namespace(scratch):
+def enter_mount_namespace():
     """For in_child(). What the process mounts from now on, no other sees."""
     _call("unshare", _CLONE_NEWNS)
     _call("mount", None, b"/", None, _MS_REC | _MS_PRIVATE, None)
-    with open("/proc/self/mounts", "rb") as mounts:
-        points = [line.split()[1] for line in mounts]
-    for point in reversed(points):  # our copies would keep other tests' mounts alive
-        if b"/crcfs-test-" in point and not point.startswith(bytes(scratch)):
-            _libc.umount2(point.decode("unicode_escape").encode("latin-1"), _MNT_DETACH)
 
 
 def bind(source, target):
@@ -101,7 +96,7 @@ def bind(source, target):
 
 def let_users_mount(scratch):
     """For in_child(). Opens FUSE and allow_other to all, in a mount namespace of its own."""
-    enter_mount_namespace(scratch)
+    enter_mount_namespace()
     private = scratch / "private"
     private.mkdir()
     _call("mount", b"tmpfs", bytes(private), b"tmpfs", 0, b"mode=700")

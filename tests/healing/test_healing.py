@@ -406,7 +406,7 @@ def test_rot_on_a_disk_of_a_pool_is_healed(stores, volumes):
 
 def spoil_sectors(disk, data, *offsets):
     """btrfs has sums of its own, and so gives EIO for these, as a failing disk would."""
-    disk.release()
+    disk.unmount()
     image = disk.image.read_bytes()
     for offset in offsets:
         patch(disk.image, image.index(data[offset:offset + 64]), b"spoilt")

@@ -210,7 +210,7 @@ def test_a_call_that_comes_before_the_daemon_is_checked_too(unmounted, scratch, 
             return True
 
     def scenario():
-        enter_mount_namespace(scratch)
+        enter_mount_namespace()
         fd = os.open("/dev/fuse", os.O_RDWR)
         subprocess.run(["mount", "-i", "-t", "fuse.crcfs", "crcfs", unmounted.mnt, "-o",
                         f"fd={fd},rootmode=40000,user_id=0,group_id=0,allow_other,nosuid,nodev"],

@@ -36,7 +36,7 @@ def assert_does_the_main_job(scratch, prefix):
     script = (ROOT / "tests/install/main_job.sh").read_text()
 
     def scenario():
-        enter_mount_namespace(scratch)
+        enter_mount_namespace()
         bind(prefix, "/usr/local")
         (scratch / "nothing").mkdir()
         for directory in BUILD, ROOT:
