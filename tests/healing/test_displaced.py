@@ -13,6 +13,7 @@ from harness.disks import SECTOR
 from harness.healing import MIB, mirror_of, protect, retag
 from harness.oracle import SEGMENT, noise
 from harness.trees import plant
+from harness.users import ALICE, share_programs
 from harness.volume import read_at, run
 
 pytestmark = pytest.mark.root
@@ -138,6 +139,37 @@ def test_patches_stay_with_their_file_through_a_restore_but_not_a_rewrite(disk, 
 
     on_disk.mount().write("kept", 5)
     assert not patches_of(on_disk, "kept") and kept[0].exists()
+
+
+def test_a_patch_reaches_past_4_gib(disk, on_disk):
+    path, copy, offset = on_disk.source / "f", on_disk.directory / "copy", 4096 * MIB + SECTOR
+    data = noise(SEGMENT)
+    with open(path, "wb") as file:
+        file.seek(offset)
+        file.write(data)
+    protect(on_disk, {}, "parity=3")
+    disk.rot(path, offset + 7, 100)
+    found = read_at(path, offset, SEGMENT)
+
+    assert on_disk.verify().states == {"f": "healed"} and read_at(path, offset, SEGMENT) == data
+    [patch] = patches_of(on_disk, "f")
+    subprocess.run(["cp", "--sparse=always", path, copy], check=True)
+    subprocess.run(["xxd", "-r", patch, copy], check=True)
+    assert read_at(copy, offset, SEGMENT) == found != data
+
+
+@pytest.mark.parametrize("healer", ["owner", "root"])
+def test_a_user_gets_her_edit_back_whoever_healed_it(scratch, unmounted, monkeypatch, healer):
+    def heal():
+        return unmounted.verify().states
+
+    share_programs(scratch, monkeypatch)
+    ALICE.own(unmounted.directory, unmounted.source)
+    ALICE.do(protect, unmounted, {"f": SIZE}, "parity=3", "heal=always")
+    retag(unmounted.source / "f", 1000)
+    edited = (unmounted.source / "f").read_bytes()
+    assert (heal() if healer == "root" else ALICE.do(heal)) == {"f": "healed"}
+    assert ALICE.do(as_found, unmounted, "f") == edited != (unmounted.source / "f").read_bytes()
 
 
 def test_nothing_is_written_over_that_cannot_be_kept(disk, on_disk):
