@@ -12,7 +12,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import oracle
-from harness.volume import TIMEOUT, is_mounted, patch, read_at, wait_until, xattr
+from harness.volume import TIMEOUT, is_mounted, patch, read_at, unmount, wait_until, xattr
 from load import LOG_SIZE, SEGMENT, Load, survey
 from shim import ANY_CALL, ANYWHERE, CHANGE, FILES, STOP, SYNC, WRITE
 
@@ -73,7 +73,7 @@ class Rig:
             self.volume.close()
         finally:
             if self.layer:
-                subprocess.run(["umount", "-l", self.volume.source], check=True)
+                unmount(self.volume.source, lazy=True)
 
     def populate(self):
         """Returns the place in the image of the first byte of each file that is kept to rot."""

@@ -13,7 +13,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-from harness.volume import patch, unmount, wait_until
+from harness.volume import patch, unmount_once_unused, wait_until
 
 MIB = 1 << 20
 
@@ -65,7 +65,7 @@ class Disk:
 
     def unmount(self):
         """Its cache lives as long as its loop device, and a new mount would bring that back."""
-        unmount(self.path)
+        unmount_once_unused(self.path)
         self.mounted = False
         wait_until(lambda: not self.is_attached(), f"{self.image} to be detached")
 

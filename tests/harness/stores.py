@@ -9,7 +9,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from harness.volume import unmount
+from harness.volume import unmount_once_unused
 
 KINDS = "ext4", "xfs", "btrfs", "tmpfs", "exfat", "overlayfs", "bindfs", "mergerfs"
 
@@ -66,7 +66,7 @@ class Store:
         self.mounted = True
 
     def unmount(self):
-        unmount(self.path)
+        unmount_once_unused(self.path)
         self.mounted = False
 
     def remount(self):

@@ -47,18 +47,16 @@ def is_mounted(path):
 
 
 def unmount(path, lazy=False):
-    """Waits for whatever is still letting go of it, such as a daemon that was just killed."""
     if os.geteuid() == 0:
-        command = ["umount", *(["-l"] if lazy else []), path]
+        subprocess.run(["umount", *(["-l"] if lazy else []), path], check=True)
     else:
-        command = ["fusermount3", "-uz" if lazy else "-u", path]
+        subprocess.run(["fusermount3", "-uz" if lazy else "-u", path], check=True)
 
-    def is_unmounted():
-        result = subprocess.run(command, stderr=subprocess.PIPE, env={**os.environ, "LC_ALL": "C"})
-        assert result.returncode == 0 or b"busy" in result.stderr, result
-        return result.returncode == 0
 
-    wait_until(is_unmounted, f"{path} to be unused", timeout=30)
+def unmount_once_unused(path):
+    """For a store, which a daemon that was just killed may still be letting go of."""
+    wait_until(lambda: not subprocess.run(["umount", path], capture_output=True).returncode,
+               f"{path} to be unused", timeout=30)
 
 
 def xattr(path, name="user.crc32"):

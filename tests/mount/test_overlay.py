@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import oracle
+from harness.volume import unmount
 
 pytestmark = pytest.mark.root
 
@@ -21,7 +22,7 @@ def overlay(volume, lower):
     try:
         yield merged
     finally:
-        subprocess.run(["umount", merged], check=True)
+        unmount(merged)
 
 
 @pytest.fixture

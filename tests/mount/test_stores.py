@@ -9,7 +9,7 @@ import pytest
 from harness import syscalls
 from harness.oracle import SEGMENT
 from harness.users import ALICE, BOB, STAFF
-from harness.volume import fails_with, patch, read_at, rot
+from harness.volume import fails_with, patch, read_at, rot, unmount
 
 pytestmark = pytest.mark.root
 
@@ -35,7 +35,7 @@ def pool(scratch, volumes):
         try:
             volume.close()
         finally:
-            subprocess.run(["umount", "-l", path], check=True)
+            unmount(path, lazy=True)
 
 
 @pytest.fixture(params=["ext4", "xfs", "btrfs", "tmpfs", *POOLS])

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness.oracle import crc32, noise
-from harness.volume import fails_with, patch, rot, run, xattr
+from harness.volume import fails_with, patch, rot, run, unmount, xattr
 
 pytestmark = pytest.mark.root
 
@@ -93,7 +93,7 @@ def test_the_summary_says_when_a_store_hides_its_disk(disks, volumes):
         assert result.returncode == 0 and "1 file may have come from a cache" in result.stdout
         assert "cache" not in run("crcfs-verify", "--cached", volume.source).stdout
     finally:
-        subprocess.run(["umount", covered], check=True)
+        unmount(covered)
 
 
 def test_the_summary_counts_what_btrfs_keeps_in_memory(disks, volumes):
