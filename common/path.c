@@ -48,6 +48,23 @@ const char *path_below(const char *path, const char *dir)
     return path[length] == '/' ? path + length + 1 : NULL;
 }
 
+char *path_normalize(const char *name, const char *separators)
+{
+    AUTO_FREE char *copy = xstrdup(name);
+    char *path = xcalloc(strlen(name) + 1, 1), *end = path;
+    bool inside = !strchr(separators, name[0]);
+
+    for (char *rest = copy, *part; (part = strsep(&rest, separators));) {
+        inside &= strcmp(part, "..") != 0;
+        if (*part && strcmp(part, ".") != 0)
+            end = stpcpy(end > path ? stpcpy(end, "/") : end, part);
+    }
+    if (inside && *path)
+        return path;
+    free(path);
+    return NULL;
+}
+
 char *path_resolve(const char *path)
 {
     char *resolved = realpath(path, NULL);

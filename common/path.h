@@ -16,5 +16,11 @@ char *path_parent(const char *path);
 /* The part of `path` below `dir`, "" if they are equal, or NULL. An empty `dir` holds all. */
 const char *path_below(const char *path, const char *dir);
 
+/*
+ * `name` with slashes for any of `separators`, and without empty parts and ".". NULL if it is
+ * absolute, has a "..", or has nothing left. The caller frees it.
+ */
+char *path_normalize(const char *name, const char *separators);
+
 /* As realpath(), but the last parts need not exist: a missing file has a path too. */
 char *path_resolve(const char *path);

@@ -9,6 +9,7 @@
 #include <strings.h>
 #include <time.h>
 
+static const char hex_digits[] = "0123456789abcdef";
 static const char base64_digits[] =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
@@ -148,6 +149,13 @@ size_t utf8_sequence(const char *text)
     return utf8_decode(text, &code);
 }
 
+bool is_utf8(const char *text)
+{
+    for (size_t length; *text && (length = utf8_sequence(text));)
+        text += length;
+    return !*text;
+}
+
 /* The length of the first character, or 0 if a terminal would act on it instead of showing it. */
 static size_t printable(const char *text)
 {
@@ -202,6 +210,30 @@ const char *quoted(const char *name)
 
     snprintf(slot, sizeof(ring[0]), "%s", word);
     return slot;
+}
+
+char *hex_encode(char *text, const void *data, size_t size)
+{
+    for (const uint8_t *byte = data, *end = byte + size; byte < end; byte++) {
+        *text++ = hex_digits[*byte >> 4];
+        *text++ = hex_digits[*byte & 0xf];
+    }
+    *text = '\0';
+    return text;
+}
+
+bool hex_decode(void *data, const char *text, size_t size)
+{
+    uint8_t *bytes = data;
+
+    for (size_t i = 0; i < 2 * size; i++) {
+        unsigned digit = (uint8_t)text[i];
+        if (!isxdigit(digit))
+            return false;
+        digit = (digit & 0xf) + 9 * (digit >> 6); /* 'a' and 'A' end in 1, and have that bit */
+        bytes[i / 2] = (uint8_t)(i % 2 ? bytes[i / 2] | digit : digit << 4);
+    }
+    return true;
 }
 
 char *base64_encode(const void *data, size_t size)

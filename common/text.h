@@ -25,6 +25,9 @@ size_t utf8_sequence(const char *text);
 /* The same, and gives its code point if there is one. */
 size_t utf8_decode(const char *text, uint32_t *code);
 
+/* Whether all of it is valid. */
+bool is_utf8(const char *text);
+
 /*
  * A name as one word that is safe to print and to paste into bash: as it is, 'in quotes', or
  * $'with \x1b escapes'. The caller frees it.
@@ -33,6 +36,12 @@ char *quote(const char *name);
 
 /* As quote(), but owned by the thread and valid for its next seven calls: for messages. */
 const char *quoted(const char *name);
+
+/* Writes two lower-case digits for each byte, and a terminator, whose address it returns. */
+char *hex_encode(char *text, const void *data, size_t size);
+
+/* False unless `text` starts with the digits of `size` bytes, in either case. */
+bool hex_decode(void *data, const char *text, size_t size);
 
 /* The caller frees these. base64_decode() adds a terminator, and returns NULL for bad input. */
 char *base64_encode(const void *data, size_t size);
