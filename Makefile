@@ -17,7 +17,7 @@ ALL_CPPFLAGS = -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 $(if $(ASSERTIONS),,-DND
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o,$^) $(filter %.a,$^) \
 	$(LIBS) $(LDLIBS)
-LIBS = -lsqlite3 -ljson-c -lxxhash -lmount -lutf8proc -lisal -ldl
+LIBS = -lsqlite3 -ljson-c -lxxhash -lmount -lutf8proc -lisal -lcrypto -ldl
 FUSE_CFLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags fuse3))
 FUSE_LIBS = $(shell $(PKG_CONFIG) --libs fuse3)
 
@@ -50,7 +50,7 @@ $(BUILD)/crcfs-verify: $(call objects,tools/verify/*.c tools/*.c) $(LIBRARY)
 $(BUILD)/crcfs-ctl: $(call objects,tools/ctl/*.c tools/*.c) $(LIBRARY)
 	$(LINK)
 
-$(BUILD)/crcfs-sum: $(call objects,tools/sum/*.c tools/cli.c) $(LIBRARY)
+$(BUILD)/crcfs-sum: $(call objects,tools/sum/*.c tools/*.c) $(LIBRARY)
 	$(LINK)
 
 # In `make -j setup demo`, nothing compiles until the packages are in.
@@ -71,7 +71,8 @@ setup:
 	@tools/setup.sh build $(call list_for,test,test% soak lint% bench%) \
 		$(call list_for,bench,bench%) $(call list_for,lint,lint% format tidy/%) \
 		$(call list_for,fuzz,fuzz%) $(call list_for,test-fresh,test-fresh%) \
-		$(filter soak test-arm test-clang test-install test-samba test-slurm,$(SETUP_FOR))
+		$(filter soak test-archive test-arm test-clang test-cloud test-install test-samba \
+			test-slurm,$(SETUP_FOR))
 
 demo: all
 	@BUILD=$(BUILD) tools/demo.sh

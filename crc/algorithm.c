@@ -6,10 +6,10 @@
 #define X_TO_THE(n) (1ULL << (63 - (n)))
 
 const struct algorithm algorithms[SUM_COUNT] = {
-    [SUM_CRC32] = {"crc32", 4, 0xedb88320},
-    [SUM_CRC32C] = {"crc32c", 4, 0x82f63b78},
-    [SUM_CRC64NVME] = {"crc64nvme", 8, 0x9a6c9329ac4bc9b5},
-    [SUM_XXH3] = {"xxh3", 8},
+    [SUM_CRC32] = {4, 0xedb88320},
+    [SUM_CRC32C] = {4, 0x82f63b78},
+    [SUM_CRC64NVME] = {8, 0x9a6c9329ac4bc9b5},
+    [SUM_XXH3] = {8},
 };
 
 struct crc crcs[CRC_COUNT], crc_pair;

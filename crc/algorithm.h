@@ -20,7 +20,6 @@
 #define CRC_MAX_FOLD 1280  /* bytes */
 
 struct algorithm {
-    const char *name;
     unsigned bytes;
     uint64_t polynomial; /* reflected, without its highest term; 0 if the sum is no CRC */
 };

@@ -17,6 +17,7 @@ struct pipeline {
     _Atomic uint64_t unscheduled_bytes;
     struct hash_times *times;
     atomic_uint comparisons;
+    atomic_int spare_cores;
 };
 
 static const char *const engine_names[] = {"auto", "cpu", "gpu"};
@@ -62,6 +63,8 @@ int pipeline_open(const struct pipeline_config *config, struct pipeline **out, s
 
     pipeline->engine = config->engine;
     pipeline->times = config->times;
+    pipeline->spare_cores =
+        (int)(config->threads ? config->threads : pipeline_default_threads()) - 1;
     pipeline->pool = pool_new();
     pipeline->scheduler = scheduler_new(config, pipeline->pool);
 
@@ -155,6 +158,20 @@ void *pipeline_get_buffer(struct pipeline *pipeline)
 void pipeline_put_buffer(struct pipeline *pipeline, void *buffer)
 {
     pool_put(pipeline->pool, buffer);
+}
+
+bool pipeline_borrow_core(struct pipeline *pipeline)
+{
+    bool granted = pipeline->spare_cores-- > 0;
+
+    if (!granted)
+        pipeline_return_core(pipeline);
+    return granted;
+}
+
+void pipeline_return_core(struct pipeline *pipeline)
+{
+    pipeline->spare_cores++;
 }
 
 struct pipeline_stats pipeline_stats(struct pipeline *pipeline)

@@ -64,5 +64,9 @@ void pipeline_run(struct pipeline *pipeline, sum_set set, struct span *spans, si
 void *pipeline_get_buffer(struct pipeline *pipeline);
 void pipeline_put_buffer(struct pipeline *pipeline, void *buffer);
 
+/* For a thread of the caller's own: false if all but one of `threads` have been borrowed. */
+bool pipeline_borrow_core(struct pipeline *pipeline);
+void pipeline_return_core(struct pipeline *pipeline);
+
 /* The totals since it was opened. */
 struct pipeline_stats pipeline_stats(struct pipeline *pipeline);

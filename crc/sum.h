@@ -32,14 +32,7 @@ struct sums {
     uint64_t value[SUM_COUNT];
 };
 
-const char *sum_name(enum sum_id id);
 unsigned sum_bytes(enum sum_id id); /* 4 or 8 */
-
-/* Finds the sum named by the first `length` bytes of `name`. */
-bool sum_find(const char *name, size_t length, enum sum_id *id);
-
-struct short_text sum_hex(enum sum_id id, uint64_t value);
-struct short_text sum_base64(enum sum_id id, uint64_t value); /* big-endian, as S3 and GCS */
 
 /* Sums `data` in one pass on the calling thread, with the best kernel that the CPU has. */
 struct sums sums_compute(sum_set set, const void *data, size_t size);

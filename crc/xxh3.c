@@ -32,9 +32,14 @@ void xxh3_add(struct xxh3_stream *stream, const void *data, size_t size)
     FASTEST(XXH3_64bits_update)((XXH3_state_t *)stream, data, size);
 }
 
+uint64_t xxh3_peek(const struct xxh3_stream *stream)
+{
+    return XXH3_64bits_digest((const XXH3_state_t *)stream);
+}
+
 uint64_t xxh3_end(struct xxh3_stream *stream)
 {
-    uint64_t sum = XXH3_64bits_digest((XXH3_state_t *)stream);
+    uint64_t sum = xxh3_peek(stream);
 
     XXH3_freeState((XXH3_state_t *)stream);
     return sum;

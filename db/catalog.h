@@ -13,7 +13,7 @@
 
 #include "common/log.h"
 
-#define CATALOG_FORMAT 3
+#define CATALOG_FORMAT 4
 
 struct catalog;
 

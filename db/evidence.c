@@ -7,11 +7,6 @@ int catalog_clear_scrubs(struct catalog *catalog)
     return query_change(catalog, "DELETE FROM scrub", NO_VALUES);
 }
 
-int catalog_clear_history(struct catalog *catalog)
-{
-    return query_change(catalog, "DELETE FROM history", NO_VALUES);
-}
-
 int catalog_drop_finding(struct catalog *catalog, int64_t id)
 {
     int err = query_change(catalog, "DELETE FROM scar WHERE record = ?", VALUES(INT(id)));
@@ -22,12 +17,6 @@ int catalog_drop_finding(struct catalog *catalog, int64_t id)
 
 int catalog_copy_scrubs(struct catalog *from, struct catalog *to)
 {
-    return query_copy(from, "SELECT * FROM scrub", 6, to,
+    return query_copy(from, "SELECT * FROM scrub", 6, 0, to,
                       "REPLACE INTO scrub VALUES (?, ?, ?, ?, ?, ?, ?)");
-}
-
-int catalog_copy_history(struct catalog *from, struct catalog *to)
-{
-    return query_copy(from, "SELECT * FROM history", 8, to,
-                      "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)");
 }

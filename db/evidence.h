@@ -14,7 +14,7 @@ static inline void record_forget_scrubs(struct record *record)
     record->resume = 0;
 }
 
-/* The latest scrub of each path, and the closed findings. */
+/* The latest scrub of each path; and all that history.h has. */
 int catalog_clear_scrubs(struct catalog *catalog);
 int catalog_clear_history(struct catalog *catalog);
 

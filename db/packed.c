@@ -36,3 +36,27 @@ bool sums_unpack(const struct value *blob, struct known_sums *items, size_t coun
     }
     return true;
 }
+
+struct value digests_pack(uint8_t *blob, const struct checksums *digests)
+{
+    uint8_t *out = blob + 1;
+
+    blob[0] = (uint8_t)(digests->known >> SUM_COUNT);
+    for_each_checksum(id, digests->known & DIGESTS_ALL)
+        out = mempcpy(out, checksum_value(digests, id), checksum_bytes(id));
+    return blob_value(blob, blob[0] ? (size_t)(out - blob) : 0);
+}
+
+bool digests_unpack(const struct value *blob, struct checksums *digests)
+{
+    const uint8_t *bytes = blob->data;
+    size_t at = blob->size != 0;
+
+    for_each_checksum(id, at ? bytes[0] << SUM_COUNT : 0) {
+        if (at + checksum_bytes(id) > blob->size)
+            return false;
+        checksum_put(digests, id, bytes + at);
+        at += checksum_bytes(id);
+    }
+    return at == blob->size;
+}

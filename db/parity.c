@@ -86,7 +86,7 @@ int catalog_copy_stripes(struct catalog *from, struct catalog *to)
 {
     to->stripes = SOME_ROWS;
 
-    int err = query_copy(from, "SELECT * FROM stripe", 10, to, PUT_STRIPE);
+    int err = query_copy(from, "SELECT * FROM stripe", 10, 0, to, PUT_STRIPE);
     return err ? err
                : query_change(to, "DELETE FROM stripe WHERE record NOT IN (SELECT id FROM record)",
                               NO_VALUES);

@@ -6,6 +6,7 @@ struct statement {
     struct hash_link link;
     const char *sql;
     sqlite3_stmt *handle;
+    int check; /* the column of its result that holds the check value */
 };
 
 /* For a file that could not be made or extended, when SQLite has not kept the cause. */
@@ -45,7 +46,18 @@ int query_errno(struct catalog *catalog, int result)
     }
 }
 
-static int prepare(struct catalog *catalog, const char *sql, sqlite3_stmt **handle)
+/* Where a table has gained no columns, that is the last. */
+static int check_column(sqlite3_stmt *handle)
+{
+    int last = sqlite3_column_count(handle) - 1;
+
+    for (int i = 0; i < last; i++)
+        if (!sqlite3_stricmp(sqlite3_column_name(handle, i), "chk"))
+            return i;
+    return last;
+}
+
+static int prepare(struct catalog *catalog, const char *sql, struct statement *out)
 {
     uint64_t hash = hash_key(0, &sql, sizeof(sql));
 
@@ -53,15 +65,17 @@ static int prepare(struct catalog *catalog, const char *sql, sqlite3_stmt **hand
          link = hash_find_next(link)) {
         struct statement *statement = container_of(link, struct statement, link);
         if (statement->sql == sql) {
-            *handle = statement->handle;
+            *out = *statement;
             return SQLITE_OK;
         }
     }
-    int result = sqlite3_prepare_v3(catalog->db, sql, -1, SQLITE_PREPARE_PERSISTENT, handle, NULL);
+    int result =
+        sqlite3_prepare_v3(catalog->db, sql, -1, SQLITE_PREPARE_PERSISTENT, &out->handle, NULL);
     if (result == SQLITE_OK) {
         struct statement *statement = xcalloc(1, sizeof(*statement));
-        statement->sql = sql;
-        statement->handle = *handle;
+        out->sql = sql;
+        out->check = check_column(out->handle);
+        *statement = *out;
         hash_insert(&catalog->statements, &statement->link, hash);
     }
     return result;
@@ -94,23 +108,23 @@ static int bind(sqlite3_stmt *handle, int index, const struct value *value)
     }
 }
 
-/* Takes the first step. The caller resets `*handle`, even after an error. */
+/* Takes the first step. The caller resets its handle, even after an error. */
 static int start(struct catalog *catalog, const char *sql, struct values values,
-                 sqlite3_stmt **handle)
+                 struct statement *statement)
 {
-    int result = prepare(catalog, sql, handle);
+    int result = prepare(catalog, sql, statement);
 
     for (size_t i = 0; i < values.count && result == SQLITE_OK; i++)
-        result = bind(*handle, (int)i + 1, &values.items[i]);
-    return result == SQLITE_OK ? sqlite3_step(*handle) : result;
+        result = bind(statement->handle, (int)i + 1, &values.items[i]);
+    return result == SQLITE_OK ? sqlite3_step(statement->handle) : result;
 }
 
 int query_execute(struct catalog *catalog, const char *sql, struct values values)
 {
-    sqlite3_stmt *handle;
-    int result = start(catalog, sql, values, &handle);
+    struct statement statement = {0};
+    int result = start(catalog, sql, values, &statement);
 
-    sqlite3_reset(handle);
+    sqlite3_reset(statement.handle);
     return result;
 }
 
@@ -128,10 +142,13 @@ int query_change(struct catalog *catalog, const char *sql, struct values values)
     return err;
 }
 
-static int32_t check_value(const struct value *row, size_t count)
+/* Of `count` columns, of which the last are `added`. */
+static int32_t check_value(const struct value *row, size_t count, size_t added)
 {
     uint64_t digests[MAX_COLUMNS];
 
+    for (; added && row[count - 1].type == SQLITE_NULL; added--)
+        count--;
     for (size_t i = 0; i < count; i++) {
         uint64_t digest = row[i].type == SQLITE_INTEGER
                               ? (uint64_t)row[i].number
@@ -141,13 +158,18 @@ static int32_t check_value(const struct value *row, size_t count)
     return (int32_t)hash_key(0, digests, count * sizeof(digests[0]));
 }
 
-int query_put(struct catalog *catalog, const char *sql, struct values row)
+int query_put_wider(struct catalog *catalog, const char *sql, struct values row, size_t added)
 {
     struct value checked[MAX_COLUMNS];
 
     memcpy(checked, row.items, row.count * sizeof(checked[0]));
-    checked[row.count] = INT(check_value(row.items, row.count));
+    checked[row.count] = INT(check_value(row.items, row.count, added));
     return query_change(catalog, sql, (struct values){checked, row.count + 1});
+}
+
+int query_put(struct catalog *catalog, const char *sql, struct values row)
+{
+    return query_put_wider(catalog, sql, row, 0);
 }
 
 static struct value column(sqlite3_stmt *handle, int index)
@@ -165,35 +187,36 @@ static struct value column(sqlite3_stmt *handle, int index)
     return value;
 }
 
-static int read_row(sqlite3_stmt *handle, row_reader *read, void *context)
+static int read_row(const struct statement *statement, row_reader *read, void *context)
 {
     struct value row[MAX_COLUMNS] = {0};
-    int count = sqlite3_column_count(handle);
+    int last = sqlite3_column_count(statement->handle) - 1, check = statement->check;
 
-    if (count < 1 || count > MAX_COLUMNS)
+    if (last < check || last >= MAX_COLUMNS)
         return -ECATALOG;
-    for (int i = 0; i < count; i++)
-        row[i] = column(handle, i);
-    return read(context, row, row[count - 1].number == check_value(row, (size_t)count - 1));
+    for (int i = 0; i <= last; i++)
+        row[i == check ? last : i - (i > check)] = column(statement->handle, i);
+    return read(context, row,
+                row[last].number == check_value(row, (size_t)last, (size_t)(last - check)));
 }
 
 int query_rows(struct catalog *catalog, const char *sql, struct values values, row_reader *read,
                void *context)
 {
-    sqlite3_stmt *handle = NULL;
+    struct statement statement = {0};
 
     catalog_lock(catalog);
     int err = transaction_resume(catalog, false);
     if (!err) {
-        int result = start(catalog, sql, values, &handle);
+        int result = start(catalog, sql, values, &statement);
         if (result == SQLITE_DONE)
             err = -ENOENT;
-        while (result == SQLITE_ROW && !(err = read_row(handle, read, context)))
-            result = sqlite3_step(handle);
+        while (result == SQLITE_ROW && !(err = read_row(&statement, read, context)))
+            result = sqlite3_step(statement.handle);
         if (!err)
             err = query_errno(catalog, result);
     }
-    sqlite3_reset(handle);
+    sqlite3_reset(statement.handle);
     catalog_unlock(catalog);
     return err;
 }
@@ -201,7 +224,7 @@ int query_rows(struct catalog *catalog, const char *sql, struct values values, r
 struct copying {
     struct catalog *to;
     const char *insert;
-    size_t columns;
+    size_t columns, added;
     int error; /* of `to` */
 };
 
@@ -210,14 +233,15 @@ static int copy_row(void *context, const struct value *row, bool intact)
     struct copying *c = context;
 
     if (intact)
-        c->error = query_put(c->to, c->insert, (struct values){row, c->columns});
+        c->error = query_put_wider(c->to, c->insert, (struct values){row, c->columns + c->added},
+                                   c->added);
     return c->error;
 }
 
-int query_copy(struct catalog *from, const char *select, size_t columns, struct catalog *to,
-               const char *insert)
+int query_copy(struct catalog *from, const char *select, size_t columns, size_t added,
+               struct catalog *to, const char *insert)
 {
-    struct copying c = {to, insert, columns};
+    struct copying c = {to, insert, columns, added};
 
     query_rows(from, select, NO_VALUES, copy_row, &c);
     return c.error;

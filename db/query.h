@@ -71,6 +71,11 @@ struct values {
 #define NO_VALUES ((struct values){0})
 #define INT(n) ((struct value){SQLITE_INTEGER, .number = (int64_t)(n)})
 
+static inline struct value int_or_null(int64_t number)
+{
+    return (struct value){number ? SQLITE_INTEGER : SQLITE_NULL, number};
+}
+
 /* These point at the bytes, and do not copy them. NULL text and an empty blob are SQL's NULL. */
 static inline struct value text_value(const char *text)
 {
@@ -92,16 +97,24 @@ int query_change(struct catalog *catalog, const char *sql, struct values values)
 int query_put(struct catalog *catalog, const char *sql, struct values row);
 
 /*
+ * For a table that has gained columns, which SQLite puts after `chk`. They are `added` to the row,
+ * bound before the check value, and covered by it up to the last that is not NULL. So a row of an
+ * older format, in which all are NULL, passes as it is.
+ */
+int query_put_wider(struct catalog *catalog, const char *sql, struct values row, size_t added);
+
+/*
  * Selects whole rows, in the column order of query_put(), and hands each to `read` with whether it
- * passed its check. Stops when `read` returns anything but 0. -ENOENT if there is no row.
+ * passed its check. Any added columns follow the others, without `chk` in between. Stops when
+ * `read` returns anything but 0. -ENOENT if there is no row.
  */
 typedef int row_reader(void *context, const struct value *row, bool intact);
 int query_rows(struct catalog *catalog, const char *sql, struct values values, row_reader *read,
                void *context);
 
-/* Puts the intact rows that `select` gives, of so many `columns` and a check value, into `to`. */
-int query_copy(struct catalog *from, const char *select, size_t columns, struct catalog *to,
-               const char *insert);
+/* Puts the intact rows that `select` gives into `to`. They have so many `columns`, and `added`. */
+int query_copy(struct catalog *from, const char *select, size_t columns, size_t added,
+               struct catalog *to, const char *insert);
 
 /* Selects one integer. -ENOENT if there is no row, or it is NULL. */
 int query_number(struct catalog *catalog, const char *sql, struct values values, int64_t *number);
@@ -131,6 +144,9 @@ static inline bool query_may_find(struct catalog *catalog, atomic_int *known, co
             query_number(catalog, sql, NO_VALUES, &any) == -ENOENT ? NO_ROWS : SOME_ROWS);
     return *known == SOME_ROWS;
 }
+
+/* findings.c: a row_reader for the columns that `finding` and `history` share. */
+int finding_from_row(void *finding, const struct value *row, bool intact);
 
 /* An SQLite result as 0 or a negative errno. */
 int query_errno(struct catalog *catalog, int result);

@@ -1,6 +1,7 @@
 /* Records and their chunks. */
 #include <sys/stat.h>
 
+#include "db/history.h"
 #include "db/packed.h"
 #include "db/parity.h"
 
@@ -23,9 +24,11 @@ static int read_record(void *context, const struct value *row, bool intact)
         .attempted = row[16].number,
         .resume = (uint64_t)row[17].number,
         .begun = row[18].number,
+        .recorded = row[19].number,
+        .origin = row[20].number,
     };
     if (!intact || !sums_unpack(&row[11], &record->total, 1) ||
-        !sums_unpack(&row[12], &record->tail, 1))
+        !sums_unpack(&row[12], &record->tail, 1) || !digests_unpack(&row[21], &record->digests))
         return -ECATALOG;
     record->blank = ranges_decode(row[13].data);
     return 0;
@@ -42,24 +45,30 @@ int catalog_get_record(struct catalog *catalog, int64_t id, struct record *recor
 
 static int write_record(struct catalog *catalog, const char *sql, const struct record *r)
 {
-    uint8_t total_blob[PACKED_SIZE(1)], tail_blob[PACKED_SIZE(1)];
+    uint8_t total_blob[PACKED_SIZE(1)], tail_blob[PACKED_SIZE(1)],
+        digests_blob[PACKED_DIGESTS_SIZE];
     struct value total = sums_pack(total_blob, &r->total, 1),
                  tail = sums_pack(tail_blob, &r->tail, 1);
     AUTO_FREE char *blank = r->blank.count ? ranges_encode(&r->blank) : NULL;
     uint64_t flags = (uint64_t)r->far_mtime << 32 | r->flags;
 
-    return query_put(catalog, sql,
-                     VALUES(INT(r->id), INT(r->hint.inode), INT(r->hint.birth), INT(r->generation),
-                            INT(flags), INT(r->stamp.size), INT(r->stamp.mtime),
-                            INT(r->stamp.ctime), INT(r->mode), INT(r->uid), INT(r->gid), total,
-                            tail, text_value(blank), INT(r->chunk_count), INT(r->verified),
-                            INT(r->attempted), INT(r->resume), INT(r->begun)));
+    return query_put_wider(catalog, sql,
+                           VALUES(INT(r->id), INT(r->hint.inode), INT(r->hint.birth),
+                                  INT(r->generation), INT(flags), INT(r->stamp.size),
+                                  INT(r->stamp.mtime), INT(r->stamp.ctime), INT(r->mode),
+                                  INT(r->uid), INT(r->gid), total, tail, text_value(blank),
+                                  INT(r->chunk_count), INT(r->verified), INT(r->attempted),
+                                  INT(r->resume), INT(r->begun), int_or_null(r->recorded),
+                                  int_or_null(r->origin), digests_pack(digests_blob, &r->digests)),
+                           3);
 }
 
 int catalog_put_record(struct catalog *catalog, const struct record *record)
 {
-    return write_record(
-        catalog, "REPLACE INTO record VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", record);
+    return write_record(catalog,
+                        "REPLACE INTO record VALUES "
+                        "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?, ?23, ?20, ?21, ?22)",
+                        record);
 }
 
 int catalog_update_record(struct catalog *catalog, const struct record *record)
@@ -67,7 +76,8 @@ int catalog_update_record(struct catalog *catalog, const struct record *record)
     return write_record(catalog,
                         "UPDATE record SET (birth, generation, flags, size, mtime, ctime, mode, "
                         "uid, gid, total, tail, blank, chunk_count, verified, attempted, resume, "
-                        "begun, chk) = (?3,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?1",
+                        "begun, recorded, origin, digests, chk) = "
+                        "(?3,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) WHERE id = ?1",
                         record);
 }
 
@@ -139,7 +149,7 @@ int catalog_settle_orphan(struct catalog *catalog, int64_t id, bool *deleted)
     *deleted = false;
     if (err || named)
         return err ? err : forget_orphan(catalog, id);
-    err = catalog_close_finding(catalog, id, "", "deleted");
+    err = catalog_close_finding(catalog, id, &(struct ending){"", "deleted"});
     if (!err)
         err = catalog_delete_record(catalog, id);
     *deleted = !err;

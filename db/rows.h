@@ -5,7 +5,7 @@
 
 #include "common/ranges.h"
 #include "common/stamp.h"
-#include "crc/known.h"
+#include "crc/checksum.h"
 #include "db/catalog.h"
 
 #define ROOT_RECORD 1
@@ -17,7 +17,8 @@
 struct settings {
     char id[VOLUME_ID_LENGTH + 1];
     uint32_t segment_size;
-    _Atomic sum_set sums; /* these two can be set while the volume is open */
+    _Atomic sum_set sums; /* these three can be set while the volume is open */
+    _Atomic checksum_set digests;
     _Atomic bool adopt;
     uint32_t generation;     /* counts the times that the volume was found to be a copy */
     struct hint marker;      /* by which a copy is noticed */
@@ -68,19 +69,21 @@ int catalog_put_comparison(struct catalog *catalog, const struct comparison *com
 /* ---- Records: one per directory, and one per regular file however many names it has ---- */
 
 enum record_flag {
-    RECORD_TOUCHED = 1,     /* its mtime changed outside the mount since it last verified */
-    RECORD_ROTTEN = 2,      /* its open finding is, or has been, `corrupt` */
-    RECORD_MOVED = 4,       /* for the next scrub to report */
-    RECORD_RECOVERED = 8,   /* likewise */
-    RECORD_COPIED = 16,     /* made from a durable record, so durable whatever its id */
-    RECORD_LINKED = 32,     /* has had more than one name */
-    RECORD_MENDING = 64,    /* a repair has written to it, and may not have put its mtime back */
-    RECORD_EXPECTED = 128,  /* `total` is from a manifest, and the file disagrees with it */
-    RECORD_MOUNT = 256,     /* a directory on which something has been mounted */
-    RECORD_PRISTINE = 512,  /* nothing outside has moved its ctime since all its sums matched */
-    RECORD_MENDABLE = 1024, /* parity or the mirror has had all that is known to be bad */
-    RECORD_UNTOLD = 2048,   /* nobody has heard of its finding, since it may be healed first */
-    RECORD_BARE = 4096,     /* a directory that a repair has made, and no copy has completed */
+    RECORD_TOUCHED = 1,        /* its mtime changed outside the mount since it last verified */
+    RECORD_ROTTEN = 2,         /* its open finding is, or has been, `corrupt` */
+    RECORD_MOVED = 4,          /* for the next scrub to report */
+    RECORD_RECOVERED = 8,      /* likewise */
+    RECORD_COPIED = 16,        /* made from a durable record, so durable whatever its id */
+    RECORD_LINKED = 32,        /* has had more than one name */
+    RECORD_MENDING = 64,       /* a repair has written to it, and may not have put its mtime back */
+    RECORD_EXPECTED = 128,     /* it is held to `total` and `digests`, which the file lacks */
+    RECORD_MOUNT = 256,        /* a directory on which something has been mounted */
+    RECORD_PRISTINE = 512,     /* nothing outside has moved its ctime since all its sums matched */
+    RECORD_MENDABLE = 1024,    /* parity or the mirror has had all that is known to be bad */
+    RECORD_UNTOLD = 2048,      /* nobody has heard of its finding, since it may be healed first */
+    RECORD_BARE = 4096,        /* a directory that a repair has made, and no copy has completed */
+    RECORD_AWAITED = 8192,     /* its sums were given up, and the history is to get the new ones */
+    RECORD_UNCOMPARED = 16384, /* an import has begun on it, and has yet to judge its sums */
 };
 
 struct record {
@@ -91,15 +94,27 @@ struct record {
     struct stamp stamp;
     int32_t far_mtime; /* as far_part() gives it */
     uint32_t mode, uid, gid;
-    struct known_sums total; /* the whole file */
-    struct known_sums tail;  /* its last segment, if that is partial */
-    struct ranges blank;     /* chunks that may have unknown segments; owned */
-    uint64_t chunk_count;    /* rows in the chunk table */
-    int64_t verified;        /* seconds; when it last checked clean from end to end, or 0 */
-    int64_t attempted;       /* microseconds; the start of the last scrub to reach it, or 0 */
-    uint64_t resume;         /* how far scrubs have got with a pass over it */
-    int64_t begun;           /* microseconds; when that pass began, or 0 if none is unfinished */
+    struct known_sums total;  /* the whole file */
+    struct checksums digests; /* likewise */
+    struct known_sums tail;   /* its last segment, if that is partial */
+    struct ranges blank;      /* chunks that may have unknown segments; owned */
+    uint64_t chunk_count;     /* rows in the chunk table */
+    int64_t verified;         /* seconds; when it last checked clean from end to end, or 0 */
+    int64_t attempted;        /* microseconds; the start of the last scrub to reach it, or 0 */
+    uint64_t resume;          /* how far scrubs have got with a pass over it */
+    int64_t begun;            /* microseconds; when that pass began, or 0 if none is unfinished */
+    int64_t recorded;         /* seconds; when the file first had a record, or 0 if unknown */
+    int64_t origin;           /* the first record in the line of which this is a copy, or 0 */
 };
+
+/* Its `total` and its `digests`. */
+static inline struct checksums record_checksums(const struct record *record)
+{
+    struct checksums sums = record->digests;
+
+    checksums_put_sums(&sums, &record->total);
+    return sums;
+}
 
 /* An id that no record has, and that is at least `floor`. */
 int catalog_unused_id(struct catalog *catalog, int64_t floor, int64_t *id);
@@ -250,23 +265,9 @@ struct finding {
     char source[40]; /* of STATE_HEALED: where the bytes came from, such as "parity" */
 };
 
-struct closed_finding {
-    int64_t serial;
-    struct finding finding;
-    char *path, *reason;
-    int64_t closed;
-};
-
 /* Where a record has none, this succeeds with STATE_OK. */
 int catalog_get_finding(struct catalog *catalog, int64_t id, struct finding *finding);
 int catalog_put_finding(struct catalog *catalog, int64_t id, const struct finding *finding);
-
-/* Moves the record's finding, if it has one, to the history. A NULL path means any of its own. */
-int catalog_close_finding(struct catalog *catalog, int64_t id, const char *path,
-                          const char *reason);
-
-/* Adds ranges that were healed to the history. Their source stands in place of a reason. */
-int catalog_add_healed(struct catalog *catalog, int64_t id, const struct finding *healed);
 
 /* Of the bad segment at `start`; see fs/volume/content/scars.c. They go when the finding does. */
 int catalog_put_scar(struct catalog *catalog, int64_t id, uint64_t start, const void *crcs,
@@ -278,10 +279,6 @@ int catalog_next_finding(struct catalog *catalog, int64_t after, int64_t *id);
 
 /* Of those that are open, and whose record has a name. */
 int catalog_count_findings(struct catalog *catalog, int64_t *count);
-
-/* Visits the history, oldest first, with no lock held. */
-typedef int history_visitor(void *context, const struct closed_finding *closed);
-int catalog_walk_history(struct catalog *catalog, history_visitor *visit, void *context);
 
 /* ---- Intents: what a crash may have left different on the disk ---- */
 

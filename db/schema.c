@@ -39,6 +39,29 @@ _Static_assert(CHUNK_SEGMENTS == 128, "segment_sums spells this out");
     "  LEFT JOIN chunk c ON c.record = r.id AND c.number = n.key\n"                            \
     "  CROSS JOIN " EACH_SEGMENT_OF_CHUNK " s;\n"
 
+/*
+ * For blobs as packed.h has them. A value is there if the `set` has its `bit`, and those of the
+ * lower bits come before it.
+ */
+#define SET_OF(blob) "unicode(CAST(substr(" blob ", 1, 1) AS TEXT))"
+#define PACKED(blob, set, bit, start, bytes)                                                \
+    "\n    CASE WHEN " set " & " #bit " THEN lower(hex(substr(" blob ", " start ", " #bytes \
+    "))) END"
+
+#define SUM(bit, start, bytes) PACKED("total", "s", bit, start, bytes)
+#define AT_CRC32C "2 + 4 * (s & 1)"
+#define AT_CRC64NVME AT_CRC32C " + 2 * (s & 2)"
+#define AT_XXH3 AT_CRC32C " + 2 * (s & 6)"
+
+#define DIGEST(bit, start, bytes) PACKED("digests", "d", bit, start, bytes)
+#define AT_SHA512 "2 + 32 * (d & 1)"
+#define AT_SHA1 "2 + 32 * (d & 3)"
+#define AT_MD5 AT_SHA1 " + 5 * (d & 4)"
+#define AT_SHA224 AT_MD5 " + 2 * (d & 8)"
+#define AT_SHA384 AT_SHA224 " + 7 * (d & 16) / 4"
+
+#define AS_TIME(seconds) "strftime('%Y-%m-%dT%H:%M:%SZ', nullif(" seconds ", 0), 'unixepoch')"
+
 /* Step N takes a catalog from format N to format N + 1. A released step never changes. */
 static const char *const steps[CATALOG_FORMAT] = {
     "CREATE TABLE volume(one INTEGER PRIMARY KEY, id, segment_size, zero_crc32, sums, adopt,\n"
@@ -89,6 +112,40 @@ static const char *const steps[CATALOG_FORMAT] = {
     "CREATE INDEX stripe_by_pack ON stripe(pack, start, length);\n"
     "CREATE TABLE scar(record INTEGER, start INTEGER, crcs, chk, UNIQUE(record, start));\n"
     "CREATE TABLE due(record INTEGER PRIMARY KEY, since, chk);\n",
+
+    // clang-format off
+    "ALTER TABLE record ADD COLUMN recorded;\n"
+    "ALTER TABLE record ADD COLUMN origin;\n"
+    "ALTER TABLE record ADD COLUMN digests;\n"
+    "ALTER TABLE history ADD COLUMN record;\n"
+    "ALTER TABLE history ADD COLUMN sums_before;\n"
+    "ALTER TABLE history ADD COLUMN sums_after;\n"
+    "ALTER TABLE history ADD COLUMN partial;\n"
+    "CREATE TABLE scrub_log(started INTEGER PRIMARY KEY, ended, complete, files, bytes, path,\n"
+    "  selective, deep, findings, healed, undigested, chk);\n"
+    "DROP VIEW IF EXISTS file_sums;\n"
+    "CREATE VIEW file_sums(path, size, crc32) AS\n"
+    "  SELECT f.path, r.size," PACKED("total", SET_OF("total"), 1, "2", 4) "\n"
+    "  FROM file_record f CROSS JOIN record r ON r.id = f.record;\n"
+    "CREATE VIEW file_fixity(path, size, crc32, crc32c, crc64nvme, xxh3,\n"
+    "  sha256, sha512, sha1, md5, sha224, sha384, recorded, verified) AS\n"
+    "  SELECT path, size,"
+         SUM(1, "2", 4) ","
+         SUM(2, AT_CRC32C, 4) ","
+         SUM(4, AT_CRC64NVME, 8) ","
+         SUM(8, AT_XXH3, 8) ","
+         DIGEST(1, "2", 32) ","
+         DIGEST(2, AT_SHA512, 64) ","
+         DIGEST(4, AT_SHA1, 20) ","
+         DIGEST(8, AT_MD5, 16) ","
+         DIGEST(16, AT_SHA224, 28) ","
+         DIGEST(32, AT_SHA384, 48) ",\n"
+    "    " AS_TIME("recorded") ",\n"
+    "    " AS_TIME("verified * is_current") "\n"
+    "  FROM (SELECT f.path, r.*, r.generation = v.generation AS is_current,\n"
+    "    " SET_OF("total") " AS s, " SET_OF("digests") " AS d\n"
+    "    FROM file_record f CROSS JOIN record r ON r.id = f.record CROSS JOIN volume v);\n",
+    // clang-format on
 };
 
 static int run_script(struct catalog *catalog, const char *sql)

@@ -12,7 +12,8 @@ static int read_settings(void *context, const struct value *row, bool intact)
         return -ECATALOG;
     *settings = (struct settings){
         .segment_size = (uint32_t)row[2].number,
-        .sums = (sum_set)row[4].number,
+        .sums = (sum_set)row[4].number & SUMS_ALL,
+        .digests = (checksum_set)row[4].number & DIGESTS_ALL,
         .adopt = row[5].number,
         .generation = (uint32_t)row[6].number,
         .marker = {(uint64_t)row[7].number, row[8].number},
@@ -32,13 +33,15 @@ int catalog_get_settings(struct catalog *catalog, struct settings *settings)
 int catalog_put_settings(struct catalog *catalog, const struct settings *s)
 {
     /* SQL cannot work out the sum of a hole, so the view segment_sums finds it here. */
-    struct short_text zero = sum_hex(SUM_CRC32, crc_extend_zeros(SUM_CRC32, 0, s->segment_size));
+    struct checksums hole =
+        checksums_of_sum(SUM_CRC32, crc_extend_zeros(SUM_CRC32, 0, s->segment_size));
+    struct checksum_text zero = checksum_hex(&hole, SUM_CRC32);
 
     return query_put(catalog, "REPLACE INTO volume VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                      VALUES(INT(1), text_value(s->id), INT(s->segment_size), text_value(zero.text),
-                            INT(s->sums), INT(s->adopt), INT(s->generation), INT(s->marker.inode),
-                            INT(s->marker.birth), INT(s->durable_below), text_value(s->source),
-                            text_value(s->location)));
+                            INT(s->sums | s->digests), INT(s->adopt), INT(s->generation),
+                            INT(s->marker.inode), INT(s->marker.birth), INT(s->durable_below),
+                            text_value(s->source), text_value(s->location)));
 }
 
 static int read_healing(void *context, const struct value *row, bool intact)

@@ -1,7 +1,7 @@
 # Tests and lint. docs/testing.md describes each target.
 
 include tests/unit/unit.mk tests/bench/bench.mk tests/fuzz/fuzz.mk tests/crash/crash.mk
-include tests/install/install.mk tests/clang.mk
+include tests/install/install.mk tests/archive/archive.mk tests/cloud/cloud.mk tests/clang.mk
 
 # libfuse cancels its threads, which leaves their frames poisoned. AddressSanitizer would then report
 # its own removal of the stack that it keeps for signals.
@@ -23,7 +23,8 @@ TIDY_TARGETS := $(patsubst %,tidy/%,$(filter-out $(WITHOUT_CUDA),$(call source_f
 test: test-unit test-mount
 
 test-mount: all $(TEST_SUPPORT)
-	$(PYTEST) -n $(PYTEST_JOBS) -m 'not soak and not install and not samba and not slurm'
+	$(PYTEST) -n $(PYTEST_JOBS) \
+		-m 'not soak and not install and not samba and not slurm and not archive and not cloud'
 
 test-gpu: all test-unit-gpu
 	CRCFS_TEST_ENGINE=gpu $(PYTEST) -m 'not soak' tests/mount/test_engines.py \

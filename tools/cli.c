@@ -53,6 +53,14 @@ unsigned cli_threads(const char *option, const char *text)
     return (unsigned)count;
 }
 
+void cli_checksums(const char *option, const char *text, checksum_set allowed,
+                   struct checksum_list *list)
+{
+    if (!checksum_list_parse(list, text, allowed))
+        cli_usage_error("%s: %s is not a list from %s", option, quoted(text),
+                        checksum_names(allowed, ", ").text);
+}
+
 enum engine cli_engine(const char *option, const char *text)
 {
     enum engine engine;

@@ -1,6 +1,7 @@
 /* What the command-line tools share: exit statuses, option values and --version. */
 #pragma once
 
+#include "crc/checksum.h"
 #include "crc/pipeline.h"
 
 /* Bits of the exit status. */
@@ -20,6 +21,10 @@ uint64_t cli_size(const char *option, const char *text);
 uint64_t cli_duration(const char *option, const char *text);
 unsigned cli_threads(const char *option, const char *text);
 enum engine cli_engine(const char *option, const char *text);
+
+/* Adds to `list`, or ends likewise. */
+void cli_checksums(const char *option, const char *text, checksum_set allowed,
+                   struct checksum_list *list);
 
 /* These print to standard output, and exit. */
 _Noreturn void cli_help(const char *text);

@@ -200,6 +200,12 @@ struct sink session_sink(struct session *session)
     return (struct sink){handle_event, is_interrupted, session, answer};
 }
 
+struct cancel session_cancel(struct session *session)
+{
+    catch_signals();
+    return (struct cancel){is_interrupted, session};
+}
+
 struct session session_new(const char *job)
 {
     struct session session = {.options.pipeline.gpu = gpu_driver(),

@@ -31,6 +31,9 @@ int session_run(struct session *session, char **paths, int count);
 /* For work that the tool does itself: prints events as a job's are, and notices signals. */
 struct sink session_sink(struct session *session);
 
+/* The second of those alone. */
+struct cancel session_cancel(struct session *session);
+
 /* The "path" of an event or a link, as it can be used from here. The caller frees it. */
 char *session_path(const struct session *session, json_object *object);
 

@@ -1,5 +1,7 @@
 #include "fs/jobs/check.h"
 
+#include "fs/volume/content/digests.h"
+
 int check_open(struct job *job, const char *path, struct handle **handle)
 {
     struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME | OPEN_UNCACHED | OPEN_STRICTLY,
@@ -18,6 +20,8 @@ int check_whole(struct job *job, struct handle *handle, slice_visitor *visit, vo
     int err =
         handle_verify_range(handle, (struct range){0, TO_THE_END}, &job->cancel, visit, context);
 
+    if (!err)
+        err = handle_finish_digests(handle, &job->cancel, NULL, NULL);
     return err ? err : handle_conclude(handle, &job->cancel);
 }
 
@@ -28,6 +32,7 @@ int check_file(struct job *job, const char *path)
 
     if (err)
         return err;
+    handle_begin_digests(handle, false);
     err = check_whole(job, handle, NULL, NULL);
     handle_close(handle);
     return err;

@@ -13,5 +13,5 @@ int check_open(struct job *job, const char *path, struct handle **handle);
 /* Reads it all: checks what has sums, and records what has none. See handle_verify_range(). */
 int check_whole(struct job *job, struct handle *handle, slice_visitor *visit, void *context);
 
-/* Both. */
+/* Both, and makes any digests that it lacks. */
 int check_file(struct job *job, const char *path);

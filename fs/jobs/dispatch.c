@@ -9,6 +9,8 @@ static const struct job_kind kinds[] = {
     {"snapshot", snapshot_job, ACCESS_WRITE_IF_POSSIBLE},
     {"export", export_job, ACCESS_WRITE_IF_POSSIBLE},
     {"import", import_job, ACCESS_WRITE, .is_long = true},
+    {"bag", bag_job, ACCESS_WRITE_IF_POSSIBLE, .is_long = true},
+    {"audit", trail_job, ACCESS_WRITE_IF_POSSIBLE},
     {"accept", accept_job, ACCESS_WRITE},
     {"repair", repair_job, ACCESS_WRITE, .is_long = true},
     {"salvage", salvage_job, ACCESS_WRITE_IF_POSSIBLE, .is_long = true},

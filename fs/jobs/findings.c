@@ -72,7 +72,9 @@ static void list_open(void *context, const char *path, int64_t id, const struct 
 
 static int list_closed(void *job, const struct closed_finding *closed)
 {
-    if (job_includes(job, closed->path)) {
+    bool is_still_open = closed->sums.partial && closed->finding.state != STATE_HEALED;
+
+    if (job_includes(job, closed->path) && !is_still_open) {
         json_object *event = finding_event(job, closed->path, 0, &closed->finding);
         json_set_time(event, "closed", closed->closed);
         json_set_text(event, "reason", closed->reason);

@@ -111,6 +111,13 @@ bool job_includes(const struct job *job, const char *path)
     return false;
 }
 
+const char *job_relative(const struct job *job, const char *path)
+{
+    const char *below = path_below(path, job->paths[0]);
+
+    return *below ? below : basename(path);
+}
+
 static int stop_at_file(void *unused, const struct entry *entry, const char *path)
 {
     (void)unused, (void)path;
@@ -171,15 +178,6 @@ json_object *ranges_json(const struct ranges *ranges)
         json_set_int(range, "length", (int64_t)(ranges->items[i].end - ranges->items[i].start));
         json_object_array_add(list, range);
     }
-    return list;
-}
-
-json_object *sum_names_json(sum_set sums)
-{
-    json_object *list = json_object_new_array();
-
-    for_each_sum(id, sums)
-        json_object_array_add(list, json_object_new_string(sum_name(id)));
     return list;
 }
 

@@ -64,6 +64,8 @@ void accept_job(struct job *job);
 void snapshot_job(struct job *job);
 void export_job(struct job *job);
 void import_job(struct job *job);
+void bag_job(struct job *job);
+void trail_job(struct job *job);
 void repair_job(struct job *job);
 void salvage_job(struct job *job);
 void show_job(struct job *job);
@@ -99,6 +101,9 @@ void job_drop_pages(struct job *job, const char *path);
 /* Whether `path` is at or below one of the job's. */
 bool job_includes(const struct job *job, const char *path);
 
+/* `path` below the job's first, or its last name if that is the file itself. */
+const char *job_relative(const struct job *job, const char *path);
+
 /* Whether the disk or the catalog has `path`. If neither does, says so. */
 bool job_path_exists(struct job *job, const char *path);
 
@@ -112,9 +117,6 @@ json_object *file_event(struct job *job, const char *path, int64_t id, enum stat
 
 /* A list of {"offset", "length"}. */
 json_object *ranges_json(const struct ranges *ranges);
-
-/* A list of their names. */
-json_object *sum_names_json(sum_set sums);
 
 /* Adds what volume_where() gave, as "folder" or "disk". */
 void file_event_locate(json_object *event, enum state state, const char *where);

@@ -57,7 +57,8 @@ static json_object *settings_event(struct volume *volume)
     json_object *event = event_new("settings", NULL);
 
     add_healing_settings(event, volume);
-    json_object_object_add(event, "sums", sum_names_json(info.sums & SUMS_CRC));
+    json_object_object_add(event, "sums", checksum_names_json(info.sums & SUMS_CRC));
+    json_object_object_add(event, "digests", checksum_names_json(info.digests));
     json_set_bool(event, "compare", info.sums & SUM_BIT(SUM_XXH3));
     json_set_text(event, "outside", info.adopt ? "adopt" : "refuse");
     json_set_int(event, "segment_size", info.segment_size);
@@ -67,6 +68,7 @@ static json_object *settings_event(struct volume *volume)
 static void change(struct job *job, const struct setting_changes *changes)
 {
     unsigned old_parity = volume_healing(job->volume).parity;
+    checksum_set old_digests = volume_info(job->volume).digests;
     AUTO_FREE char *old_dir = parity_dir_of(job->volume);
     struct error error;
 
@@ -86,6 +88,8 @@ static void change(struct job *job, const struct setting_changes *changes)
                    quoted(old_dir), quoted(dir));
     else if (parity > old_parity)
         job_notice(job, NULL, "files that are there already get this parity from crcfs-verify");
+    if (volume_info(job->volume).digests & ~old_digests)
+        job_notice(job, NULL, "files that are there already get their digests from crcfs-verify");
 }
 
 void set_job(struct job *job)

@@ -7,16 +7,15 @@ static json_object *show_event(struct job *job, const char *path, int64_t id,
     struct volume_info info = volume_info(job->volume);
     json_object *event = file_event(job, path, id, status->state, &status->finding);
     json_object *sums = json_object_new_object();
+    checksum_set known = status->sums.known;
 
     json_set_text(event, "type", "show");
     json_set_int(event, "size", (int64_t)status->size);
-    for_each_sum(sum, info.sums & SUMS_CRC) {
-        if (map->total.known & SUM_BIT(sum))
-            json_set_text(sums, sum_name(sum), sum_hex(sum, map->total.sums.value[sum]).text);
-        else
-            json_object_object_add(sums, sum_name(sum), NULL);
-    }
+    for_each_checksum(sum, (info.sums & SUMS_CRC) | info.digests | (known & DIGESTS_ALL))
+        json_set_text(sums, checksum_name(sum),
+                      known & SUM_BIT(sum) ? checksum_hex(&status->sums, sum).text : NULL);
     json_object_object_add(event, "sums", sums);
+    json_set_time(event, "recorded", status->recorded);
     json_set_time(event, "verified", status->verified);
     if (state_is_finding(status->state))
         json_set_time(event, "first_seen", status->finding.first_seen);

@@ -12,7 +12,7 @@ struct census {
     uint64_t files, bytes, summed_files, summed_bytes, verified_files, verified_bytes;
     uint64_t findings, unverifiable;
     int64_t oldest_verified, waiting_since;
-    uint64_t parity_bytes, without_parity, healed;
+    uint64_t parity_bytes, without_parity, without_digests, healed;
     struct coverage_memo memo;
 };
 
@@ -25,7 +25,7 @@ static json_object *comparison_figures(struct volume *volume)
         json_object *hash = json_object_new_object();
         json_set_int(hash, "bytes", (int64_t)seen.bytes[id]);
         json_set_int(hash, "nanoseconds", (int64_t)seen.ns[id]);
-        json_object_object_add(hashes, sum_name(id), hash);
+        json_object_object_add(hashes, checksum_name(id), hash);
     }
     json_set_int(figures, "disagreements", (int64_t)seen.disagreements);
     json_object_object_add(figures, "hashes", hashes);
@@ -86,6 +86,7 @@ static int count_entry(void *context, const struct entry *entry, const char *pat
     census->verified_files += status.verified != 0;
     census->verified_bytes += status.verified ? status.size : 0;
     census->without_parity += !coverage.complete;
+    census->without_digests += (volume_info(volume).digests & ~status.sums.known) != 0;
     census->parity_bytes +=
         coverage.bytes && entry_is_first_name(volume, entry) ? coverage.bytes : 0;
     census->findings += state_is_finding(status.state);
@@ -125,7 +126,8 @@ static json_object *status_event(struct job *job, const char *path, const struct
     if (job->mountpoint)
         json_set_name(event, "mountpoint", job->mountpoint);
     json_set_int(event, "segment_size", info.segment_size);
-    json_object_object_add(event, "sums", sum_names_json(info.sums));
+    json_object_object_add(event, "sums", checksum_names_json(info.sums));
+    json_object_object_add(event, "digests", checksum_names_json(info.digests));
     json_set_text(event, "outside", info.adopt ? "adopt" : "refuse");
     add_healing_settings(event, job->volume);
 
@@ -141,6 +143,7 @@ static json_object *status_event(struct job *job, const char *path, const struct
                                        : 0);
     json_set_int(event, "parity_bytes", (int64_t)census->parity_bytes);
     json_set_int(event, "files_without_parity", (int64_t)census->without_parity);
+    json_set_int(event, "files_without_digests", (int64_t)census->without_digests);
     json_set_int(event, "healed", (int64_t)census->healed);
     json_object_object_add(event, "last_scrub", last_scrub(job, path));
 

@@ -239,6 +239,19 @@ bool walker_next(struct walker *walker, struct found_file *found)
     return walker->findings_only && next_finding(walker, found);
 }
 
+int found_file_open(struct job *job, const struct found_file *found, struct open_options options,
+                    struct handle **handle)
+{
+    AUTO_NODE struct node *node = NULL;
+    struct inode inode;
+    int err = volume_lookup(job->volume, found->place.dir, found->place.name, &node, &inode);
+
+    if (!err && node_type(node) != S_IFREG)
+        err = -ENOENT;
+    options.place = &found->place;
+    return err ? err : volume_open_file(job->volume, node, &options, handle);
+}
+
 void found_file_clear(struct found_file *found)
 {
     place_clear(&found->place);

@@ -25,6 +25,10 @@ void walker_close(struct walker *walker);
 /* False at the end. The caller clears what is found. */
 bool walker_next(struct walker *walker, struct found_file *found);
 
+/* Opens it at its own place, whatever `options` has. -ENOENT if that holds no regular file now. */
+int found_file_open(struct job *job, const struct found_file *found, struct open_options options,
+                    struct handle **handle);
+
 /* Frees its path, and lets go of its directory. */
 void found_file_clear(struct found_file *found);
 

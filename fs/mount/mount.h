@@ -187,7 +187,7 @@ void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name);
 /* ---- own_xattrs.c: the attributes that crcfs computes ---- */
 
 /* Whether crcfs answers for this name, whatever the store has under it. */
-bool is_own_xattr(const char *name);
+bool is_own_xattr(const struct mount *mount, const char *name);
 
 /* The caller frees `value`. */
 int get_own_xattr(fuse_req_t req, struct node *node, const char *name, char **value);

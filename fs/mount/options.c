@@ -17,6 +17,7 @@ static const char help[] =
     "  -o nocreate           fail rather than create a catalog\n"
     "  -o segment=SIZE       a power of two, 4K to 1M (default 64K); fixed at creation\n"
     "  -o sums=A:B           from crc32 (always on), crc32c (default), crc64nvme\n"
+    "  -o digests=A:B        also keep these of each file: sha256, sha512, sha1, md5\n"
     "  -o compare|nocompare  also keep and check XXH3, and time each hash\n"
     "  -o engine=ENGINE      auto (default), cpu or gpu\n"
     "  -o threads=N          CPU checksum workers\n"
@@ -46,9 +47,8 @@ static const char help[] =
     "  -o ro,allow_other,... other mount and FUSE options; crcfs(1) lists them\n"
     "      --help, --version\n"
     "\n"
-    "segment, sums, compare, outside, parity, parity_dir, mirror and heal hold until they are "
-    "given\n"
-    "again, here or to crcfs-ctl set.\n";
+    "segment, sums, digests, compare, outside, parity, parity_dir, mirror and heal hold until\n"
+    "they are given again, here or to crcfs-ctl set.\n";
 
 const char *option_value(const char *option, const char *name)
 {
@@ -71,7 +71,7 @@ static bool is_second(const char *name, const char *value, const char *first, co
 /* Returns whether the option is one that the catalog keeps. An empty directory is the default. */
 static bool take_setting(struct setting_changes *changes, const char *option)
 {
-    static const char *const names[] = {"sums", "outside",    "parity",
+    static const char *const names[] = {"sums", "digests",    "outside", "parity",
                                         "heal", "parity_dir", "mirror"};
     struct error error;
 

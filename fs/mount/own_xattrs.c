@@ -1,44 +1,89 @@
 /* user.crc32 and its kin, and user.crcfs.*. docs/crcfs.1.md lists them. */
+#include <linux/limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "fs/jobs/job.h"
 #include "fs/jobs/owner/wire.h"
 #include "fs/mount/mount.h"
+#include "fs/volume/content/digests.h"
 
 #define FACTS "user.crcfs."
 
-/* For "user.SUM" and "user.SUM.*", what follows the sum's name. */
-static const char *after_sum(const char *name, enum sum_id *id)
+/* A name such as user.crc32c.range.0-99.base64, taken apart. */
+struct asked {
+    checksum_id id;
+    char part[XATTR_NAME_MAX + 1]; /* ".range.0-99", or "" for the whole file */
+    bool base64;
+};
+
+/* Users keep attributes that are named for digests, so only those of the volume are ours. */
+static bool parse_name(const struct mount *mount, const char *name, struct asked *asked)
 {
     const char *sum = after_prefix(name, "user.");
     size_t length = sum ? strcspn(sum, ".") : 0;
 
-    return sum && sum_find(sum, length, id) ? sum + length : NULL;
+    if (!sum || !checksum_find(sum, length, &asked->id) ||
+        !after_prefix(sum, checksum_name(asked->id)))
+        return false;
+
+    const char *part = sum + length, *last = strrchr(part, '.');
+    asked->base64 = last && !strcmp(last, ".base64");
+    snprintf(asked->part, sizeof(asked->part), "%.*s",
+             (int)(asked->base64 ? (size_t)(last - part) : strlen(part)), part);
+    return length == strlen(checksum_name(asked->id)) &&
+           (SUM_BIT(asked->id) & SUMS_ALL ||
+            (SUM_BIT(asked->id) & volume_info(mount->volume).digests && !*asked->part));
 }
 
-bool is_own_xattr(const char *name)
+bool is_own_xattr(const struct mount *mount, const char *name)
 {
-    enum sum_id id;
+    struct asked asked;
 
-    return after_prefix(name, FACTS) || after_sum(name, &id);
+    return after_prefix(name, FACTS) || parse_name(mount, name, &asked);
 }
 
-static int get_sum(struct handle *handle, enum sum_id id, const char *form,
-                   const struct cancel *cancel, char **value)
+static int get_sum(struct handle *handle, const struct asked *asked, const struct cancel *cancel,
+                   struct checksums *sums)
 {
-    const char *segment = after_prefix(form, ".segment."), *range = after_prefix(form, ".range.");
-    bool base64 = !strcmp(form, ".base64");
-    uint64_t first, last, sum;
+    const char *segment = after_prefix(asked->part, ".segment.");
+    const char *range = after_prefix(asked->part, ".range.");
+    enum sum_id id = (enum sum_id)asked->id;
+    uint64_t first, last, sum = 0;
     int err = -ENODATA;
 
-    if (!*form || base64)
+    if (!*asked->part)
         err = handle_sum(handle, id, (struct range){0, TO_THE_END}, cancel, &sum);
     else if (segment && parse_number(segment, &first))
         err = handle_segment_sum(handle, id, first, cancel, &sum);
     else if (range && parse_range(range, &first, &last) && last < TO_THE_END - 1)
         err = handle_sum(handle, id, (struct range){first, last + 1}, cancel, &sum);
+    *sums = checksums_of_sum(id, sum);
+    return err;
+}
+
+/* One reading makes all of the volume's digests. A damaged file gives whichever it has. */
+static int get_digest(struct mount *mount, struct handle *handle, checksum_id id,
+                      const struct cancel *cancel, struct fixity *fixity)
+{
+    struct reading reading = {SUM_BIT(id), .cancel = cancel};
+
+    if (!(file_fixity(handle_file(handle)).sums.known & reading.wanted))
+        reading.wanted |= volume_info(mount->volume).digests;
+    return handle_fixity(handle, &reading, fixity);
+}
+
+static int get_checksum(struct mount *mount, struct handle *handle, const struct asked *asked,
+                        const struct cancel *cancel, char **value)
+{
+    struct fixity fixity = {0};
+    int err = SUM_BIT(asked->id) & DIGESTS_ALL
+                  ? get_digest(mount, handle, asked->id, cancel, &fixity)
+                  : get_sum(handle, asked, cancel, &fixity.sums);
+
     if (!err)
-        *value = xstrdup((base64 ? sum_base64(id, sum) : sum_hex(id, sum)).text);
+        *value =
+            xstrdup((asked->base64 ? checksum_base64 : checksum_hex)(&fixity.sums, asked->id).text);
     return err;
 }
 
@@ -57,8 +102,7 @@ static int get_fact(struct handle *handle, const char *name, char **value)
 static int get_of_file(fuse_req_t req, struct node *node, const char *name, char **value)
 {
     struct handle *handle;
-    enum sum_id id;
-    const char *form = after_sum(name, &id);
+    struct asked asked;
     struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME, .cancel = cancel_of(req)};
     int err = volume_open_file(mount_of(req)->volume, node, &options, &handle);
 
@@ -68,7 +112,9 @@ static int get_of_file(fuse_req_t req, struct node *node, const char *name, char
     }
     if (err)
         return err;
-    err = form ? get_sum(handle, id, form, &options.cancel, value) : get_fact(handle, name, value);
+    err = parse_name(mount_of(req), name, &asked)
+              ? get_checksum(mount_of(req), handle, &asked, &options.cancel, value)
+              : get_fact(handle, name, value);
     handle_close(handle);
     return err;
 }

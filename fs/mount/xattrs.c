@@ -46,7 +46,7 @@ void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
     AUTO_FREE char *value = NULL;
     ssize_t length;
 
-    if (is_own_xattr(name)) {
+    if (is_own_xattr(mount_of(req), name)) {
         int err = get_own_xattr(req, node_of(req, ino), name, &value);
         length = err ? err : (ssize_t)strlen(value);
     } else if (is_overridden(mount_of(req), name)) {
@@ -114,7 +114,9 @@ void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
                                 (char *)name, false, &inode);
 
     /* Programs that make one list match another remove what list_xattrs shows. */
-    reply_result(req, (err == -ENODATA || err == -EOPNOTSUPP) && is_own_xattr(name) ? 0 : err);
+    reply_result(req, (err == -ENODATA || err == -EOPNOTSUPP) && is_own_xattr(mount_of(req), name)
+                          ? 0
+                          : err);
 }
 
 /* Drops the names that crcfs answers for, and those shown only because the daemon is root. */
@@ -124,7 +126,7 @@ static ssize_t filter_names(const struct mount *mount, char *names, ssize_t leng
 
     for (ssize_t at = 0, size; at < length; at += size) {
         size = (ssize_t)strlen(names + at) + 1;
-        if (is_own_xattr(names + at) || is_overridden(mount, names + at) ||
+        if (is_own_xattr(mount, names + at) || is_overridden(mount, names + at) ||
             (!privileged && after_prefix(names + at, "trusted.")))
             continue;
         memmove(names + kept, names + at, (size_t)size);
@@ -137,10 +139,12 @@ void op_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size)
 {
     struct mount *mount = mount_of(req);
     struct node *node = node_of(req, ino);
-    sum_set listed = mount->list_xattrs && node_type(node) == S_IFREG
-                         ? volume_info(mount->volume).sums & SUMS_CRC
-                         : 0;
-    AUTO_FREE char *names = xrealloc(NULL, XATTR_LIST_MAX + SUM_COUNT * (XATTR_NAME_MAX + 1), 1);
+    struct volume_info info = volume_info(mount->volume);
+    checksum_set listed = mount->list_xattrs && node_type(node) == S_IFREG
+                              ? (info.sums & SUMS_CRC) | info.digests
+                              : 0;
+    AUTO_FREE char *names =
+        xrealloc(NULL, XATTR_LIST_MAX + CHECKSUM_COUNT * (XATTR_NAME_MAX + 1), 1);
     AUTO_CLOSE int fd = node_open(node, O_PATH, NULL, NULL);
     ssize_t length =
         fd < 0 ? fd : sys_result((int)listxattr(fd_path(fd).text, names, XATTR_LIST_MAX));
@@ -149,8 +153,8 @@ void op_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size)
         length = 0;
     if (length >= 0) {
         length = filter_names(mount, names, length, fuse_req_ctx(req)->uid == 0);
-        for_each_sum(id, listed)
-            length += sprintf(names + length, "user.%s", sum_name(id)) + 1;
+        for_each_checksum(id, listed)
+            length += sprintf(names + length, "user.%s", checksum_name(id)) + 1;
     }
     reply_value(req, names, length, size);
 }

@@ -87,7 +87,8 @@ int volume_notice(struct volume *volume, const char *path, bool *has_sums)
         return err == -ENOENT ? 0 : err;
 
     struct file_view view = file_view(file);
-    *has_sums = view.condition.finding || !view.knows_nothing;
+    *has_sums = view.condition.finding ||
+                (!view.knows_nothing && !(view.condition.flags & RECORD_UNCOMPARED));
     bind_release(binder, node, file);
     return 0;
 }
@@ -244,7 +245,7 @@ int entry_map(struct volume *volume, const struct entry *entry, struct map *map)
         return err;
 
     struct record record = file_view(file).record;
-    *map = (struct map){record.total, DIV_ROUND_UP(record.stamp.size, segment_size), 1};
+    *map = (struct map){DIV_ROUND_UP(record.stamp.size, segment_size), 1};
     while (map->segments > map->segments_per_cell * MAP_CELLS)
         map->segments_per_cell *= 2;
     err = file_audit(file);
@@ -291,6 +292,28 @@ void volume_note_scrub(struct volume *volume, const char *path, const struct scr
 
     if (!volume_find(volume, path, true, &entry))
         catalog_put_scrub(volume_catalog(volume), path, scrub);
+}
+
+void volume_log_scrub(struct volume *volume, const struct logged_scrub *scrub)
+{
+    catalog_log_scrub(volume_catalog(volume), scrub);
+}
+
+int volume_next_logged_scrub(struct volume *volume, struct logged_scrub *scrub)
+{
+    return catalog_next_logged_scrub(volume_catalog(volume), scrub);
+}
+
+bool volume_still_has(struct volume *volume, const struct closed_finding *closed)
+{
+    struct entry name = {0};
+    struct file *file = NULL;
+    bool has = closed->record &&
+               !catalog_next_name(volume_catalog(volume), closed->record, &name) && !name.is_dir &&
+               !get_file(volume, &name, &file) && file_view(file).record.recorded <= closed->closed;
+
+    file_put(file);
+    return has;
 }
 
 int volume_room(struct volume *volume)

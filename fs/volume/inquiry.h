@@ -29,7 +29,8 @@ int volume_next_name(struct volume *volume, int64_t id, struct entry *name, char
 
 /*
  * Looks at the disk, and so brings a record to `path` if its file or directory was moved there.
- * Says whether it is a file with any sum, or a finding. Makes no record of a file.
+ * Says whether it is a file with a finding, or with any sum that is not just an unfinished
+ * import's. Makes no record of a file.
  */
 int volume_notice(struct volume *volume, const char *path, bool *has_sums);
 
@@ -80,7 +81,6 @@ enum map_cell {
 };
 
 struct map {
-    struct known_sums total;
     uint64_t segments, segments_per_cell;
     char cells[MAP_CELLS + 1];
 };
@@ -99,6 +99,13 @@ int volume_last_scrub(struct volume *volume, const char *path, struct scrub_row 
 
 /* Does nothing unless `path` is a recorded directory. */
 void volume_note_scrub(struct volume *volume, const char *path, const struct scrub_row *scrub);
+
+/* Every scrub, as in db/history.h. */
+void volume_log_scrub(struct volume *volume, const struct logged_scrub *scrub);
+int volume_next_logged_scrub(struct volume *volume, struct logged_scrub *scrub);
+
+/* Whether the record of a closed finding is still there, and not just a later one with its id. */
+bool volume_still_has(struct volume *volume, const struct closed_finding *closed);
 
 /* 0, or why the catalog can take no more of what a scrub learns. */
 int volume_room(struct volume *volume);

@@ -271,6 +271,7 @@ struct volume_info volume_info(struct volume *volume)
         .catalog_path = home_catalog_path(volume->home),
         .segment_size = settings->segment_size,
         .sums = settings->sums,
+        .digests = settings->digests,
         .adopt = settings->adopt,
         .read_only = home_options(volume->home)->read_only,
         .scratch = home_is_scratch(volume->home),

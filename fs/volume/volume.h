@@ -53,6 +53,7 @@ struct volume_info {
     const char *id, *source, *catalog_path;
     uint32_t segment_size;
     sum_set sums;
+    checksum_set digests;
     bool adopt;
     bool read_only, scratch; /* no file may change; the catalog is a private copy */
     struct pipeline_config engine;

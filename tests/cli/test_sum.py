@@ -146,7 +146,7 @@ def test_json_keeps_any_name():
 
 
 @pytest.mark.parametrize("arguments, cause", [
-    ([], "no file"), (["-a", "md5", "check"], "md5"), (["-a", "crc32,", "check"], "-a"),
+    ([], "no file"), (["-a", "md4", "check"], "md4"), (["-a", "crc32,", "check"], "-a"),
     (["--range", "5-4", "check"], "5-4"), (["check", "--range", "0-1"], "no file after"),
     (["-j", "0", "check"], "-j"), (["--engine", "tpu", "check"], "tpu"), (["-", "-"], "once"),
     (["--bogus", "check"], "bogus")])

@@ -12,6 +12,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import oracle
+from harness.fixity import digest
 from harness.volume import TIMEOUT, is_mounted, patch, read_at, unmount, wait_until, xattr
 from load import LOG_SIZE, SEGMENT, Load, survey
 from shim import ANY_CALL, ANYWHERE, CHANGE, FILES, STOP, SYNC, WRITE
@@ -41,17 +42,19 @@ def find_in_image(image, needles):
 class Rig:
     """
     The files lie on `disks[0]`. `layer` is the command of a FUSE file system to put between them
-    and the volume. With a second disk, the catalog is there.
+    and the volume. With a second disk, the catalog is there. If it is `deep`, the volume keeps
+    SHA-256, and each scrub checks that too.
     """
 
-    def __init__(self, volumes, shim, disks, seed, layer=None):
-        self.shim, self.disks, self.layer = shim, disks, layer
+    def __init__(self, volumes, shim, disks, seed, layer=None, deep=False):
+        self.shim, self.disks, self.layer, self.deep = shim, disks, layer, deep
         self.random = random.Random(seed)
         self.backing = disks[0].path / "source"
         self.backing.mkdir()
         self.volume = volumes(source=None if layer else self.backing)
         self.catalog = (disks[1].path if disks[1:] else self.backing / ".crcfs") / "catalog.db"
         self.options = [f"segment={SEGMENT}", *([f"db={self.catalog}"] if disks[1:] else [])]
+        self.options += ["digests=sha256"] * deep
         self.tally = collections.Counter()
         self.rotten, self.contents, self.durable_below = set(), {}, None
         self.before_recovery = lambda: None
@@ -204,7 +207,7 @@ class Rig:
                 assert file.honoured_by(self.contents[file.inode]), names[file.inode]
 
     def check_scrub(self, names):
-        report = self.volume.verify()
+        report = self.volume.verify(*["--deep"] * self.deep)
         rotten = {name: inode for inode in self.rotten for name in names[inode]}
         if blamed := {name: report.files[name] for name in report.findings if name not in rotten}:
             raise FalseAlarm(blamed)
@@ -222,9 +225,12 @@ class Rig:
                   if inode not in self.rotten}
         with self.copy_of_catalog() as db:
             sums = dict(db.execute("SELECT path, crc32 FROM file_sums"))
+            digests = dict(db.execute("SELECT path, sha256 FROM file_fixity"))
             self.durable_below = db.execute(DURABLE_BELOW).fetchall()
         assert {name: sums[name] for name in intact} == {
             name: oracle.crc32(data) for name, data in intact.items()}
+        assert {name: digests[name] for name in intact} == {
+            name: digest(data) if self.deep else None for name, data in intact.items()}
         for name in self.random.sample(list(intact), 5):
             assert (self.volume.mnt / name).read_bytes() == intact[name], name
             assert xattr(self.volume.mnt / name) == sums[name], name

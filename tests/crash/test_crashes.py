@@ -18,7 +18,7 @@ POWER_CUTS = int(os.environ.get("CRCFS_POWER_CUTS", 300))
 # btrfs would answer rot with EIO by itself, and leave crcfs nothing to find.
 STORES = {
     "ext4": {"kinds": ["ext4"]},
-    "xfs": {"kinds": ["xfs"]},
+    "xfs": {"kinds": ["xfs"], "deep": True},
     "btrfs": {"kinds": ["btrfs"], "options": ["nodatasum", "max_inline=0"]},
     "ext4-writeback": {"kinds": ["ext4"], "options": ["data=writeback"]},
     "ext4-catalog-apart": {"kinds": ["ext4", "ext4"]},
@@ -30,9 +30,9 @@ STORES = {
 
 @pytest.fixture
 def rigs(volumes, disks, memory, shim, request):
-    def make(kinds, options=(), layer=None):
+    def make(kinds, options=(), layer=None, deep=False):
         made = [disks(kind, 320 << 20, under=memory, options=options) for kind in kinds]
-        return Rig(volumes, shim, made, f"{SEED} {request.node.name}", layer)
+        return Rig(volumes, shim, made, f"{SEED} {request.node.name}", layer, deep)
 
     return lambda store: make(**STORES[store])
 

@@ -20,7 +20,7 @@ def test_the_defaults_are_as_before(either):
     either.verify()
     assert run("crcfs-ctl", "set", either.source).stdout.splitlines() == [
         "parity=0", f"parity_dir={parity_dir(either)}", "mirror=", "heal=auto",
-        "sums=crc32:crc32c", "compare=no", "outside=refuse"]
+        "sums=crc32:crc32c", "digests=", "compare=no", "outside=refuse"]
     assert not parity_dir(either).exists()
 
 
@@ -28,16 +28,19 @@ def test_settings_last_and_what_is_printed_can_be_given_back(either):
     name = os.fsdecode(b"it's a, mirror")
     (either.directory / name).mkdir()
     result = run("crcfs-ctl", "set", either.source, "parity=7%", "parity_dir=p/", f"mirror={name}",
-                 "heal=no", "sums=crc64nvme", "compare", "outside=adopt", cwd=either.directory)
+                 "heal=no", "sums=crc64nvme", "digests=md5,SHA-256", "compare", "outside=adopt",
+                 cwd=either.directory)
     wanted = {"type": "settings", "parity": 7, "parity_dir": str(either.directory / "p"),
               "mirror": str(either.directory / name), "heal": "no", "sums": ["crc32", "crc64nvme"],
-              "compare": True, "outside": "adopt", "segment_size": 65536}
+              "digests": ["sha256", "md5"], "compare": True, "outside": "adopt",
+              "segment_size": 65536}
     assert result.returncode == 0 and "crcfs-verify" in result.stderr
     if either.daemon:
         either.kill()
     assert settings_of(either) == wanted
 
-    either.set("parity=0", "parity_dir=", "mirror=", "heal=auto", "sums=crc32", "compare=no")
+    either.set("parity=0", "parity_dir=", "mirror=", "heal=auto", "sums=crc32", "compare=no",
+               "digests=")
     assert settings_of(either)["mirror"] is None
     subprocess.run(["bash", "-c", '"$0" set "$1" ' + result.stdout.replace("\n", " "),
                     BUILD / "crcfs-ctl", either.source], check=True, capture_output=True)

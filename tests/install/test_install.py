@@ -97,7 +97,7 @@ def test_the_package_depends_on_its_libraries_and_fuse_and_not_on_cuda(package):
     depends = output("dpkg-deb", "--field", package, "Depends")
     names = {re.sub(r"[-\d]*( .*)?$", "", entry) for entry in depends.strip().split(", ")}
     assert names == {"fuse", "libc", "libfuse", "libjson-c", "libmount", "libsqlite",
-                     "libisal", "libutf8proc", "libxxhash"}
+                     "libisal", "libssl", "libutf8proc", "libxxhash"}
 
 
 def test_the_package_is_roots_and_readable_whatever_the_umask(package):

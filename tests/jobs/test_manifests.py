@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from harness import oracle
+from harness.fixity import check, do_import, export
 from harness.oracle import SEGMENT
 from harness.volume import BUILD, fails_with, patch, report, rot, run, xattr
 
@@ -33,14 +34,6 @@ def named(names):
     return {name: os.fsencode(name) for name in names}
 
 
-def export(path, *options):
-    return subprocess.run([BUILD / "crcfs-ctl", "export", *options, path], capture_output=True)
-
-
-def check(manifest, *args, **options):
-    return report("crcfs-verify", "--manifest", manifest, *args, **options)
-
-
 @pytest.fixture
 def plain(scratch):
     return put(scratch / "plain", FILES)
@@ -58,11 +51,6 @@ def unread(request, unmounted):
     unmounted.verify("--init")
     put(unmounted.source, FILES)
     return unmounted.mount() if request.param == "mounted" else unmounted
-
-
-def do_import(volume, manifest, *options):
-    where = volume.mnt if volume.daemon else volume.source
-    return report("crcfs-ctl", "import", "-v", *options, where, manifest)
 
 
 # ---- export ----

@@ -13,7 +13,7 @@ from harness.repairs import (SIZE, copy_of, killed_repair, record, repaired, tot
                              traced_repair, wreck)
 from harness.trees import plant
 from harness.users import ALICE
-from harness.volume import patch
+from harness.volume import patch, wait_until
 
 
 def link(volume, first, *others):
@@ -98,6 +98,26 @@ def test_a_name_is_not_linked_to_a_file_that_is_only_alike(unmounted, copied):
     assert unmounted.ctl("repair", *(["--from", copy] if copied else [])).status == 0
     assert families(source) == [["a/f", "a/g", "a/h"], ["c/f"]]
     assert (source / "c/f").read_bytes() == data
+
+
+def test_twins_that_changed_within_one_tick_of_the_clock_are_not_joined(unmounted):
+    source = unmounted.source
+    link(unmounted, "a/f", "a/g")
+    subprocess.run(["cp", "-a", source / "a", source / "c"], check=True)
+
+    def touch_both():
+        for name in ["a/f", "c/f"] * 2:  # the first change after a stat may get a finer time
+            os.chmod(source / name, 0o644)
+        return (source / "a/f").stat().st_ctime_ns == (source / "c/f").stat().st_ctime_ns
+
+    wait_until(touch_both, "one ctime for both")
+    unmounted.verify("--init")
+    copy = copy_of(unmounted)
+    for name in "a", "c":
+        shutil.rmtree(source / name)
+    unmounted.verify()
+    assert unmounted.ctl("repair", "--from", copy).status == 0
+    assert families(source) == [["a/f", "a/g"], ["c/f", "c/g"]]
 
 
 def test_a_copy_that_has_two_names_apart_outweighs_their_ctime(unmounted):

@@ -132,7 +132,7 @@ def test_a_wrong_sum_that_is_copied_in_changes_nothing(unmounted, scratch, copy,
     assert xattr(volume.source / "file") == "deadbeef"
 
 
-def test_a_terabyte_of_holes_is_summed_scrubbed_and_copied_as_holes(volume):
+def test_a_terabyte_of_holes_is_summed_scrubbed_and_copied_as_holes(volume, volumes):
     # 2**32 - 1 more zero bytes leave a CRC-32 as it is, so zlib can check this.
     period = (1 << 32) - 1
     with open(volume.mnt / "sparse", "wb") as file:
@@ -148,7 +148,9 @@ def test_a_terabyte_of_holes_is_summed_scrubbed_and_copied_as_holes(volume):
         assert xattr(volume.mnt / name) == expected
         assert (volume.source / name).stat().st_blocks < 1000
     volume.unmount()
-    assert volume.catalog.stat().st_size < 200_000
+    empty = volumes("empty")
+    empty.verify("--init")
+    assert volume.catalog.stat().st_size == empty.catalog.stat().st_size
 
 
 def test_every_block_goes_through_the_pipeline(volume):

@@ -1,10 +1,12 @@
-"""Volumes that the programs of formats 1 and 2 have left, cleanly and in a crash.
+"""Volumes that the programs of the earlier formats have left, cleanly and in a crash.
 
-formats/N-*.tar.gz are what leave() made with each. The long tests build those programs from this
-repository's history, so that the volume is no copy, and they can be shown a newer one.
+formats/N-*.tar.gz are what leave() made with each, and 3-history what leave_history() did.
+The long tests build those programs from this repository's history, so that the volume is no copy,
+and they can be shown a newer one.
 """
 
 import contextlib
+import hashlib
 import os
 import shutil
 import sqlite3
@@ -17,10 +19,11 @@ import pytest
 import harness.volume
 from harness.healing import history, retag
 from harness.oracle import crc32, noise
+from harness.trees import plant
 from harness.volume import ROOT, patch, rot, run, xattr
 
-RELEASES = {1: "50fe4aa", 2: "5aedbbf"}
-FORMAT = 3
+RELEASES = {1: "50fe4aa", 2: "5aedbbf", 3: "ab825de"}
+FORMAT = 4
 ENDINGS = "unmounted", "killed"
 BEFORE = {name: noise(9000, name) for name in ("dir/patched", "dir/renamed", "gone", "rotten")}
 AFTER = {"dir/patched": b"patch" + BEFORE["dir/patched"][5:], "moved": BEFORE["dir/renamed"],
@@ -38,6 +41,17 @@ def leave(volume, ending):
     os.unlink(volume.mnt / "gone")
     patch(volume.mnt / "dir/patched", 0, b"patch")
     volume.kill() if ending == "killed" else volume.unmount()
+
+
+def leave_history(volume):
+    """With a finding that was accepted, a healing, and a file that is held to an SFV."""
+    plant(volume.source, {"accepted": b"old", "healed": BEFORE["rotten"]})
+    volume.verify("--init", "--segment=4K", "--parity=50", "--heal=always")
+    plant(volume.source, {"accepted": b"newer", "held": b"wrong"})
+    volume.ctl("accept", path=volume.source / "accepted")
+    run("crcfs-ctl", "import", volume.source, "-", input=f"held {crc32(b'right')}\n")
+    rot(volume.source / "healed", 5000)
+    assert volume.verify().states == {"healed": "healed", "held": "modified"}
 
 
 def format_of(volume):
@@ -94,6 +108,25 @@ def test_an_old_volume_gains_parity_by_one_scrub_and_then_heals(disks, volumes, 
     assert {name: (volume.source / name).read_bytes() for name in files} == files
 
 
+def test_an_old_history_is_in_the_trail_and_old_files_gain_digests(unmounted):
+    unpack(3, "history", unmounted.source)
+    trail = unmounted.ctl("audit")
+    assert [(event["path"], event["action"], event["before"], event["after"])
+            for event in trail.events if event["type"] == "change"] == [
+        ("accepted", "accepted", None, None), ("healed", "healed", None, None)]
+    assert {event["recorded"] for event in trail.files.values()} == {None}
+
+    unmounted.set("digests=md5")
+    assert unmounted.verify("--deep").findings == {"held": "modified"}
+    assert unmounted.sql("SELECT path, crc32, md5 FROM file_fixity ORDER BY 1") == [
+        ("accepted", crc32(b"newer"), hashlib.md5(b"newer").hexdigest()),
+        ("healed", crc32(BEFORE["rotten"]), hashlib.md5(BEFORE["rotten"]).hexdigest()),
+        ("held", crc32(b"right"), None)]
+    (unmounted.source / "held").write_bytes(b"right")
+    unmounted.assert_clean()
+    assert unmounted.ctl("check").status == 0
+
+
 def assert_old_finding_is_left(volume):
     """The old programs did not note whether a program had made the difference."""
     path, mirror = volume.source / "rotten", volume.directory / "mirror"
@@ -110,7 +143,7 @@ def assert_old_finding_is_left(volume):
     assert volume.verify().states == {"rotten": "healed"} and path.read_bytes() == BEFORE["rotten"]
 
 
-@pytest.mark.parametrize("old", RELEASES)
+@pytest.mark.parametrize("old", [1, 2])
 def test_an_old_finding_is_not_written_back_unasked(unmounted, old):
     unpack(old, "unmounted", unmounted.source)
     [(mtime,)] = unmounted.sql("SELECT mtime FROM record JOIN finding ON record = id")

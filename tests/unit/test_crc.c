@@ -2,6 +2,7 @@
 #include <xxhash.h>
 #include <zlib.h>
 
+#include "crc/checksum.h"
 #include "crc/xxh3.h"
 #include "tests/unit/support/expect.h"
 #include "tests/unit/support/kernel_checks.h"
@@ -21,18 +22,20 @@ static void sums_are_named_and_spelled_as_published(void **state)
         {"crc64nvme", "ae8b14860a799888", "rosUhgp5mIg="},
         {"xxh3", "72dcb18b67a17dff", "ctyxi2ehff8="},
     };
-    struct sums sums = sums_compute(SUMS_ALL, "123456789", 9);
-    enum sum_id found;
+    struct known_sums computed = {SUMS_ALL, sums_compute(SUMS_ALL, "123456789", 9)};
+    struct checksums sums = {0}, small = checksums_of_sum(SUM_CRC32, 0xa);
+    checksum_id found;
 
+    checksums_put_sums(&sums, &computed);
     for_each_sum(id, SUMS_ALL) {
-        assert_true(sum_find(spellings[id][0], strlen(spellings[id][0]), &found));
+        assert_true(checksum_find(spellings[id][0], strlen(spellings[id][0]), &found));
         assert_int_equal(found, id);
-        assert_string_equal(sum_hex(id, sums.value[id]).text, spellings[id][1]);
-        assert_string_equal(sum_base64(id, sums.value[id]).text, spellings[id][2]);
+        assert_string_equal(checksum_hex(&sums, id).text, spellings[id][1]);
+        assert_string_equal(checksum_base64(&sums, id).text, spellings[id][2]);
     }
-    assert_string_equal(sum_hex(SUM_CRC32, 0xa).text, "0000000a");
-    assert_false(sum_find("crc32", 4, &found));
-    assert_true(sum_find("crc32c", 5, &found));
+    assert_string_equal(checksum_hex(&small, SUM_CRC32).text, "0000000a");
+    assert_false(checksum_find("crc32", 4, &found));
+    assert_true(checksum_find("crc32c", 5, &found));
     assert_int_equal(found, SUM_CRC32);
 }
 

@@ -51,7 +51,8 @@ static void a_finding_ends_only_with_a_reason(void **state)
 
 static void check_rot(struct condition before, enum transition transition, struct condition after)
 {
-    bool rotten = before.flags & RECORD_ROTTEN || transition == FOUND_CORRUPT;
+    bool rotten = before.flags & RECORD_ROTTEN || transition == FOUND_CORRUPT ||
+                  transition == FOUND_DISPROVED;
 
     assert_int_equal(!!(after.flags & RECORD_ROTTEN), rotten && transition < END_RESTORED);
     if (rotten && transition >= FOUND_CORRUPT && transition < END_RESTORED)

@@ -32,7 +32,8 @@ $(call support,fake_cuda fake_grid): ALL_CPPFLAGS += -fPIC $(GPU_CPPFLAGS)
 
 $(BUILD)/tests/test_crc: $(call support,kernel_checks emulated_512)
 $(BUILD)/tests/test_listener: $(call objects,fs/mount/listener.c)
-$(BUILD)/tests/test_pipeline $(BUILD)/tests/test_gpu: $(call support,expect)
+$(BUILD)/tests/test_pipeline $(BUILD)/tests/test_stream $(BUILD)/tests/test_gpu: \
+		$(call support,expect)
 
 $(FAKE_CUDA)/libcuda.so.1: $(call support,fake_cuda fake_grid)
 	@mkdir -p $(@D)

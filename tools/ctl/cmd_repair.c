@@ -111,10 +111,9 @@ static void print(struct session *session, json_object *event)
 static int run(struct session *session, char **paths, int count)
 {
     struct copies *copies = copies_of(session);
-    struct sink sink = session_sink(session);
 
     session->answer = answer;
-    copies->cancel = (struct cancel){sink.cancelled, sink.context};
+    copies->cancel = session_cancel(session);
     for (size_t i = 0; i < copies->count; i++)
         copies->items[i].cancel = copies->cancel;
 

@@ -40,19 +40,23 @@ static void print_path(json_object *settings, const char *key)
     printf("%s=%s\n", key, path ? quoted(path) : "");
 }
 
+static void print_checksums(json_object *settings, const char *key)
+{
+    printf("%s=%s\n", key,
+           checksum_names(checksum_names_from_json(json_array(settings, key)), ":").text);
+}
+
 /* Each line can be given back to `set`. */
 static void print(struct session *session, json_object *settings)
 {
-    json_object *sums = json_array(settings, "sums");
-
     (void)session;
     printf("parity=%lld\n", (long long)json_int(settings, "parity"));
     print_path(settings, "parity_dir");
     print_path(settings, "mirror");
-    printf("heal=%s\nsums=", json_text(settings, "heal"));
-    for (size_t i = 0; i < json_length(sums); i++)
-        printf("%s%s", i ? ":" : "", json_object_get_string(json_object_array_get_idx(sums, i)));
-    printf("\ncompare=%s\noutside=%s\n", json_flag(settings, "compare") ? "yes" : "no",
+    printf("heal=%s\n", json_text(settings, "heal"));
+    print_checksums(settings, "sums");
+    print_checksums(settings, "digests");
+    printf("compare=%s\noutside=%s\n", json_flag(settings, "compare") ? "yes" : "no",
            json_text(settings, "outside"));
 }
 
@@ -77,6 +81,7 @@ const struct command cmd_set = {
         "  heal=auto|always|no   write healed bytes back where no program can have made the\n"
         "                        change; in any corrupt file; or do not heal\n"
         "  sums=A:B              from crc32 (always on), crc32c and crc64nvme\n"
+        "  digests=A:B           from sha256, sha512, sha1 and md5; empty for none\n"
         "  compare=yes|no        also keep and check XXH3, and time each hash\n"
         "  outside=refuse|adopt  edits outside the mount are findings, or accepted\n"
         "\n",

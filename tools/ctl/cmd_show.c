@@ -33,6 +33,8 @@ static void print(struct session *session, json_object *event)
     json_object_object_foreach(json_object_object_get(event, "sums"), name, value) {
         printf("%-12s%s\n", name, value ? json_object_get_string(value) : "not known yet");
     }
+    if (json_text(event, "recorded"))
+        printf("%-12s%s\n", "Recorded", json_text(event, "recorded"));
     printf("%-12s%s\n", "Verified", verified ? verified : "never");
     if (found)
         printf("%-12s%s\n", "Found", found);

@@ -24,14 +24,16 @@ static void print_share(const char *label, json_object *status, const char *file
 
 static void print_settings(json_object *status)
 {
-    json_object *sums = json_array(status, "sums");
+    checksum_set sums = checksum_names_from_json(json_array(status, "sums"));
+    checksum_set digests = checksum_names_from_json(json_array(status, "digests"));
+    int64_t lacking = json_int(status, "files_without_digests");
 
-    printf("%-12s", "Sums");
-    for (size_t i = 0; i < json_length(sums); i++)
-        printf("%s%s", i ? ", " : "", json_object_get_string(json_object_array_get_idx(sums, i)));
-    printf(" in segments of %s; outside=%s\n",
+    printf("%-12s%s in segments of %s; outside=%s\n", "Sums", checksum_names(sums, ", ").text,
            format_size((uint64_t)json_int(status, "segment_size")).text,
            json_text(status, "outside"));
+    if (digests)
+        printf("%-12s%s; %s without%s\n", "Digests", checksum_names(digests, ", ").text,
+               format_files(lacking).text, lacking ? ", until a scrub makes them" : "");
 }
 
 static void print_healing(json_object *status)

@@ -35,5 +35,5 @@ struct command {
 };
 
 extern const struct command cmd_status, cmd_findings, cmd_accept, cmd_set;
-extern const struct command cmd_show, cmd_repair, cmd_salvage;
+extern const struct command cmd_audit, cmd_bag, cmd_show, cmd_repair, cmd_salvage;
 extern const struct command cmd_export, cmd_import, cmd_diff, cmd_backup, cmd_restore, cmd_check;

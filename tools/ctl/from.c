@@ -100,10 +100,10 @@ ssize_t from_identity(struct from *from, const char *path, struct identity *out)
     return sizeof(*out);
 }
 
-static int stop_at_once(void *unused, const char *path, const struct stat *st)
+static int stop_at_file(void *unused, const char *path, const struct stat *st)
 {
-    (void)unused, (void)path, (void)st;
-    return 1;
+    (void)unused, (void)path;
+    return !st || S_ISREG(st->st_mode);
 }
 
 /* A directory with files in it is not empty, even if the volume has given those up since. */
@@ -111,7 +111,8 @@ static bool holds_no_file(struct from *from, const char *dir, const char *name, 
 {
     AUTO_FREE char *path = path_join(dir, name);
 
-    return S_ISLNK(mode) || (S_ISDIR(mode) && !from_walk(from, path, stop_at_once, NULL));
+    return S_ISLNK(mode) ||
+           (S_ISDIR(mode) && !walk_below(from->dir_fd, path, &from->cancel, stop_at_file, NULL));
 }
 
 static void begin_listing(struct from *from, const char *path)
@@ -157,14 +158,14 @@ static int count_file(void *context, const char *path, const struct stat *st)
     struct tally *tally = context;
 
     (void)path;
-    tally->count += st && st->st_size;
+    tally->count += st && S_ISREG(st->st_mode) && st->st_size;
     return tally->count >= tally->most;
 }
 
 static ssize_t from_count(struct from *from, const char *path, uint64_t most, uint64_t *out)
 {
     struct tally tally = {0, most};
-    int result = from_walk(from, path, count_file, &tally);
+    int result = walk_below(from->dir_fd, path, &from->cancel, count_file, &tally);
 
     *out = tally.count;
     return result < 0 ? result : (ssize_t)sizeof(*out);

@@ -1,13 +1,10 @@
 /* A copy that repair reads, given with --from or the mirror, and the answers about it. */
 #pragma once
 
-#include <dirent.h>
-#include <sys/stat.h>
-
-#include "common/cancel.h"
 #include "fs/jobs/job.h"
-#include "fs/jobs/repair/memo.h"
+#include "fs/jobs/memo.h"
 #include "fs/jobs/repair/questions.h"
+#include "tools/walk.h"
 
 /* A folder of the volume, and where the copy has it. */
 struct renaming {
@@ -65,25 +62,6 @@ struct from_mirror;
 ssize_t from_mirror_answer(struct from_mirror **mirror, const struct question *question,
                            const struct cancel *cancel);
 void from_mirror_close(struct from_mirror *mirror);
-
-/* ---- from_walk.c: none of these follows a symbolic link ---- */
-
-/* By a path of any length below `dir_fd`. The second is for reading, and only a regular file. */
-int open_below(int dir_fd, const char *path, int flags);
-int open_file_below(int dir_fd, const char *path);
-
-/* NULL, with errno set, on failure. */
-DIR *list_below(int dir_fd, const char *path);
-
-/* The next name that is not ".", ".." or crcfs's own; or NULL. */
-const char *next_child(DIR *listing, struct stat *st);
-
-/*
- * Visits the regular files below `top`, until `visit` returns anything but 0. A directory that
- * cannot be listed is visited with no `st`, and errno set.
- */
-typedef int copied_visitor(void *context, const char *path, const struct stat *st);
-int from_walk(struct from *from, const char *top, copied_visitor *visit, void *context);
 
 /* ---- from_search.c. `path` is the volume's, and `room` holds PATHS_ROOM bytes. ---- */
 

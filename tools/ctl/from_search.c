@@ -14,6 +14,7 @@
 
 #include "common/log.h"
 #include "common/path.h"
+#include "crc/stream.h"
 #include "tools/ctl/from.h"
 
 /* Of files that are filed under one sum. They are nearly always twins, so any of them serves. */
@@ -43,8 +44,9 @@ static int add_to_groups(void *context, const char *path, const struct stat *st)
         const char *why = strerror(errno);
         AUTO_FREE char *full = path_join(from->name, path);
         log_notice("%s: cannot search here: %s", quoted(full), why);
-        return 0;
     }
+    if (!st || !S_ISREG(st->st_mode))
+        return 0;
 
     uint64_t size = (uint64_t)st->st_size;
     struct memo_key groups[] = {by_name_and_size(path, size), by_size(size), by_name(path)};
@@ -58,7 +60,7 @@ static int add_to_groups(void *context, const char *path, const struct stat *st)
 
 static void walk_once(struct from *from)
 {
-    int err = from->walked ? 0 : from_walk(from, "", add_to_groups, from);
+    int err = from->walked ? 0 : walk_below(from->dir_fd, "", &from->cancel, add_to_groups, from);
 
     from->walked = true;
     if (err && err != -ECANCELED)
@@ -67,32 +69,34 @@ static void walk_once(struct from *from)
 }
 
 /* False if the file cannot be read, or ends before the probe does. */
-static bool sum_probed(struct from *from, int fd, const struct probe *probe,
-                       struct known_sums *sums)
+static bool sum_probed(struct from *from, int fd, const struct probe *probe, struct checksums *sums)
 {
-    size_t room = MIN(probe->length, MIB);
-    AUTO_FREE void *buffer = xrealloc(NULL, room, 1);
-    uint64_t done = 0;
-    ssize_t count;
+    checksum_set set = probe->sums.known & CHECKSUMS_ALL;
+    struct fixity whole;
 
-    do {
-        count = fd < 0 || cancel_check(&from->cancel)
-                    ? -1
-                    : pread_full(fd, buffer, MIN(room, probe->length - done), probe->offset + done);
-        if (count < 0)
-            return false;
-        struct known_sums part = {sums->known, sums_compute(sums->known, buffer, (size_t)count)};
-        known_append(sums, &part, (uint64_t)count);
-        done += (uint64_t)count;
-    } while (count && done < probe->length);
-    return done == probe->length || probe->length == TO_THE_END;
+    if (fd < 0 || !set)
+        return false;
+    if (probe->length == TO_THE_END) {
+        int err = fixity_of_file(fd, set, NULL, &from->cancel, &whole);
+        *sums = whole.sums;
+        return !err;
+    }
+
+    size_t length = MIN(probe->length, SEGMENT_SIZE_MAX);
+    AUTO_FREE void *buffer = xrealloc(NULL, length, 1);
+    if (pread_full(fd, buffer, length, probe->offset) != (ssize_t)probe->length)
+        return false;
+    *sums = (struct checksums){0};
+    checksums_put_sums(
+        sums, &(struct known_sums){set & SUMS_ALL, sums_compute(set & SUMS_ALL, buffer, length)});
+    return true;
 }
 
 bool probe_matches(struct from *from, int fd, const struct probe *probe)
 {
-    struct known_sums sums = {probe->sums.known & SUMS_CRC};
+    struct checksums sums;
 
-    return sums.known && sum_probed(from, fd, probe, &sums) && !known_differ(&sums, &probe->sums);
+    return sum_probed(from, fd, probe, &sums) && checksums_agree(&sums, &probe->sums);
 }
 
 static bool path_matches(struct from *from, const char *path, const struct probe *probe)
@@ -102,14 +106,11 @@ static bool path_matches(struct from *from, const char *path, const struct probe
     return probe_matches(from, fd, probe);
 }
 
-static struct memo_key filed_under(struct memo_key filing, const struct known_sums *sums)
+static struct memo_key filed_under(struct memo_key filing, const struct checksums *sums)
 {
-    uint64_t values[SUM_COUNT] = {0};
-
-    for_each_sum(id, sums->known & SUMS_CRC)
-        values[id] = sums->sums.value[id];
-    return memo_key("sums %s %" PRIx64 " %" PRIx64 " %" PRIx64, filing.text, values[SUM_CRC32],
-                    values[SUM_CRC32C], values[SUM_CRC64NVME]);
+    for_each_checksum(id, sums->known)
+        filing = memo_key("sum %s %s", filing.text, checksum_hex(sums, id).text);
+    return filing;
 }
 
 static void file_group(struct from *from, struct memo_key group, struct memo_key filing,
@@ -120,7 +121,7 @@ static void file_group(struct from *from, struct memo_key group, struct memo_key
     while (!cancel_check(&from->cancel) && memo_next(&from->memo, group, &file)) {
         AUTO_CLOSE int fd = open_file_below(from->dir_fd, file.text);
         AUTO_FREE char *full = path_join(from->name, file.text);
-        struct known_sums sums = {probe->sums.known & SUMS_CRC};
+        struct checksums sums;
         if (fd < 0 && memo_mark(&from->memo, memo_key("unusable %s", file.text)))
             log_notice("%s: cannot use this copy: %s", quoted(full), strerror(-fd));
         if (sum_probed(from, fd, probe, &sums))
@@ -146,7 +147,7 @@ static char *search_group(struct from *from, struct memo_key group, const char *
                           const struct probe *probe)
 {
     struct memo_key filing = memo_key("filing %s %" PRIu64 " %" PRIu64 " %u", group.text,
-                                      probe->offset, probe->length, probe->sums.known & SUMS_CRC);
+                                      probe->offset, probe->length, probe->sums.known);
     struct memo_key twins = filed_under(filing, &probe->sums);
     AUTO_NOTE struct note twin = {0};
     char *best = NULL;

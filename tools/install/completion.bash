@@ -22,11 +22,15 @@ _crcfs_values() {
     case $1:$2 in
     set:compare) echo yes no ;;
     *:engine) echo auto cpu gpu ;;
-    *:format) echo sfv json ;;
+    *:digests) echo sha256 sha512 sha1 md5 ;;
+    *:format) echo sfv json sum tag hashdeep csv ;;
     *:heal) echo auto always no ;;
     *:on_error) echo eio log ;;
     *:outside) echo refuse adopt ;;
-    crcfs-sum:a | crcfs-sum:sums) echo crc32 crc32c crc64nvme xxh3 ;;
+    bag:sum) echo sha256 sha512 sha1 md5 ;;
+    crcfs-sum:a | crcfs-sum:sums | *:sum)
+        echo crc32 crc32c crc64nvme xxh3 sha256 sha512 sha1 md5 sha224 sha384
+        ;;
     *:sums) echo crc32 crc32c crc64nvme ;;
     accept:state) echo corrupt modified missing unreadable unverifiable ;;
     *:state) echo corrupt modified missing unreadable ;;

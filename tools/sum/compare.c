@@ -133,13 +133,14 @@ static int race(struct rival *rivals, sum_set set, struct source *source, uint64
 static void print_row(const struct format *format, const struct input *input, uint64_t length,
                       const struct rival *rivals, enum sum_id id)
 {
-    struct short_text value = output_value(format, id, rivals[ON_CPU].sums.value[id]);
+    struct checksums sum = checksums_of_sum(id, rivals[ON_CPU].sums.value[id]);
+    struct checksum_text value = output_value(format, &sum, id);
     AUTO_JSON json_object *object = output_object(input, length);
 
-    json_set_text(object, "sum", sum_name(id));
+    json_set_text(object, "sum", checksum_name(id));
     json_set_text(object, "value", value.text);
     if (!format->json)
-        printf("  %-10s %-16s", sum_name(id), value.text);
+        printf("  %-10s %-16s", checksum_name(id), value.text);
     for (size_t i = 0; i < RIVAL_COUNT; i++) {
         int64_t ns = rivals[i].ns[id];
         double rate = (double)length / (double)MAX(ns, 1);
@@ -166,8 +167,8 @@ static void print_table(const struct format *format, const struct input *input, 
             printf(" %10s", kinds[i].heading);
         putchar('\n');
     }
-    for (size_t i = 0; i < format->column_count; i++)
-        print_row(format, input, length, rivals, format->columns[i]);
+    for (size_t i = 0; i < format->style.columns.count; i++)
+        print_row(format, input, length, rivals, (enum sum_id)format->style.columns.ids[i]);
 }
 
 static bool engines_agree(const struct rival *rivals, const struct input *input)
@@ -176,7 +177,7 @@ static bool engines_agree(const struct rival *rivals, const struct input *input)
         for_each_sum(id, SUMS_CRC) {
             if (rivals[i].sums.value[id] != rivals[ON_CPU].sums.value[id]) {
                 log_error("%s: the CPU and the GPU disagree on %s; suspect the hardware",
-                          quoted(input->path), sum_name(id));
+                          quoted(input->path), checksum_name(id));
                 return false;
             }
         }
@@ -191,7 +192,7 @@ static int compare_one(struct rival *rivals, const struct format *format, const 
     int result = source_open(input, &source);
 
     if (result == 0)
-        result = race(rivals, format->set, &source, &length);
+        result = race(rivals, format->style.columns.set, &source, &length);
     source_close(&source);
     if (result == 0)
         print_table(format, input, length, rivals);

@@ -1,4 +1,4 @@
-/* The two things that crcfs-sum does. Each consumes the inputs and returns the exit status. */
+/* The two things that crcfs-sum does with files. Each consumes them, and returns the status. */
 #pragma once
 
 #include "crc/pipeline.h"

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "crc/xxh3.h"
+#include "crc/stream.h"
 #include "tools/cli.h"
 #include "tools/sum/modes.h"
 
@@ -17,15 +17,16 @@
 struct item {
     struct input input;
     struct source source;
-    uint64_t length;
+    struct fixity fixity;
     uint64_t next, end; /* the offsets of the stripes that no reader has taken */
     unsigned readers;
     int error;
-    struct sums sums;
+    struct known_sums crcs; /* of the stripes so far */
 };
 
 struct run {
     const struct format *format;
+    checksum_set set;
     struct pipeline *pipeline;
     size_t read_size;
 
@@ -43,24 +44,20 @@ static void append(const struct run *run, struct sums *sums, const void *buffer,
 {
     struct span span = {buffer, size};
 
-    pipeline_run(run->pipeline, run->format->set & SUMS_CRC, &span, 1);
-    for_each_sum(id, run->format->set & SUMS_CRC)
+    pipeline_run(run->pipeline, run->set, &span, 1);
+    for_each_sum(id, run->set)
         sums->value[id] = crc_combine(id, sums->value[id], span.sums.value[id], size);
 }
 
 static int sum_in_order(const struct run *run, struct item *item, void *buffer)
 {
-    struct xxh3_stream *xxh3 = run->format->set & SUM_BIT(SUM_XXH3) ? xxh3_begin() : NULL;
+    struct stream *stream = stream_open(run->set, run->pipeline);
     ssize_t count;
 
-    while ((count = source_read(&item->source, buffer, run->read_size)) > 0) {
-        append(run, &item->sums, buffer, (size_t)count);
-        if (xxh3)
-            xxh3_add(xxh3, buffer, (size_t)count);
-        item->length += (uint64_t)count;
-    }
-    if (xxh3)
-        item->sums.value[SUM_XXH3] = xxh3_end(xxh3);
+    while ((count = source_read(&item->source, buffer, run->read_size)) > 0)
+        stream_add(stream, buffer, (size_t)count);
+    item->fixity = stream_fixity(stream);
+    stream_close(stream);
     return (int)count;
 }
 
@@ -76,7 +73,7 @@ static int sum_stripe(const struct run *run, const struct source *source, uint64
                       uint64_t end, void *buffer, struct sums *sums)
 {
     if (is_hole(source, start, end)) {
-        for_each_sum(id, run->format->set)
+        for_each_sum(id, run->set)
             sums->value[id] = crc_extend_zeros(id, 0, end - start);
         return 0;
     }
@@ -99,7 +96,7 @@ static uint64_t striped_length(const struct run *run, const struct item *item)
     const struct source *source = &item->source;
     uint64_t size = (uint64_t)source->stat.st_size, length = source->bounded ? source->left : size;
 
-    if (!S_ISREG(source->stat.st_mode) || run->format->set & SUM_BIT(SUM_XXH3))
+    if (!S_ISREG(source->stat.st_mode) || run->set & ~SUMS_CRC)
         return 0;
     if (length <= STRIPE_SIZE || item->input.range.last >= size)
         return 0;
@@ -122,7 +119,8 @@ static void print_done(struct run *run)
             input_complain(&item->input, item->error);
             run->status = EXIT_TROUBLE;
         } else {
-            output_line(run->format, &item->input, item->length, &item->sums);
+            checksums_put_sums(&item->fixity.sums, &item->crcs);
+            output_line(run->format, &item->input, &item->fixity);
         }
         free(item->input.path);
     }
@@ -144,7 +142,8 @@ static void begin_item(struct run *run, struct item *item, void *buffer)
     item->readers = 0;
     item->error = result;
     if (striped) {
-        item->length = striped;
+        item->fixity.size = striped;
+        item->crcs.known = run->set;
         item->next = item->input.range.first;
         item->end = item->next + striped;
         run->striped++;
@@ -174,8 +173,8 @@ static void take_stripe(struct run *run, void *buffer)
 
     item->readers--;
     item->error = item->error ? item->error : result;
-    for_each_sum(id, run->format->set)
-        item->sums.value[id] ^= crc_shift(id, sums.value[id], item->end - end);
+    for_each_sum(id, run->set)
+        item->crcs.sums.value[id] ^= crc_shift(id, sums.value[id], item->end - end);
     if (is_done(item))
         source_close(&item->source);
 }
@@ -230,6 +229,7 @@ int sum_inputs(struct inputs *inputs, const struct format *format,
         return EXIT_TROUBLE;
     }
     run->format = format;
+    run->set = format->style.columns.set;
     run->inputs = inputs;
     run->read_size = config->engine == ENGINE_GPU ? PIPELINE_BUFFER_SIZE : CPU_READ_SIZE;
     pthread_mutex_init(&run->lock, NULL);

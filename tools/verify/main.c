@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/plain.h"
 #include "tools/verify/merge.h"
-#include "tools/verify/plain.h"
 
 static const char help[] =
     "Usage: crcfs-verify [OPTION...] PATH...\n"
@@ -13,8 +13,10 @@ static const char help[] =
     "anywhere in a volume, mounted or not. Files that have no sums yet are recorded.\n"
     "\n"
     "      --init            create the catalog, if the directory PATH is in no volume\n"
+    "      --no-scan         with --init: read no file, so that an import can come first\n"
     "      --segment SIZE    with --init: a power of two, 4K to 1M (default 64K)\n"
     "      --sums A:B        with --init: from crc32 (always on), crc32c (default), crc64nvme\n"
+    "      --digests A:B     with --init: also keep these: sha256, sha512, sha1, md5\n"
     "      --compare         with --init: also keep and check XXH3, and time each hash\n"
     "      --parity N        with --init: keep N% of parity, up to 50, and heal from it\n"
     "      --parity-dir DIR  with --init: where it is kept (default PATH/.crcfs/parity)\n"
@@ -23,6 +25,7 @@ static const char help[] =
     "      --outside MODE    with --init: refuse (default) or adopt\n"
     "      --db PATH         the catalog, if it is not where the volume says\n"
     "      --read-only       write nothing: for snapshots, backups and read-only media\n"
+    "      --deep            also compute each file's digests again\n"
     "      --max-time TIME   stop after this long; the next such run goes on from there\n"
     "      --max-bytes SIZE  the same, after reading this much\n"
     "      --older-than TIME only files that have not been verified for this long\n"
@@ -33,7 +36,10 @@ static const char help[] =
     "      --alert PROGRAM   run it on new findings, which it reads as JSON Lines\n"
     "      --alert-timeout TIME  kill it after this long (default 60s)\n"
     "      --manifest FILE   check the plain directory PATH, by default the manifest's own,\n"
-    "                        against an SFV or JSON manifest; needs no catalog\n"
+    "                        against a manifest or a bag's directory; needs no catalog\n"
+    "      --sum SUM[,SUM]   with --manifest: what its sums are, if it does not say\n"
+    "      --ignore-missing  with --manifest: say nothing of files that are not there\n"
+    "      --unlisted        with --manifest: also report the files that it does not list\n"
     "      --shard K/N       check part K, from 1, of N equal parts of an unmounted volume or a\n"
     "                        snapshot; implies --read-only\n"
     "      --merge           each PATH holds one shard's --json output; report on them as one "
@@ -75,12 +81,24 @@ enum {
     MIRROR,
     HEAL,
     OUTSIDE,
+    DIGESTS,
+    DEEP,
+    NO_SCAN,
+    SUM,
+    IGNORE_MISSING,
+    UNLISTED,
 };
 
 static const struct option longs[] = {
     {"init", no_argument, NULL, INIT},
     {"segment", required_argument, NULL, SEGMENT},
     {"sums", required_argument, NULL, SUMS},
+    {"digests", required_argument, NULL, DIGESTS},
+    {"no-scan", no_argument, NULL, NO_SCAN},
+    {"deep", no_argument, NULL, DEEP},
+    {"sum", required_argument, NULL, SUM},
+    {"ignore-missing", no_argument, NULL, IGNORE_MISSING},
+    {"unlisted", no_argument, NULL, UNLISTED},
     {"compare", no_argument, NULL, COMPARE},
     {"parity", required_argument, NULL, PARITY},
     {"parity-dir", required_argument, NULL, PARITY_DIR},
@@ -213,6 +231,7 @@ static void take_option(int option, struct session *session, struct report *repo
             cli_usage_error("--segment: %s", error.text);
         break;
     case SUMS:
+    case DIGESTS:
     case PARITY:
     case PARITY_DIR:
     case MIRROR:
@@ -236,7 +255,15 @@ static void take_option(int option, struct session *session, struct report *repo
         json_set_bool(session->request, "read_only", true);
         break;
     case CACHED:
-        json_set_bool(session->request, "cached", true);
+    case DEEP:
+    case UNLISTED:
+        json_set_bool(session->request, name_of(option), true);
+        break;
+    case IGNORE_MISSING:
+        json_set_bool(session->request, "ignore_missing", true);
+        break;
+    case SUM:
+        listed_take_sums(session, "--sum", optarg);
         break;
     case ENGINE:
         json_set_text(session->request, "engine", engine_name(cli_engine("--engine", optarg)));
@@ -261,27 +288,36 @@ static void take_option(int option, struct session *session, struct report *repo
     }
 }
 
-#define BIT(option) (1U << ((option)-INIT))
+#define BIT(option) ((uint64_t)1 << ((option)-INIT))
+#define SETTINGS                                                                              \
+    (BIT(SEGMENT) | BIT(SUMS) | BIT(DIGESTS) | BIT(COMPARE) | BIT(PARITY) | BIT(PARITY_DIR) | \
+     BIT(MIRROR) | BIT(HEAL) | BIT(OUTSIDE))
+#define OF_MANIFESTS (BIT(SUM) | BIT(IGNORE_MISSING) | BIT(UNLISTED))
 
 /* The ways to run other than a plain scrub, and the long options that mean something in each. */
 static const struct {
     int option;
-    unsigned companions;
+    uint64_t companions;
 } modes[] = {
-    {MANIFEST, BIT(JSON) | BIT(READ_ONLY) | BIT(ENGINE)},
+    {MANIFEST, BIT(JSON) | BIT(READ_ONLY) | BIT(ENGINE) | BIT(CACHED) | OF_MANIFESTS},
+    {NO_SCAN, BIT(JSON) | BIT(INIT) | BIT(DB) | SETTINGS},
     {MERGE, BIT(JSON)},
-    {SHARD,
-     BIT(JSON) | BIT(READ_ONLY) | BIT(ENGINE) | BIT(DB) | BIT(CACHED) | BIT(RATE) | BIT(EXCLUDE)},
+    {SHARD, BIT(JSON) | BIT(READ_ONLY) | BIT(ENGINE) | BIT(DB) | BIT(CACHED) | BIT(RATE) |
+                BIT(EXCLUDE) | BIT(DEEP)},
 };
 
-static void refuse_misfits(unsigned given)
+static void refuse_misfits(uint64_t given)
 {
     for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
-        unsigned mode = BIT(modes[i].option), misfits = given & ~(mode | modes[i].companions);
+        uint64_t mode = BIT(modes[i].option), misfits = given & ~(mode | modes[i].companions);
         if (given & mode && misfits)
-            cli_usage_error("--%s cannot go with --%s", name_of(INIT + __builtin_ctz(misfits)),
+            cli_usage_error("--%s cannot go with --%s", name_of(INIT + __builtin_ctzll(misfits)),
                             name_of(modes[i].option));
     }
+    if (given & OF_MANIFESTS && !(given & BIT(MANIFEST)))
+        cli_usage_error("--sum, --ignore-missing and --unlisted go with --manifest");
+    if (given & BIT(NO_SCAN) && !(given & BIT(INIT)))
+        cli_usage_error("--no-scan goes with --init");
 }
 
 static int check_manifest(struct session *session, const char *manifest, bool verbose, char **paths)
@@ -290,9 +326,27 @@ static int check_manifest(struct session *session, const char *manifest, bool ve
         cli_usage_error("--manifest takes one PATH at most");
     json_set_bool(session->request, "verbose", verbose);
 
-    int status = verify_plain(session, manifest, paths[0]);
+    struct listed listed;
+    int status =
+        listed_open(&listed, session, manifest, paths[0]) ? check_plain(&listed) : EXIT_TROUBLE;
     json_object_put(session->request);
     return cli_finish(status);
+}
+
+static void print_unscanned(struct session *session, json_object *settings)
+{
+    (void)settings;
+    if (!session->quiet)
+        printf("%s has its catalog. No file was read: crcfs-ctl import or a scrub records them.\n",
+               quoted(session->root));
+}
+
+/* Opening the volume does all that is asked, and this job adds the least to that. */
+static int init_only(struct session *session, char **paths, int count)
+{
+    json_set_text(session->request, "job", "set");
+    session->print = print_unscanned;
+    return cli_finish(session_run(session, paths, count));
 }
 
 int main(int argc, char **argv)
@@ -300,15 +354,20 @@ int main(int argc, char **argv)
     struct session session = session_new("scrub");
     const struct volume_options *volume = &session.options;
     const char *manifest = NULL;
-    unsigned given = 0;
+    uint64_t given = 0;
     struct report report = {0};
 
     for (int option; (option = getopt_long(argc, argv, "j:qvhV", longs, NULL)) != -1;) {
         if (option == MANIFEST)
             manifest = optarg;
-        else if (option != MERGE)
+        else if (option != MERGE && option != NO_SCAN)
             take_option(option, &session, &report);
         given |= option >= INIT ? BIT(option) : 0;
+    }
+    if (given & BIT(SUM) && given & BIT(INIT)) { /* there it is short for --sums */
+        optarg = (char *)json_text(session.request, "sum");
+        take_option(SUMS, &session, &report);
+        given ^= BIT(SUM);
     }
     refuse_misfits(given);
     if (manifest)
@@ -324,6 +383,8 @@ int main(int argc, char **argv)
 
     if (session.quiet)
         log_errors_only();
+    if (given & BIT(NO_SCAN))
+        return init_only(&session, argv + optind, argc - optind);
     json_set_bool(session.request, "verbose", report.verbose);
     json_set_bool(session.request, "progress", !session.quiet && isatty(STDERR_FILENO));
     report_begin(&report, &session);

@@ -168,6 +168,9 @@ static void print_summary(const struct report *report, int status)
     }
     puts(".");
     session_print_maybe_cached(summary);
+    if (json_int(summary, "without_digest"))
+        printf("%s had no digest checked; a scrub makes those that the setting digests names.\n",
+               format_files(json_int(summary, "without_digest")).text);
     if (!json_flag(summary, "complete") && !report->shard.number && !report->merged)
         puts("The next run with --max-time, --max-bytes or --older-than goes on from there.");
     if (status & EXIT_FINDINGS)

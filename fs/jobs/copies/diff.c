@@ -32,6 +32,7 @@ struct facts {
     enum state state; /* a finding's, unverifiable, or ok */
     uint64_t size;
     struct known_sums sums;
+    struct checksums digests;
 };
 
 /* Counts a result. Returns its event, or NULL if it is not to be shown. */
@@ -62,7 +63,7 @@ static int get_facts(const struct diffing *d, enum side side, const struct entry
     if (!err && d->has_findings[side])
         err = catalog_get_finding(catalog, entry->id, &finding);
     *facts = err ? (struct facts){STATE_UNVERIFIABLE}
-                 : (struct facts){finding.state, record.stamp.size, record.total};
+                 : (struct facts){finding.state, record.stamp.size, record.total, record.digests};
     ranges_clear(&record.blank);
     ranges_clear(&finding.ranges);
     return err == -ECATALOG ? 0 : err;
@@ -85,7 +86,8 @@ static enum result judge(const struct facts *a, const struct facts *b)
 {
     if (a->state == STATE_UNVERIFIABLE || b->state == STATE_UNVERIFIABLE)
         return UNKNOWN;
-    if (a->state || b->state || a->size != b->size || known_differ(&a->sums, &b->sums))
+    if (a->state || b->state || a->size != b->size || known_differ(&a->sums, &b->sums) ||
+        checksums_differ(&a->digests, &b->digests))
         return DIFFERENT;
     return a->sums.known && b->sums.known ? SAME : UNKNOWN;
 }

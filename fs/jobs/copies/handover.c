@@ -13,6 +13,7 @@
 
 #include "common/text.h"
 #include "db/evidence.h"
+#include "db/history.h"
 #include "db/parity.h"
 
 struct handover {
@@ -118,8 +119,9 @@ static int strip(struct handover *h, bool keeps_findings)
 
 static bool has_same_sums(const struct record *a, const struct record *b)
 {
-    return a->stamp.size == b->stamp.size && a->total.known && b->total.known &&
-           !known_differ(&a->total, &b->total);
+    struct checksums of_a = record_checksums(a), of_b = record_checksums(b);
+
+    return a->stamp.size == b->stamp.size && checksums_agree(&of_a, &of_b);
 }
 
 /* Whether the two records have the same names, so that one verification speaks for all of them. */
@@ -249,7 +251,18 @@ static int close_as_replaced(struct handover *h, const char *path, const struct 
 {
     int err = catalog_put_finding(h->draft, ROOT_RECORD, finding);
 
-    return err ? err : catalog_close_finding(h->draft, ROOT_RECORD, path, "replaced");
+    return err ? err
+               : catalog_close_finding(h->draft, ROOT_RECORD, &(struct ending){path, "replaced"});
+}
+
+/* Whether a scrub would find the damage again by the draft's record alone. */
+static bool would_be_found(const struct record *old, const struct record *new)
+{
+    bool crcs_are_blind = old->flags & RECORD_EXPECTED && old->digests.known &&
+                          !known_differ(&old->total, &new->total) &&
+                          !checksums_differ(&old->digests, &new->digests);
+
+    return new->flags &RECORD_EXPECTED || (new->total.known && !crcs_are_blind);
 }
 
 static int keep_finding(struct handover *h, const char *path, const struct recorded *old,
@@ -258,7 +271,8 @@ static int keep_finding(struct handover *h, const char *path, const struct recor
     bool same = has_same_sums(&old->record, &new->record);
     bool stands = same || still_stands(h, path, old);
 
-    if (stands && !new->record.total.known && old->finding.state != STATE_MISSING)
+    if (stands && !would_be_found(&old->record, &new->record) &&
+        old->finding.state != STATE_MISSING)
         return keep_record(h, path, old, new);
     if (!stands || !new->record.id)
         return close_as_replaced(h, path, &old->finding);

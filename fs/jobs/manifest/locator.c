@@ -1,22 +1,21 @@
 /*
- * A name is tried as it is written. If that finds nothing, and the manifest may be from Windows,
- * it is tried as Windows meant it: CP1252 unless it is UTF-8, with backslashes between its parts,
- * and in any letter case.
+ * A name is tried as it is written, and each part that is not there in other Unicode forms. If that
+ * finds nothing, and the manifest may be from Windows, it is tried as Windows meant it: CP1252
+ * unless it is UTF-8, with backslashes between its parts, and perhaps in any letter case.
  */
 #include "fs/jobs/manifest/locator.h"
 
 #include <ctype.h>
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <locale.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <wctype.h>
 
 #include "common/hash.h"
 #include "common/path.h"
+#include "fs/jobs/manifest/lines.h"
+#include "fs/volume/store/spelling.h"
 
 #define LISTINGS 8
 
@@ -25,7 +24,7 @@ struct spelling {
     char *name;
 };
 
-/* A directory's names, kept so that a manifest in the wrong case does not list it each time. */
+/* A directory's names, kept so that a manifest in another spelling does not list it each time. */
 struct listing {
     dev_t device;
     ino_t inode;
@@ -34,17 +33,25 @@ struct listing {
 };
 
 struct locator {
-    int dir_fd;
-    locale_t unicode;
+    int root_fd;
+    char *root;
+    char *respelt;
     struct listing listings[LISTINGS]; /* by depth */
+
+    /* The last directory that was reached, which nearly always has the next file too. */
+    struct {
+        char *asked, *spelt;
+        bool any_case;
+        size_t depth;
+        int fd;
+    } last;
 };
 
-struct locator *locator_open(int dir_fd)
+struct locator *locator_open(int dir_fd, const char *root)
 {
     struct locator *locator = xcalloc(1, sizeof(*locator));
 
-    locator->dir_fd = dir_fd;
-    locator->unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    *locator = (struct locator){dir_fd, xstrdup(root), .last.fd = -1};
     return locator;
 }
 
@@ -56,28 +63,28 @@ static void listing_clear(struct listing *listing)
     *listing = (struct listing){0};
 }
 
+static void leave_directory(struct locator *locator)
+{
+    free(locator->last.asked);
+    free(locator->last.spelt);
+    close_if_open(&locator->last.fd);
+}
+
 void locator_close(struct locator *locator)
 {
     for (size_t i = 0; i < LISTINGS; i++)
         listing_clear(&locator->listings[i]);
-    if (locator->unicode)
-        freelocale(locator->unicode);
+    leave_directory(locator);
+    free(locator->respelt);
+    free(locator->root);
     free(locator);
 }
 
-static uint64_t fold(const struct locator *locator, const char *name)
+static uint64_t fold(const char *name)
 {
-    uint64_t hash = 0;
+    AUTO_FREE char *key = spelling_key(name);
 
-    for (size_t length; *name; name += MAX(length, 1)) {
-        uint32_t letter;
-        if ((length = utf8_decode(name, &letter)))
-            letter = locator->unicode ? towupper_l(letter, locator->unicode) : towupper(letter);
-        else
-            letter = (uint8_t)*name;
-        hash = hash_key(hash, &letter, sizeof(letter));
-    }
-    return hash;
+    return hash_key(0, key, strlen(key));
 }
 
 static int by_folded(const void *a, const void *b)
@@ -87,7 +94,7 @@ static int by_folded(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static int list(const struct locator *locator, int dir_fd, struct listing *listing)
+static int list(int dir_fd, struct listing *listing)
 {
     struct dirent **found;
     struct stat st;
@@ -104,8 +111,7 @@ static int list(const struct locator *locator, int dir_fd, struct listing *listi
     *listing = (struct listing){st.st_dev, st.st_ino,
                                 xcalloc((size_t)count, sizeof(struct spelling)), (size_t)count};
     for (int i = 0; i < count; i++) {
-        listing->items[i] =
-            (struct spelling){fold(locator, found[i]->d_name), xstrdup(found[i]->d_name)};
+        listing->items[i] = (struct spelling){fold(found[i]->d_name), xstrdup(found[i]->d_name)};
         free(found[i]);
     }
     free(found);
@@ -113,106 +119,147 @@ static int list(const struct locator *locator, int dir_fd, struct listing *listi
     return 0;
 }
 
-/* Replaces `name` by the one that differs only in letter case. -ENOTUNIQ if several do. */
-static int respell(struct locator *locator, int dir_fd, size_t depth, const char **name)
+static bool is_dots(const char *name)
 {
-    struct listing *listing = &locator->listings[depth % LISTINGS];
-    struct spelling key = {fold(locator, *name)};
-    int err = list(locator, dir_fd, listing);
+    return !name[strspn(name, ".")];
+}
+
+/* Replaces `name` by the one that is only spelt otherwise. -ENOTUNIQ if several are. */
+static int respell(struct listing *listing, int dir_fd, bool any_case, const char **name)
+{
+    AUTO_FREE char *other_form = spelling_other_form(*name);
+    struct spelling key = {fold(*name)};
+    const char *found = NULL;
+    int err = any_case || other_form ? list(dir_fd, listing) : -ENOENT;
 
     if (err)
         return err;
+
+    const struct spelling *end = listing->items + listing->count;
     const struct spelling *match =
         listing->count ? bsearch(&key, listing->items, listing->count, sizeof(key), by_folded)
                        : NULL;
-    if (!match)
-        return -ENOENT;
-    if ((match > listing->items && match[-1].folded == key.folded) ||
-        (match + 1 < listing->items + listing->count && match[1].folded == key.folded))
-        return -ENOTUNIQ;
-    *name = match->name;
-    return 0;
-}
-
-/* Without empty parts and ".". NULL if it leads out of the directory, or is the directory. */
-static char *normalize(const char *name, const char *separators)
-{
-    AUTO_FREE char *copy = xstrdup(name);
-    char *path = xcalloc(strlen(name) + 1, 1), *end = path;
-    bool inside = !strchr(separators, name[0]);
-
-    for (char *rest = copy, *part; (part = strsep(&rest, separators));) {
-        inside &= strcmp(part, "..") != 0;
-        if (*part && strcmp(part, ".") != 0)
-            end = stpcpy(end > path ? stpcpy(end, "/") : end, part);
+    while (match && match > listing->items && match[-1].folded == key.folded)
+        match--;
+    for (; match && match < end && match->folded == key.folded; match++) {
+        if (is_dots(match->name) || !(any_case || spelling_same_but_for_form(match->name, *name)))
+            continue;
+        if (found)
+            return -ENOTUNIQ;
+        found = match->name;
     }
-    if (inside && *path)
-        return path;
-    free(path);
-    return NULL;
+    *name = found ? found : *name;
+    return found ? 0 : -ENOENT;
 }
 
-/* Returns a descriptor of the last directory, and then gives `path` the disk's letter case. */
+/* Finds something of this type in the last directory, and gives `name` the disk's spelling. */
+static int look_up(struct locator *locator, const char **name, mode_t type)
+{
+    int dir_fd = locator->last.fd;
+    struct stat st;
+    int err = sys_result(fstatat(dir_fd, *name, &st, AT_SYMLINK_NOFOLLOW));
+
+    if (err == -ENOENT || err == -ENAMETOOLONG) {
+        int unmatched = respell(&locator->listings[locator->last.depth % LISTINGS], dir_fd,
+                                locator->last.any_case, name);
+        if (unmatched != -ENOENT)
+            err = unmatched ? unmatched
+                            : sys_result(fstatat(dir_fd, *name, &st, AT_SYMLINK_NOFOLLOW));
+    }
+    if (err || (st.st_mode & S_IFMT) == type)
+        return err;
+    return S_ISLNK(st.st_mode) ? -ELOOP : type == S_IFDIR ? -ENOENT : -EISDIR;
+}
+
+/* Makes `dir` the last directory. Its descriptor is a negative errno if it cannot be reached. */
+static void enter(struct locator *locator, const char *dir, bool any_case)
+{
+    if (locator->last.fd >= 0 && locator->last.any_case == any_case &&
+        !strcmp(locator->last.asked, dir))
+        return;
+
+    AUTO_FREE char *copy = xstrdup(dir);
+    leave_directory(locator);
+    locator->last =
+        (typeof(locator->last)){xstrdup(dir), xstrdup(""), any_case,
+                                .fd = sys_result(fcntl(locator->root_fd, F_DUPFD_CLOEXEC, 0))};
+    for (char *rest = *dir ? copy : NULL; rest && locator->last.fd >= 0; locator->last.depth++) {
+        const char *name = strsep(&rest, "/");
+        int err = look_up(locator, &name, S_IFDIR);
+        AUTO_FREE char *above = locator->last.spelt;
+        AUTO_CLOSE int above_fd = locator->last.fd;
+        locator->last.spelt = path_join(above, name);
+        locator->last.fd =
+            err ? err
+                : sys_result(openat(above_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    }
+}
+
+/* Returns a descriptor of the file's directory, and then gives `path` the disk's spelling. */
 static int descend(struct locator *locator, char **path, bool any_case)
 {
-    AUTO_FREE char *copy = xstrdup(*path), *spelt = xstrdup("");
-    int dir_fd = sys_result(fcntl(locator->dir_fd, F_DUPFD_CLOEXEC, 0));
-    char *rest = copy;
+    if (!*path)
+        return -EXDEV;
 
-    for (size_t depth = 0; rest && dir_fd >= 0; depth++) {
-        const char *name = strsep(&rest, "/");
-        struct stat st;
-        int err = sys_result(fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW));
-        if (err == -ENOENT && any_case && !(err = respell(locator, dir_fd, depth, &name)))
-            err = sys_result(fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW));
-        if (!err && S_ISLNK(st.st_mode))
-            err = -ELOOP;
-        else if (!err && !(rest ? S_ISDIR(st.st_mode) : S_ISREG(st.st_mode)))
-            err = rest ? -ENOENT : -EISDIR;
+    AUTO_FREE char *dir = path_parent(*path);
+    const char *name = basename(*path);
+    enter(locator, dir, any_case);
 
-        AUTO_FREE char *above = spelt;
-        spelt = path_join(above, name);
-        if (err || rest) {
-            AUTO_CLOSE int done = dir_fd;
-            dir_fd = err ? err : sys_result(openat(done, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
-        }
-    }
-    if (dir_fd >= 0) {
-        free(*path);
-        *path = xstrdup(spelt);
-    }
-    return dir_fd;
+    int err = locator->last.fd < 0 ? locator->last.fd : look_up(locator, &name, S_IFREG);
+    if (err)
+        return err;
+
+    char *spelt = path_join(locator->last.spelt, name);
+    free(locator->respelt);
+    locator->respelt = strcmp(spelt, *path) != 0 ? xstrdup(*path) : NULL;
+    free(*path);
+    *path = spelt;
+    return locator->last.fd;
 }
 
-static bool is_utf8(const char *text)
+/* NULL if it leads out of the directory. */
+static char *as_written(const struct locator *locator, const char *name)
 {
-    while (*text && utf8_sequence(text))
-        text += utf8_sequence(text);
-    return !*text;
+    if (*name != '/')
+        return path_normalize(name, "/");
+
+    AUTO_FREE char *from_top = path_normalize(name + strspn(name, "/"), "/");
+    const char *below = from_top ? path_below(from_top, locator->root + 1) : NULL;
+    return below && *below ? xstrdup(below) : NULL;
 }
 
-static char *from_windows(const char *name)
+static char *from_windows(const struct locator *locator, const char *name)
 {
     size_t length = strlen(name);
+
+    while (length && isblank((uint8_t)name[length - 1]))
+        length--;
+
     bool in_quotes = length > 2 && name[0] == '"' && name[length - 1] == '"';
     AUTO_FREE char *bare = xasprintf("%.*s", (int)length - 2 * in_quotes, name + in_quotes);
     AUTO_FREE char *converted = is_utf8(bare) ? NULL : to_utf8("CP1252", bare, strlen(bare));
     bool has_drive = isalpha((uint8_t)bare[0]) && !strncmp(bare + 1, ":\\", 2);
 
-    return has_drive ? NULL : normalize(converted ? converted : bare, "/\\");
+    if (*bare == '/')
+        return as_written(locator, bare);
+    return has_drive ? NULL : path_normalize(converted ? converted : bare, "/\\");
+}
+
+const char *locator_respelt(const struct locator *locator)
+{
+    return locator->respelt;
 }
 
 static const char *explain(int err)
 {
     switch (err) {
-    case -EXDEV:
-        return "is not a path inside the directory; names must be relative, with no ..";
     case -ELOOP:
         return "is a symbolic link, or is behind one, and links are not followed";
     case -EISDIR:
         return "is not a regular file";
     case -ENOTUNIQ:
-        return "matches several names that differ only in letter case; spell it exactly";
+        return "matches several names that differ only in letter case or Unicode form; spell it "
+               "exactly";
     default:
         return error_text(err);
     }
@@ -221,17 +268,27 @@ static const char *explain(int err)
 int locator_find(struct locator *locator, const struct manifest_entry *entry, char **path,
                  struct error *error)
 {
-    *path = normalize(entry->name, "/");
+    *path = as_written(locator, entry->name);
 
-    int result = *path ? descend(locator, path, false) : -EXDEV;
-    if ((result == -ENOENT || result == -ENAMETOOLONG) && !entry->exact) {
-        free(*path);
-        *path = from_windows(entry->name);
-        result = *path ? descend(locator, path, true) : -EXDEV;
+    int result = descend(locator, path, false);
+    if ((result == -ENOENT || result == -ENAMETOOLONG) && entry->latitude >= LATITUDE_WINDOWS) {
+        AUTO_FREE char *other = from_windows(locator, entry->name);
+        result = descend(locator, &other, entry->latitude >= LATITUDE_CASE);
+
+        /* Only a list that is likely from Windows has its missing files named that way. */
+        if (result != -ENOENT || entry->latitude >= LATITUDE_CASE) {
+            free(*path);
+            *path = other ? xstrdup(other) : NULL;
+        }
     }
     if (result >= 0 || result == -ENOENT)
         return result;
     free(*path);
     *path = NULL;
+    if (result == -EXDEV)
+        return fail(error, result,
+                    "%s: is not a path inside the directory %s; a name must be relative to that or "
+                    "begin with it, and have no ..",
+                    quoted(entry->name), quoted(locator->root));
     return fail(error, result, "%s: %s", quoted(entry->name), explain(result));
 }

@@ -5,13 +5,17 @@
 
 struct locator;
 
-/* The descriptor stays the caller's. */
-struct locator *locator_open(int dir_fd);
+/* The descriptor stays the caller's. An absolute name has to begin with `root`, its real path. */
+struct locator *locator_open(int dir_fd, const char *root);
 void locator_close(struct locator *locator);
+
+/* The path that was asked for, if the last file was found in another case or form; or NULL. */
+const char *locator_respelt(const struct locator *locator);
 
 /*
  * Gives the path as the disk spells it, which the caller frees, and returns a descriptor of the
- * directory that holds it. With -ENOENT it still gives the path. Any other error has a message.
+ * directory that holds it, which lasts until the next call. With -ENOENT it still gives the path.
+ * Any other error has a message.
  */
 int locator_find(struct locator *locator, const struct manifest_entry *entry, char **path,
                  struct error *error);

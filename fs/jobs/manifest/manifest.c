@@ -1,272 +1,192 @@
+/*
+ * Until a line has been sound, complaints are held back. A file that never has one gets a single
+ * error, that says what it seems to be.
+ */
 #include "fs/jobs/manifest/manifest.h"
 
-#include <errno.h>
-#include <iconv.h>
+#include <inttypes.h>
 #include <string.h>
 
-#define BLANKS " \t"
-#define HEX_DIGITS "0123456789abcdefABCDEF"
-#define UTF8_BOM "\xef\xbb\xbf"
-#define DOS_END_OF_FILE "\x1a"
+#include "fs/jobs/manifest/forms.h"
 
-struct manifest {
-    FILE *stream;
-    const char *utf16; /* which one, or NULL */
-    bool exact;
-    uint64_t line;
-    int previous; /* the unit that ended the last line */
-    size_t length;
-    char text[MANIFEST_MAX_LINE + 3];
+#define MAX_HELD 100
+
+/* The outcome of form_parse(), or of lines_next() if that failed. */
+struct parsed {
+    int result;
+    bool at_end;
+    struct manifest_entry entry;
+    struct error error;
 };
 
-struct manifest *manifest_open(FILE *stream)
-{
-    struct manifest *manifest = xcalloc(1, sizeof(*manifest));
+struct manifest {
+    struct manifest_options options;
+    struct lines *lines;
+    struct dialect dialect;
 
-    manifest->stream = stream;
-    return manifest;
+    struct parsed ahead; /* a line that was read to see whether it names the same file */
+    bool has_ahead;
+
+    bool is_proven; /* it has had a sound line */
+    int first_result;
+    size_t held_count;
+    char *held[MAX_HELD];
+};
+
+struct manifest *manifest_open(FILE *stream, const struct manifest_options *options)
+{
+    struct manifest *m = xcalloc(1, sizeof(*m));
+
+    m->options = *options;
+    m->lines = lines_open(stream, NULL);
+    m->dialect.options = &m->options;
+    return m;
 }
 
-void manifest_close(struct manifest *manifest)
+static void release_held(struct manifest *m, bool tells)
 {
-    free(manifest);
-}
-
-uint64_t manifest_line(const struct manifest *manifest)
-{
-    return manifest->line;
-}
-
-char *to_utf8(const char *from, const char *bytes, size_t size)
-{
-    iconv_t converter = iconv_open("UTF-8", from);
-    size_t room = 3 * size;
-
-    if (converter == (iconv_t)-1)
-        return NULL;
-    char *text = xcalloc(room + 1, 1), *out = text;
-    if (iconv(converter, (char **)&bytes, &size, &out, &room) == (size_t)-1) {
-        free(text);
-        text = NULL;
+    for (size_t i = 0; i < m->held_count; i++) {
+        if (tells)
+            m->options.complain(m->options.context, m->held[i]);
+        free(m->held[i]);
     }
-    iconv_close(converter);
-    return text;
+    m->held_count = 0;
 }
 
-/* Appends a byte to the line, or two in UTF-16, and returns their value. */
-static int read_unit(struct manifest *m)
+void manifest_close(struct manifest *m)
 {
-    int unit = 0;
-
-    for (int i = 0; i < (m->utf16 ? 2 : 1); i++) {
-        int byte = getc_unlocked(m->stream);
-        if (byte == EOF)
-            return EOF;
-        m->text[m->length++] = (char)byte;
-        unit = m->utf16 && !strcmp(m->utf16, "UTF-16LE") ? unit | byte << 8 * i : unit << 8 | byte;
-    }
-    return unit;
+    if (m->has_ahead)
+        free(m->ahead.entry.name);
+    release_held(m, false);
+    lines_close(m->lines);
+    free(m);
 }
 
-static void notice_utf16(struct manifest *m)
+/* Skips the lines that say nothing. */
+static void parse_next(struct manifest *m, struct parsed *parsed)
 {
-    if (m->line != 1 || m->length != 2 || m->utf16)
+    struct line line;
+
+    if (m->has_ahead) {
+        *parsed = m->ahead;
+        m->has_ahead = false;
         return;
-    m->utf16 = !memcmp(m->text, "\xff\xfe", 2)   ? "UTF-16LE"
-               : !memcmp(m->text, "\xfe\xff", 2) ? "UTF-16BE"
-                                                 : NULL;
-    m->length = m->utf16 ? 0 : m->length;
-}
-
-/* A line ends in LF, CR or both. Returns 1, or 0 at the end. */
-static int read_line(struct manifest *m, struct error *error)
-{
-    int unit;
-
-    m->line++;
-    m->length = 0;
-    while ((unit = read_unit(m)) != EOF) {
-        bool completes_crlf = unit == '\n' && m->previous == '\r';
-        m->previous = unit;
-        if (unit == '\n' || unit == '\r') {
-            m->length -= m->utf16 ? 2 : 1;
-            if (!completes_crlf)
-                break;
-        }
-        if (unit == 0)
-            return fail(error, -EILSEQ,
-                        "has a NUL, so this is no manifest, or is UTF-16 with no byte-order mark; "
-                        "save it as UTF-8");
-        if (m->length > MANIFEST_MAX_LINE)
-            return fail(error, -E2BIG, "is longer than 64 KiB, so this is no manifest");
-        notice_utf16(m);
     }
-    if (ferror(m->stream))
-        return fail(error, -EIO, "cannot be read: %s", strerror(errno));
-    m->text[m->length] = '\0';
-    return unit != EOF || m->length;
+    do {
+        parsed->result = lines_next(m->lines, &line, &parsed->error);
+        parsed->at_end = parsed->result == 0;
+        parsed->entry = (struct manifest_entry){.line = line.number};
+        if (parsed->result > 0)
+            parsed->result = form_parse(&m->dialect, &line, &parsed->entry, &parsed->error);
+    } while (parsed->result == 0 && !parsed->at_end);
 }
 
-static bool parse_hex(enum sum_id id, const char *text, struct known_sums *sums)
+/* A file with several tags is then read once, and one that crcfs cannot compute is no loss. */
+static void join_tags(struct manifest *m, struct parsed *parsed)
 {
-    size_t digits = 2 * (size_t)sum_bytes(id);
+    struct checksums *sums = &parsed->entry.fixity.sums;
+    const struct manifest_entry *next = &m->ahead.entry;
 
-    if (!text || strlen(text) != digits || strspn(text, HEX_DIGITS) != digits)
-        return false;
-    sums->known |= SUM_BIT(id);
-    sums->sums.value[id] = strtoull(text, NULL, 16);
-    return true;
-}
-
-static void trim_end(char *text, const char *unwanted)
-{
-    for (size_t length = strlen(text); length && strchr(unwanted, text[length - 1]);)
-        text[--length] = '\0';
-}
-
-/* A name may hold blanks, so the sum is the last word. */
-static int parse_sfv(struct manifest *m, char *line, struct manifest_entry *entry,
-                     struct error *error)
-{
-    char *sum = line + strlen(line);
-
-    m->exact |= m->line == 1 && !strcmp(line, SFV_SIGNATURE);
-    if (!*line || *line == ';')
-        return 0;
-    while (sum > line && !strchr(BLANKS, sum[-1]))
-        sum--;
-    if (sum == line || !parse_hex(SUM_CRC32, sum, &entry->sums))
-        return *line == '#' ? 0
-                            : fail(error, -EINVAL,
-                                   "is not a name followed by a CRC-32 of 8 hex digits; mend it, "
-                                   "or make it a comment with ;");
-    *sum = '\0';
-    trim_end(line, BLANKS);
-    entry->name = xstrdup(line);
-    entry->exact = m->exact;
-    return 1;
-}
-
-int manifest_get_sums(json_object *object, struct manifest_entry *entry, struct error *error)
-{
-    json_object *size = json_object_object_get(object, "size");
-
-    entry->sums = (struct known_sums){0};
-    for_each_sum(id, SUMS_CRC) {
-        if ((id == SUM_CRC32 || json_object_object_get(object, sum_name(id))) &&
-            !parse_hex(id, json_text(object, sum_name(id)), &entry->sums))
-            return fail(error, -EINVAL, "needs a \"%s\" of %u hex digits", sum_name(id),
-                        2 * sum_bytes(id));
-    }
-    if (size && (!json_object_is_type(size, json_type_int) || json_int(object, "size") < 0))
-        return fail(error, -EINVAL, "has a \"size\" that is not a number of bytes");
-    entry->has_size = size;
-    entry->size = (uint64_t)json_int(object, "size");
-    return 0;
-}
-
-void manifest_put_sums(json_object *object, const struct known_sums *sums, bool base64_too)
-{
-    for_each_sum(id, sums->known & SUMS_CRC) {
-        json_set_text(object, sum_name(id), sum_hex(id, sums->sums.value[id]).text);
-        if (base64_too) {
-            AUTO_FREE char *key = xasprintf("%s_base64", sum_name(id));
-            json_set_text(object, key, sum_base64(id, sums->sums.value[id]).text);
+    while (m->dialect.form == FORM_TAG && parsed->entry.name && !m->has_ahead) {
+        parse_next(m, &m->ahead);
+        m->has_ahead = !next->name || strcmp(next->name, parsed->entry.name) != 0 ||
+                       next->fixity.sums.known & sums->known;
+        if (!m->has_ahead) {
+            checksums_merge(sums, &next->fixity.sums, CHECKSUMS_ALL);
+            parsed->result = sums->known ? 1 : parsed->result;
+            free(next->name);
         }
     }
 }
 
-/* A name cut short at a NUL would be another file's. */
-static char *whole_name(json_object *object)
+static bool can_go_on(int result)
 {
-    const char *base64 = json_text(object, "path_base64");
-    size_t size = (size_t)json_object_get_string_len(json_object_object_get(object, "path"));
-    char *name = base64 ? base64_decode(base64, &size) : json_name(object, "path");
-
-    if (name && strlen(name) == size)
-        return name;
-    free(name);
-    return NULL;
+    return result == -EINVAL || result == -ENOMSG || result == -ENOTSUP;
 }
 
-static int parse_json(const char *line, struct manifest_entry *entry, struct error *error)
+static void complain(struct manifest *m, const struct parsed *parsed)
 {
-    json_tokener *tokener = json_tokener_new();
-
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    AUTO_JSON json_object *object = json_tokener_parse_ex(tokener, line, -1);
-    json_tokener_free(tokener);
-    if (!object)
-        return fail(error, -EINVAL, "is not a whole JSON object; a manifest has one on each line");
-
-    const char *type = json_text(object, "type");
-    if (type && (!strcmp(type, "part") || !strcmp(type, "multipart")))
-        return 0;
-    if (type && strcmp(type, "file") != 0)
-        return fail(error, -EINVAL, "has the \"type\" %s, which is not file, part or multipart",
-                    quoted(type));
-    if (json_int(object, "offset"))
-        return fail(error, -EINVAL, "has the sums of a range, not of a whole file");
-    int err = manifest_get_sums(object, entry, error);
-    if (err)
-        return err;
-    if (!(entry->name = whole_name(object)))
-        return fail(error, -EINVAL, "needs a \"path\" that is a file's name");
-    entry->exact = true;
-    return 1;
+    if (!m->held_count)
+        m->first_result = parsed->result;
+    m->held[m->held_count++] =
+        xasprintf("line %" PRIu64 ": %s", parsed->entry.line, parsed->error.text);
+    if (m->is_proven)
+        release_held(m, true);
 }
 
-/* An SFV's name may start with a brace too, but its line cannot end with one. */
-static bool is_json(const char *line)
+/* The first bad line speaks for all. If it has no known form, so does the file's beginning. */
+static char *verdict(const struct manifest *m)
 {
-    return line[0] == '{' && (line[1] == '"' || line[strlen(line) - 1] == '}');
+    size_t size;
+    const char *head = lines_head(m->lines, &size);
+    int first = m->first_result;
+
+    if (first != -ENOMSG && first != -EILSEQ && first != -E2BIG)
+        return xasprintf("%s%s", m->held[0],
+                         m->held_count > 1 ? ". The lines after it are of no use either" : "");
+
+    AUTO_FREE char *detail = first == -EILSEQ ? xstrdup("") : xasprintf(" (%s)", m->held[0]);
+    return xasprintf("is no SFV, checksum list or other manifest; it looks like %s%s",
+                     form_describe(head, size), detail);
 }
 
-static int parse_line(struct manifest *m, struct manifest_entry *entry, struct error *error)
+static int give_up(struct manifest *m)
 {
-    AUTO_FREE char *converted = m->utf16 ? to_utf8(m->utf16, m->text, m->length) : NULL;
-    char *line = m->utf16 ? converted : m->text;
+    AUTO_FREE char *text = verdict(m);
 
-    if (!line)
-        return fail(error, -EINVAL, "is not valid UTF-16");
-    if (after_prefix(line, UTF8_BOM)) /* on any line, as manifests get joined */
-        line += strlen(UTF8_BOM);
-    line += strspn(line, BLANKS);
-    trim_end(line, BLANKS DOS_END_OF_FILE);
-    return is_json(line) ? parse_json(line, entry, error) : parse_sfv(m, line, entry, error);
+    m->options.complain(m->options.context, text);
+    release_held(m, false);
+    return -EBADMSG;
 }
 
-int manifest_next(struct manifest *manifest, struct manifest_entry *entry, struct error *error)
+int manifest_next(struct manifest *m, struct manifest_entry *entry)
 {
-    int result;
+    struct parsed parsed;
 
-    do
-        *entry = (struct manifest_entry){0};
-    while ((result = read_line(manifest, error)) > 0 &&
-           !(result = parse_line(manifest, entry, error)));
-    return result;
+    for (;;) {
+        parse_next(m, &parsed);
+        join_tags(m, &parsed);
+        if (parsed.result > 0) {
+            m->is_proven = true;
+            release_held(m, true);
+            *entry = parsed.entry;
+            return 1;
+        }
+        free(parsed.entry.name);
+        if (!parsed.at_end)
+            complain(m, &parsed);
+        if (!can_go_on(parsed.result) || m->held_count == MAX_HELD)
+            return m->held_count ? give_up(m) : parsed.result;
+    }
 }
 
-bool manifest_agrees(const struct manifest_entry *entry, const struct known_sums *sums,
-                     uint64_t size)
+checksum_set manifest_needs(const struct manifest_entry *entry)
 {
-    return (!entry->has_size || entry->size == size) && !known_differ(&entry->sums, sums);
+    checksum_set known = entry->fixity.sums.known;
+
+    return entry->inferred && known & SHORT_CRCS ? known | SHORT_CRCS : known;
 }
 
-/*
- * rhash takes a backslash for a slash, and gives up on a file with control characters. What starts
- * a comment or a JSON object, or looks like a sum, is hidden behind "./".
- */
-char *sfv_name(const char *path)
+void manifest_swap(struct manifest_entry *entry)
 {
-    size_t length = strlen(path);
-    bool misleads = strchr(BLANKS ";#{*", path[0]) || after_prefix(path, UTF8_BOM) ||
-                    strspn(path, HEX_DIGITS) >= 8;
+    struct checksums *sums = &entry->fixity.sums, was = *sums;
 
-    for (const char *c = path; *c; c++)
-        if (*c == '\\' || ((uint8_t)*c < ' ' && *c != '\t'))
-            return NULL;
-    if (!length || strchr(BLANKS, path[length - 1]))
-        return NULL;
-    return xasprintf("%s%s", misleads ? "./" : "", path);
+    if (!entry->inferred)
+        return;
+    sums->known &= ~SHORT_CRCS;
+    for_each_checksum(id, was.known & SHORT_CRCS)
+        checksum_put(sums, id == SUM_CRC32 ? SUM_CRC32C : SUM_CRC32, checksum_value(&was, id));
+}
+
+bool manifest_reconsider(struct manifest_entry *entry, const struct checksums *actual)
+{
+    struct manifest_entry other = *entry;
+
+    manifest_swap(&other);
+
+    bool fits_better = !checksums_agree(&entry->fixity.sums, actual) &&
+                       checksums_agree(&other.fixity.sums, actual);
+    if (fits_better)
+        *entry = other;
+    return fits_better;
 }

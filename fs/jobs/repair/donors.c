@@ -181,7 +181,7 @@ static size_t choose_probes(struct repair *r, struct file *file, struct probe pr
             break;
         uint64_t offset = index * segment_size;
         probes[count++] =
-            (struct probe){size, offset, MIN(segment_size, size - offset), segment.sums};
+            probe_of_segment(size, offset, MIN(segment_size, size - offset), segment.sums);
         next = index + 1;
     }
     return count;

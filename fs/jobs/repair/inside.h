@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/jobs/job.h"
-#include "fs/jobs/repair/memo.h"
+#include "fs/jobs/memo.h"
 #include "fs/jobs/repair/questions.h"
 #include "fs/volume/upkeep/upkeep.h"
 

@@ -3,14 +3,15 @@
  *
  * Names share a record only while they share an inode. So a name that is found missing *parts*: it
  * gets a copy of the record, with no hint of the inode. The original, the *keeper*, stays with the
- * names that are left, or with the last to go. Nothing says which keeper a parted record came from,
- * but the two are *alike*: both are marked as linked, and have one size, sum, mtime, mode and
- * owner.
+ * names that are left, or with the last to go. The two are *alike*: both are marked as linked, and
+ * have one size, sum, mtime, mode and owner. They also have one origin, unless they parted in a
+ * catalog that did not keep that.
  *
  * Being alike proves nothing. After `cp -a` of a folder with hard links in it there are two such
  * keepers, and the true one may have been deleted since. A wrong link would let a write change
- * another file, so it takes a copy in which the names share an inode, or the very same ctime; and
- * no copy that keeps links may have them apart. Else the name comes back as a file of its own.
+ * another file, so it takes a copy in which the names share an inode, or one origin and the very
+ * same ctime; and no copy that keeps links may have them apart. Else the name comes back as a file
+ * of its own.
  */
 #include <inttypes.h>
 #include <string.h>
@@ -32,9 +33,21 @@ static struct memo_key record_key(int64_t id)
     return memo_key("names of %" PRId64, id);
 }
 
-static struct memo_key keepers_key(const struct family *family, int64_t ctime)
+/* With an `origin` of 0, of any. */
+static struct memo_key keepers_key(const struct family *family, int64_t origin, int64_t ctime)
 {
-    return memo_key("keepers %s %" PRId64, family->likeness.text, ctime);
+    return memo_key("keepers %s %" PRId64 " %" PRId64, family->likeness.text, origin, ctime);
+}
+
+static void note_keeper(struct repair *r, const struct family *family, const struct record *record,
+                        int64_t ctime)
+{
+    AUTO_FREE char *id = xasprintf("%" PRId64, record->id);
+    struct note note = {id, record->id};
+
+    memo_put(&r->memo, keepers_key(family, 0, ctime), note);
+    memo_put(&r->memo, keepers_key(family, record->origin ? record->origin : record->id, ctime),
+             note);
 }
 
 static bool may_have_family(const struct record *record)
@@ -89,12 +102,11 @@ static void survey_name(struct repair *r, const struct family *family, const str
         !volume_resolve(r->job->volume, name->text, &node, &inode) && node_type(node) == S_IFREG;
     file_put(file);
 
-    AUTO_FREE char *id = xasprintf("%" PRId64, record.id);
     if (present || record.hint.inode)
-        memo_put(&r->memo, keepers_key(family, record.stamp.ctime), (struct note){id, record.id});
+        note_keeper(r, family, &record, record.stamp.ctime);
     if (!present)
         return;
-    memo_put(&r->memo, keepers_key(family, stamp_of(&inode).ctime), (struct note){id, record.id});
+    note_keeper(r, family, &record, stamp_of(&inode).ctime);
     memo_put(&r->memo, record_key(record.id), (struct note){name->text});
     memo_put(&r->memo, memo_key("present %s", family->likeness.text), (struct note){name->text});
     if (key_in_copy(r, family, name->text, &key))
@@ -120,16 +132,16 @@ static int survey(struct repair *r, const struct family *family)
 }
 
 /* False if several keepers have a parted record's ctime. */
-static bool key_of_keeper(struct repair *r, const struct family *family, int64_t ctime,
-                          struct memo_key *key)
+static bool key_of_keeper(struct repair *r, const struct family *family,
+                          const struct record *parted, struct memo_key *key)
 {
+    struct memo_key keepers = keepers_key(family, parted->origin, parted->stamp.ctime);
     AUTO_NOTE struct note keeper = {0};
-    bool any = memo_next(&r->memo, keepers_key(family, ctime), &keeper);
+    bool any = memo_next(&r->memo, keepers, &keeper);
 
     /* With no keeper, those that went together are still a family. */
-    *key = any ? record_key(keeper.number)
-               : memo_key("names %s %" PRId64, family->likeness.text, ctime);
-    return !any || !memo_next(&r->memo, keepers_key(family, ctime), &keeper);
+    *key = any ? record_key(keeper.number) : memo_key("names %s", keepers.text);
+    return !any || !memo_next(&r->memo, keepers, &keeper);
 }
 
 int family_find(struct repair *r, const struct target *t, struct family *family)
@@ -147,8 +159,7 @@ int family_find(struct repair *r, const struct target *t, struct family *family)
         family->keys[family->count++] = record_key(record.id);
     if (key_in_copy(r, family, t->path, &family->keys[family->count]))
         family->count++;
-    if (!record.hint.inode &&
-        key_of_keeper(r, family, record.stamp.ctime, &family->keys[family->count]))
+    if (!record.hint.inode && key_of_keeper(r, family, &record, &family->keys[family->count]))
         family->count++;
     return 0;
 }

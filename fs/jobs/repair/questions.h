@@ -21,7 +21,7 @@
 #include <limits.h>
 
 #include "common/ranges.h"
-#include "crc/known.h"
+#include "crc/checksum.h"
 
 #define MAX_PROBES 3
 #define MAX_LIKELY 4
@@ -43,8 +43,18 @@ static inline bool identity_equal(struct identity a, struct identity b)
 /* What a file is known by: the sums of one segment, or with a length of TO_THE_END of it all. */
 struct probe {
     uint64_t size, offset, length;
-    struct known_sums sums;
+    struct checksums sums;
 };
+
+static inline struct probe probe_of_segment(uint64_t size, uint64_t offset, uint64_t length,
+                                            struct known_sums sums)
+{
+    struct probe probe = {size, offset, length};
+
+    sums.known &= SUMS_CRC;
+    checksums_put_sums(&probe.sums, &sums);
+    return probe;
+}
 
 struct copied_child {
     struct ownership ownership;

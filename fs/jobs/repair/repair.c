@@ -49,7 +49,9 @@ static void tell_failure(struct repair *r, const struct target *t)
                                            : "left as it is, for not all of it can be had";
 
     if (file_view(t->file).record.flags & RECORD_EXPECTED)
-        why = "has only a whole-file sum, from a manifest, and no source matches that";
+        why = file_view(t->file).record.flags & RECORD_ROTTEN
+                  ? "differs from its digest, which does not say where, and no copy matches that"
+                  : "has only a whole-file sum, from a manifest, and no source matches that";
     file_note(t->file, NOTE_UNMENDABLE);
     r->job->result |= JOB_FINDINGS;
     job_notice(r->job, t->path, "%s; give %s copy with --from%s", why, r->given ? "another" : "a",

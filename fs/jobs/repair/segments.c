@@ -51,7 +51,7 @@ static int find_true_bytes(struct repair *r, struct target *t, const struct bad_
 /* The same, but where the donors in hand fail, it has the copies searched for more. */
 static int find_or_search(struct repair *r, struct target *t, const struct bad_segment *bad)
 {
-    struct probe probe = {file_size(t->file), bad->offset, bad->length, bad->sums};
+    struct probe probe = probe_of_segment(file_size(t->file), bad->offset, bad->length, bad->sums);
     int err = find_true_bytes(r, t, bad);
 
     if (err == -EDAMAGE && donors_add_other_names(r, t))

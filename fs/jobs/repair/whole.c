@@ -1,5 +1,5 @@
 /*
- * Putting back a file that has only a manifest's sum.
+ * Putting back a file that is held to a sum of the whole: a manifest's, or its own digest.
  *
  * That sum says nothing of a part, nor even of the size. So a copy is taken whole into a draft,
  * which gets the name only if what the disk then holds has the sum. Until then the file that is
@@ -8,33 +8,42 @@
 #include <string.h>
 
 #include "common/path.h"
+#include "crc/stream.h"
 #include "fs/jobs/repair/inside.h"
 
-/* Into the draft, if there is one. -EDAMAGE if the donor cannot be read, or has another sum. */
-static int read_donor(struct repair *r, struct target *t, struct donor *donor, struct draft *draft)
+static int copy_donor(struct repair *r, struct donor *donor, struct draft *draft,
+                      struct stream *stream)
 {
-    struct known_sums expected = file_view(t->file).record.total, actual = {expected.known};
-    ssize_t count;
-
-    t->bytes = 0;
-    do {
-        count = job_cancelled(r->job) ? -ECANCELED
-                                      : read_copy(donor, t->bytes, HANDLE_MAX_IO, r->buffer);
+    for (ssize_t count = HANDLE_MAX_IO; count == HANDLE_MAX_IO;) {
+        uint64_t offset = stream_size(stream);
+        count =
+            job_cancelled(r->job) ? -ECANCELED : read_copy(donor, offset, HANDLE_MAX_IO, r->buffer);
         if (count < 0)
             return count == -ECANCELED ? -ECANCELED : -EDAMAGE;
 
         size_t length = (size_t)count;
         int err = draft && !all_zeros(r->buffer, length)
-                      ? draft_put_unchecked(draft, t->bytes, length, r->buffer)
+                      ? draft_put_unchecked(draft, offset, length, r->buffer)
                       : 0;
         if (err)
             return err;
-        struct known_sums sums = {actual.known, sums_compute(actual.known, r->buffer, length)};
-        known_append(&actual, &sums, length);
-        t->bytes += length;
-    } while (count == HANDLE_MAX_IO);
-    if (!known_agree(&actual, &expected))
-        return -EDAMAGE;
+        stream_add(stream, r->buffer, length);
+    }
+    return 0;
+}
+
+/* Into the draft, if there is one. -EDAMAGE if the donor cannot be read, or has another sum. */
+static int read_donor(struct repair *r, struct target *t, struct donor *donor, struct draft *draft)
+{
+    struct fixity expected = file_fixity(t->file);
+    struct stream *stream = stream_open(expected.sums.known, NULL);
+    int err = copy_donor(r, donor, draft, stream);
+    struct fixity actual = stream_fixity(stream);
+
+    stream_close(stream);
+    t->bytes = actual.size;
+    if (err || !fixity_agrees(&actual, &expected))
+        return err ? err : -EDAMAGE;
     t->origins = donors_credit(t, 0);
     return 0;
 }
@@ -78,7 +87,7 @@ static int take_donor(struct repair *r, struct target *t, struct donor *donor, c
 static int try_donors(struct repair *r, struct target *t, const char *path,
                       const struct inode *wrong)
 {
-    struct probe probe = {file_size(t->file), 0, TO_THE_END, file_view(t->file).record.total};
+    struct probe probe = {file_size(t->file), 0, TO_THE_END, file_fixity(t->file).sums};
     int err = -EDAMAGE;
 
     donors_add_other_names(r, t);

@@ -136,16 +136,12 @@ bool queue_is_due(const struct queue *queue, const struct found_file *found)
  */
 static void notice_size(const struct queue *queue, const struct found_file *found)
 {
-    struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME, .place = &found->place};
-    AUTO_NODE struct node *node = NULL;
+    struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME};
     struct handle *handle;
-    struct inode inode;
 
     if (volume_info(queue->job->volume).adopt)
         return;
-    int err = volume_lookup(queue->job->volume, found->place.dir, found->place.name, &node, &inode);
-    if (!err)
-        err = volume_open_file(queue->job->volume, node, &options, &handle);
+    int err = found_file_open(queue->job, found, options, &handle);
     if (!err)
         handle_close(handle);
     else if (err != -ENOENT && err != -ESTALE) /* those have just been removed */

@@ -1,10 +1,12 @@
 /*
  * A scrub's readers are all alike. Each takes the next file from the queue, unless another has a
- * large one open: then it helps with that, a slice at a time, so the disk's queue stays full.
+ * large one open: then it helps with that, a slice at a time, so the disk's queue stays full. A
+ * digest needs its bytes in order, so a file that is read for one has a single reader.
  */
 #include "common/thread.h"
 #include "fs/jobs/priority.h"
 #include "fs/jobs/scrub/scrub.h"
+#include "fs/volume/content/digests.h"
 #include "fs/volume/content/heal.h"
 
 #define MAX_READERS 32
@@ -22,6 +24,7 @@ struct target {
     struct found_file found;
     struct handle *handle;
     struct file_status before;
+    bool in_order;
 
     /* Guarded by scrub.mutex. */
     uint64_t offset; /* of the first slice that no reader has taken */
@@ -82,6 +85,37 @@ static int finish_parity(struct scrub *scrub, struct target *target)
     return err == -EUNSTORED ? 0 : err;
 }
 
+/* A pass that was broken off has lost its digests, so they take another, within the budget. */
+static int pay_for_slice(void *context, struct range slice, void *data)
+{
+    struct scrub *scrub = context;
+
+    (void)data;
+    for (struct range part = slice; part.start < slice.end;
+         part = (struct range){part.end, slice.end})
+        if (!budget_take(&scrub->budget, &part) ||
+            !budget_wait(&scrub->budget, part.end - part.start, 0))
+            return -ETIME;
+    return 0;
+}
+
+static int finish_digests(struct scrub *scrub, struct target *target)
+{
+    int err = handle_finish_digests(target->handle, &scrub->job->cancel, pay_for_slice, scrub);
+
+    if (err != -ETIME && err != -ECHANGED)
+        return err;
+
+    bool is_unchecked = scrub->tally.deep && target->before.sums.known & DIGESTS_ALL;
+    scrub->tally.undigested += is_unchecked;
+    if (!job_cancelled(scrub->job))
+        (is_unchecked ? job_error : job_warning)(
+            scrub->job, target->found.path,
+            "has passed its CRCs, but its digests take one unbroken reading; %s",
+            err == -ETIME ? "give it a run with more time or bytes" : "try again");
+    return 0;
+}
+
 static void finish(struct scrub *scrub, struct target *target)
 {
     const struct part *part = &target->found.part;
@@ -93,6 +127,8 @@ static void finish(struct scrub *scrub, struct target *target)
 
     if (!err && scrub->heals)
         err = handle_heal(target->handle, whole, &scrub->job->cancel, &healed);
+    if (!err && whole)
+        err = finish_digests(scrub, target);
 
     struct file_status status = file_status(file);
     if (!part_is_whole(part))
@@ -237,19 +273,13 @@ static struct target *open_target(struct scrub *scrub, const struct found_file *
 {
     struct target *target = xcalloc(1, sizeof(*target));
     struct open_options options = {scrub->open_flags, .pipeline = scrub->pipeline,
-                                   .place = &found->place, .cancel = scrub->job->cancel};
-    AUTO_NODE struct node *node = NULL;
+                                   .cancel = scrub->job->cancel};
     struct handle *handle = NULL;
-    struct inode inode;
-    int err = volume_lookup(scrub->job->volume, found->place.dir, found->place.name, &node, &inode);
+    int err = found_file_open(scrub->job, found, options, &handle);
 
     target->found = *found;
     target->offset = found->part.start;
     target->gap = UINT64_MAX;
-    if (!err)
-        err = node_type(node) == S_IFREG
-                  ? volume_open_file(scrub->job->volume, node, &options, &handle)
-                  : -ENOENT;
     if (err)
         tally_error(&scrub->tally, found->path, &found->part, err);
     else
@@ -260,6 +290,9 @@ static struct target *open_target(struct scrub *scrub, const struct found_file *
         return NULL;
     }
     target->before = file_status(handle_file(handle));
+    target->in_order =
+        part_is_whole(&found->part) && handle_begin_digests(handle, scrub->tally.deep);
+    scrub->tally.undigested += !(target->before.sums.known & DIGESTS_ALL) && !found->part.start;
     handle_begin_parity(handle, true);
     if (scrub->open_flags & OPEN_UNCACHED && !handle_reads_disk(handle) && !found->part.start)
         scrub->tally.maybe_cached++;
@@ -284,6 +317,24 @@ static bool next_file(struct scrub *scrub, struct found_file *found)
     return false;
 }
 
+/* Or else the budget would run out in several files at once, and each would lose its digests. */
+static bool keeps_others_waiting(const struct scrub *scrub, const struct target *target)
+{
+    return scrub->one_by_one && target && target->in_order;
+}
+
+/* With scrub.mutex held, though not throughout. */
+static void read_target(struct scrub *scrub, struct target *target, struct reader *reader)
+{
+    bool others_wait = keeps_others_waiting(scrub, target);
+
+    while (read_slices(scrub, target, reader))
+        continue;
+    scrub->opening -= others_wait;
+    if (others_wait)
+        pthread_cond_broadcast(&scrub->changed);
+}
+
 /* With scrub.mutex held, though not throughout. */
 static struct target *next_target(struct scrub *scrub)
 {
@@ -297,9 +348,9 @@ static struct target *next_target(struct scrub *scrub)
 
     struct target *target = more ? open_target(scrub, &found) : NULL;
     busy_mutex_lock(&scrub->mutex);
-    scrub->opening--;
+    scrub->opening -= !keeps_others_waiting(scrub, target);
     scrub->walked |= !more;
-    if (target && target->before.size > HANDLE_MAX_IO) {
+    if (target && target->before.size > HANDLE_MAX_IO && !target->in_order) {
         target->next = scrub->shared;
         scrub->shared = target;
     }
@@ -322,8 +373,7 @@ static void *run_reader(void *argument)
         if (!target && (scrub->walked || (scrub->one_by_one && scrub->opening)))
             pthread_cond_wait(&scrub->changed, &scrub->mutex);
         else if (target || (target = next_target(scrub)))
-            while (read_slices(scrub, target, &reader))
-                continue;
+            read_target(scrub, target, &reader);
     }
     pthread_mutex_unlock(&scrub->mutex);
     deputy_close(reader.deputy);

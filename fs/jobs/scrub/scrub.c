@@ -1,8 +1,8 @@
 /*
  * The scrub: checks every file, then looks for missing ones, then lists the findings not yet told.
  *
- * Request: "engine", "threads", "cached", "read_only", "status" (for status_job()'s events too);
- * and what ../walker.h, queue.h, shard.h, budget.h and tally.h describe.
+ * Request: "engine", "threads", "cached", "deep", "read_only", "status" (for status_job()'s events
+ * too); and what ../walker.h, queue.h, shard.h, budget.h and tally.h describe.
  */
 #include "fs/jobs/scrub/scrub.h"
 

@@ -21,7 +21,7 @@
 enum item_flag {
     ITEM_DIR_MOVED = 1,
     ITEM_SPARSE = 2,      /* its cost is that of its recorded data */
-    ITEM_INDIVISIBLE = 4, /* it has only a whole-file sum */
+    ITEM_INDIVISIBLE = 4, /* it is checked by a sum of the whole */
 };
 
 struct shard {
@@ -110,8 +110,8 @@ static void mix_record(struct shard *shard, const struct file_status *status)
 {
     mix_number(shard, status->state);
     mix_number(shard, status->size);
-    for_each_sum(id, status->total.known)
-        mix_number(shard, status->total.sums.value[id]);
+    for_each_checksum(id, status->sums.known)
+        mix(shard, checksum_value(&status->sums, id), checksum_bytes(id));
     for (size_t i = 0; i < status->finding.ranges.count; i++) {
         mix_number(shard, status->finding.ranges.items[i].start);
         mix_number(shard, status->finding.ranges.items[i].end);
@@ -123,12 +123,13 @@ static void measure(struct shard *shard, struct handle *handle, const struct sta
     struct roster_item *item = &shard->item;
     struct file_status status = file_status(handle_file(handle));
     bool has_sums = status.summed && !status.expected;
+    bool is_deep = json_flag(shard->job->request, "deep") && status.sums.known & DIGESTS_ALL;
 
     /* Bytes that have a finding for their presence or their absence need no reading. */
     item->cost = item->size = MIN((uint64_t)st->st_size, has_sums ? status.size : TO_THE_END);
-    if (status.expected)
+    if (status.expected || is_deep)
         item->flags |= ITEM_INDIVISIBLE;
-    if (has_sums && st->st_blocks * 512 < st->st_size) {
+    if (has_sums && !is_deep && st->st_blocks * 512 < st->st_size) {
         item->flags |= ITEM_SPARSE;
         follow_data(handle, item->size, UINT64_MAX, &item->cost);
     }
@@ -209,6 +210,7 @@ static void mix_scope(struct shard *shard)
         job_errno(job, "", err);
     mix(shard, info.id, strlen(info.id));
     mix_number(shard, info.adopt);
+    mix_number(shard, json_flag(job->request, "deep"));
     mix_number(shard, (uint64_t)findings);
     for (size_t i = 0; i < job->path_count; i++)
         mix(shard, job->paths[i], strlen(job->paths[i]));

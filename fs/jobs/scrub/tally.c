@@ -1,5 +1,6 @@
 #include "fs/jobs/scrub/tally.h"
 
+#include "common/path.h"
 #include "fs/jobs/findings.h"
 
 #define PROGRESS_INTERVAL (100 * NS_PER_MS)
@@ -18,6 +19,7 @@ void tally_begin(struct tally *tally, struct job *job)
         .progress = json_flag(job->request, "progress"),
         .mark_fresh = json_flag(job->request, "mark_fresh"),
         .sharded = json_int(job->request, "shard"),
+        .deep = json_flag(job->request, "deep"),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     for (int64_t id = 0; tally->mark_fresh && !volume_next_finding(job->volume, id, &id);) {
@@ -140,12 +142,32 @@ void tally_untold(struct tally *tally)
     job_each_finding(tally->job, add_if_untold, tally);
 }
 
+static void log_scrub(const struct tally *tally, const struct scrub_row *row)
+{
+    struct job *job = tally->job;
+    AUTO_FREE char *common = xstrdup(job->paths[0]);
+    struct logged_scrub logged = {*row, common, .is_deep = tally->deep,
+                                  .undigested = tally->deep ? tally->undigested : 0,
+                                  .healed = tally->states[STATE_HEALED]};
+
+    for (size_t i = 1; i < job->path_count; i++)
+        while (!path_below(job->paths[i], common))
+            path_trim(common);
+    logged.is_selective = !job_includes(job, common) || json_flag(job->request, "findings") ||
+                          json_array(job->request, "exclude") ||
+                          json_object_object_get(job->request, "older_than");
+    for (enum state state = 0; state < STATE_COUNT; state++)
+        logged.findings += state_is_finding(state) ? tally->states[state] : 0;
+    volume_log_scrub(job->volume, &logged);
+}
+
 void tally_store(const struct tally *tally, bool ended, bool complete)
 {
     struct job *job = tally->job;
     struct scrub_row row = {tally->started, ended ? realtime_ns() / NS_PER_S : 0, complete,
                             tally->files, tally->bytes};
 
+    log_scrub(tally, &row);
     if (json_flag(job->request, "findings")) /* a recheck does not pass for a scrub */
         return;
     for (size_t i = 0; i < job->path_count; i++)
@@ -162,6 +184,8 @@ void tally_summarize(const struct tally *tally, struct pipeline *pipeline, bool 
     for (enum state state = 0; state < STATE_COUNT; state++)
         json_set_int(event, state_name(state), (int64_t)tally->states[state]);
     json_set_int(event, "maybe_cached", (int64_t)tally->maybe_cached);
+    if (tally->deep)
+        json_set_int(event, "without_digest", (int64_t)tally->undigested);
     json_set_bool(event, "complete", complete);
     json_set_int(event, "cpu_bytes", (int64_t)stats.cpu_bytes);
     json_set_int(event, "gpu_bytes", (int64_t)stats.gpu_bytes);

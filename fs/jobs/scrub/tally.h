@@ -13,10 +13,12 @@
 struct tally {
     struct job *job;
     int64_t started; /* microseconds; what handle_claim() marks files with */
-    bool verbose, progress, mark_fresh, sharded;
+    bool verbose, progress, mark_fresh, sharded, deep;
     struct ranges known; /* records whose findings might pass for this run's, by their age */
     _Atomic uint64_t
         maybe_cached; /* files that the store could not be made to read from the disk */
+
+    _Atomic uint64_t undigested; /* files of a deep scrub that had no digest checked */
 
     pthread_mutex_t mutex;
     uint64_t files, bytes, states[STATE_COUNT];
@@ -47,7 +49,7 @@ void tally_error(struct tally *tally, const char *path, const struct part *part,
 /* Adds the findings of files that were not read, here or by another shard. */
 void tally_untold(struct tally *tally);
 
-/* Records the run as the last scrub of the job's paths. */
+/* Logs the run, and records it as the last scrub of the job's paths. */
 void tally_store(const struct tally *tally, bool ended, bool complete);
 
 /* Emits the "summary". */

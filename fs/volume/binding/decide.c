@@ -10,7 +10,8 @@ enum sameness compare_records(const struct file_view *a, const struct file_view 
     if (!has_own_sums(a) || !has_own_sums(b))
         return SUMS_UNKNOWN;
     if (a->record.stamp.size != b->record.stamp.size ||
-        known_differ(&a->record.total, &b->record.total))
+        known_differ(&a->record.total, &b->record.total) ||
+        checksums_differ(&a->record.digests, &b->record.digests))
         return SUMS_DIFFERENT;
     return a->record.total.known & b->record.total.known ? SUMS_SAME : SUMS_UNKNOWN;
 }

@@ -126,7 +126,7 @@ static int drop_one(struct binder *binder, const struct entry *entry, enum trans
 
     if (err && err != -ECATALOG)
         return err;
-    if (err || (file && file_view(file).condition.finding))
+    if (err || end == END_ACCEPTED || (file && file_view(file).condition.finding))
         catalog_entry_path(catalog, entry, &path);
     if (entry->is_dir)
         tree_drop_tags(binder->tree);
@@ -135,7 +135,9 @@ static int drop_one(struct binder *binder, const struct entry *entry, enum trans
     if (!err && last && file) {
         err = file_lost_name(file, end, path);
     } else if (!err && last) {
-        err = catalog_close_finding(catalog, entry->id, path ? path : "", transition_reason(end));
+        err = catalog_close_finding(catalog, entry->id,
+                                    &(struct ending){path ? path : "", transition_reason(end),
+                                                     end == END_ACCEPTED && !entry->is_dir});
         if (!err)
             err = catalog_settle_orphan(catalog, entry->id, &deleted);
     }

@@ -28,7 +28,6 @@ static size_t dump_size(uint64_t bytes)
 
 static char *dump_differences(struct range range, const uint8_t *found, const uint8_t *right)
 {
-    static const char digits[] = "0123456789abcdef";
     size_t size = range.end - range.start;
     char *text = xcalloc(dump_size(size), 1), *end = stpcpy(text, FRESH_LINE);
 
@@ -37,10 +36,7 @@ static char *dump_differences(struct range range, const uint8_t *found, const ui
         if (!memcmp(found + at, right + at, length))
             continue;
         end += sprintf(end, "%08" PRIx64 ": ", range.start + at);
-        for (size_t i = at; i < at + length; i++) {
-            *end++ = digits[found[i] >> 4];
-            *end++ = digits[found[i] & 0xf];
-        }
+        end = hex_encode(end, found + at, length);
         *end++ = '\n';
     }
     return text;

@@ -3,108 +3,112 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "fs/volume/content/digests.h"
 #include "fs/volume/content/inside.h"
 #include "fs/volume/store/cache.h"
 
-/* Sums the hole at `*size`, if there is one, without reading it. */
-static void skip_hole(int fd, struct known_sums *sums, uint64_t *size)
-{
-    off_t data = lseek(fd, (off_t)*size, SEEK_DATA);
-
-    if (data < 0 && errno == ENXIO)
-        data = lseek(fd, 0, SEEK_END);
-    if (data > (off_t)*size) {
-        known_extend(sums, (uint64_t)data - *size);
-        *size = (uint64_t)data;
-    }
-}
-
-int sum_unrecorded(int fd, struct pipeline *pipeline, const struct cancel *cancel,
-                   struct known_sums *sums, uint64_t *size)
-{
-    void *buffer = pipeline_get_buffer(pipeline);
-    ssize_t count;
-
-    sums->sums = (struct sums){0};
-    *size = 0;
-    do {
-        skip_hole(fd, sums, size);
-        count = cancel_check(cancel) ? -ECANCELED : pread_full(fd, buffer, HANDLE_MAX_IO, *size);
-        struct span span = {buffer, (size_t)MAX(count, 0)};
-        pipeline_run(pipeline, sums->known, &span, 1);
-        known_append(sums, &(struct known_sums){sums->known, span.sums}, span.size);
-        *size += span.size;
-    } while (count == HANDLE_MAX_IO);
-    pipeline_put_buffer(pipeline, buffer);
-    return (int)MIN(count, 0);
-}
-
-int handle_total(struct handle *handle, const struct cancel *cancel, struct known_sums *total)
-{
-    bool known = file_view(handle->file).record.total.known;
-    int err = known ? 0 : handle_fill(handle, (struct range){0, TO_THE_END}, SUM_CRC32, cancel);
-
-    *total = file_view(handle->file).record.total;
-    total->known &= SUMS_CRC;
-    return err || total->known ? err : -EDAMAGE;
-}
-
-/* 1 if the disk has the expected sum, by a reading that leaves the record alone. */
-static int file_agrees(const struct store *store, struct pipeline *pipeline, int any_fd,
-                       const struct known_sums *expected, const struct cancel *cancel)
+/* What the disk holds, by a reading that leaves the record alone. */
+static int read_disk(const struct content *content, struct pipeline *pipeline, int any_fd,
+                     checksum_set set, const struct cancel *cancel, struct fixity *found)
 {
     AUTO_CLOSE int fd = fd_reopen_quietly(any_fd, O_RDONLY); /* without O_DIRECT */
-    struct known_sums actual = {expected->known};
-    uint64_t size;
 
     if (fd < 0)
         return fd;
-    cache_evict(store, fd);
-
-    int err = sum_unrecorded(fd, pipeline, cancel, &actual, &size);
-    return err ? err : !known_differ(&actual, expected);
+    cache_evict(home_store(content->home), fd);
+    return fixity_of_file(fd, set, pipeline, cancel, found);
 }
 
-static int disk_agrees(struct handle *handle, const struct known_sums *expected,
-                       const struct cancel *cancel)
+int handle_read_disk(struct handle *handle, checksum_set set, const struct cancel *cancel,
+                     struct fixity *found)
 {
-    return file_agrees(handle->backing.store, handle->pipeline, handle->backing.fd, expected,
-                       cancel);
+    return read_disk(handle->content, handle->pipeline, handle->backing.fd, set, cancel, found);
 }
 
-/* Holds the file to `expected`, or with NULL forgets its sums. -ECHANGED unless it is as opened. */
-static int settle(struct handle *handle, const struct known_sums *expected, enum transition end)
+/* What is to become of a record, if the file is still as it was when that was decided. */
+struct verdict {
+    struct stamp stamp;
+    const uint64_t *version; /* unless NULL */
+    enum transition transition;
+    const struct checksums *expected; /* to hold it to; or NULL, to forget its sums */
+};
+
+static int settle(struct handle *handle, const struct verdict *verdict)
 {
     struct inode inode;
 
     file_begin_writing(handle->file);
     int err = handle_stat(handle, &inode);
-    if (!err && !stamp_equal(stamp_of(&inode), stamp_of(&handle->opened)))
+    if (!err && (!stamp_equal(stamp_of(&inode), verdict->stamp) ||
+                 (verdict->version && *verdict->version != file_version(handle->file))))
         err = -ECHANGED;
     if (!err)
-        err = expected ? file_expect(handle->file, &inode, expected) : handle_forget(handle, end);
+        err = verdict->expected
+                  ? file_expect(handle->file, verdict->transition, &inode, verdict->expected)
+                  : handle_forget(handle, verdict->transition);
     node_set_seen(handle->node, 0);
     file_end_access(handle->file);
     return err;
 }
 
-int handle_expect(struct handle *handle, const struct known_sums *expected,
-                  const struct cancel *cancel)
+/* Reads it once more, from the disk, so that bad memory does not get a file blamed. */
+static int confirm(struct handle *handle, const struct verdict *verdict,
+                   const struct cancel *cancel)
 {
-    struct known_sums total;
-    int result = handle_total(handle, cancel, &total);
+    struct fixity found;
+    int err = handle_read_disk(handle, verdict->expected->known, cancel, &found);
 
-    if (!result && !known_differ(&total, expected))
-        return 0;
-    if (!result)
-        result = disk_agrees(handle, expected, cancel);
-    if (!result)
-        return settle(handle, expected, END_RESTORED);
+    if (err)
+        return err;
+    return checksums_differ(&found.sums, verdict->expected) ? settle(handle, verdict) : -ECHANGED;
+}
 
-    /* Sums that were never compared must not pass for a record at the next import. */
-    if (!file_view(handle->file).condition.finding)
-        settle(handle, NULL, END_RESTORED);
-    return result < 0 ? result : -ECHANGED;
+int expected_disprove(struct handle *handle, const struct checksums *recorded, uint64_t version,
+                      const struct cancel *cancel)
+{
+    struct inode inode;
+    int err = handle_stat(handle, &inode);
+
+    if (!err)
+        err = confirm(handle,
+                      &(struct verdict){stamp_of(&inode), &version, FOUND_DISPROVED, recorded},
+                      cancel);
+    return err ? err : -EDAMAGE;
+}
+
+int handle_unlearn(struct handle *handle)
+{
+    struct condition condition = file_view(handle->file).condition;
+
+    return condition.flags & RECORD_UNCOMPARED && !condition.finding
+               ? settle(handle, &(struct verdict){stamp_of(&handle->opened), NULL, END_RESTORED})
+               : 0;
+}
+
+int handle_hold(struct handle *handle, const struct checksums *expected,
+                const struct cancel *cancel)
+{
+    return confirm(handle,
+                   &(struct verdict){stamp_of(&handle->opened), NULL, FOUND_UNEXPECTED, expected},
+                   cancel);
+}
+
+/* Not to be cancelled: until this ends, nothing holds the file to what was expected. */
+static int release_and_learn(struct handle *handle, enum transition end,
+                             const struct checksums *expected)
+{
+    struct reading reading = {expected->known | SUM_BIT(SUM_CRC32) |
+                              home_settings(handle->content->home)->digests};
+    struct fixity learnt;
+    int err = settle(handle, &(struct verdict){stamp_of(&handle->opened), .transition = end});
+
+    if (!err)
+        err = handle_fixity(handle, &reading, &learnt);
+    if (err)
+        return err;
+    return checksums_differ(&learnt.sums, expected)
+               ? handle_hold(handle, expected, NULL)
+               : file_end_pass(handle->file, &(struct pass){0}, true);
 }
 
 int expected_recheck(struct handle *handle, const struct cancel *cancel)
@@ -120,10 +124,18 @@ int expected_recheck(struct handle *handle, const struct cancel *cancel)
         (!(handle->flags & OPEN_UNCACHED) && stamp_equal(stamp_of(&handle->opened), record.stamp)))
         return err;
 
-    int agrees = disk_agrees(handle, &record.total, cancel);
-    err = agrees < 0 ? agrees : settle(handle, agrees ? NULL : &record.total, END_RESTORED);
-    if (!err && agrees) /* not to be cancelled: until it ends, nothing holds the file to that sum */
-        err = handle_expect(handle, &record.total, NULL);
+    struct checksums expected = record_checksums(&record);
+    struct fixity found;
+    err = handle_read_disk(handle, expected.known, cancel, &found);
+    if (err)
+        return err;
+    if (checksums_agree(&found.sums, &expected)) {
+        err = release_and_learn(handle, END_RESTORED, &expected);
+    } else {
+        err = settle(handle, &(struct verdict){stamp_of(&handle->opened), NULL, FOUND_UNEXPECTED,
+                                               &expected});
+        file_was_found_as(handle->file, &found);
+    }
     return err == -ECHANGED ? 0 : err;
 }
 
@@ -131,25 +143,25 @@ int expected_seal_draft(struct content *content, struct file *file, int fd,
                         const struct cancel *cancel)
 {
     struct record record = file_view(file).record;
-    int result = record.flags & RECORD_EXPECTED ? mend_mtime(file, fd) : -ESTALE;
+    struct checksums expected = record_checksums(&record);
+    struct fixity found;
+    int err = record.flags & RECORD_EXPECTED ? mend_mtime(file, fd) : -ESTALE;
 
-    if (!result)
-        result = sys_result(fsync(fd));
-    if (!result)
-        result =
-            file_agrees(home_store(content->home), content->pipeline, fd, &record.total, cancel);
-    return result < 0 ? result : result ? 0 : -EDAMAGE;
+    if (!err)
+        err = sys_result(fsync(fd));
+    if (!err)
+        err = read_disk(content, content->pipeline, fd, expected.known, cancel, &found);
+    return err || checksums_agree(&found.sums, &expected) ? err : -EDAMAGE;
 }
 
 int expected_confirm_draft(struct handle *handle)
 {
     struct record record = file_view(handle->file).record;
+    struct checksums expected = record_checksums(&record);
 
     if (!(record.flags & RECORD_EXPECTED)) /* an open through the mount was first */
         return 0;
 
-    int err = settle(handle, NULL, END_REPAIRED);
-    if (!err)
-        err = handle_expect(handle, &record.total, NULL);
+    int err = release_and_learn(handle, END_REPAIRED, &expected);
     return !err && file_view(handle->file).condition.finding ? -EIO : err;
 }

@@ -211,6 +211,9 @@ void handle_close(struct handle *handle)
         file_tell(handle->file);
     if (handle->making)
         making_close(handle->making);
+    digesting_stop(handle);
+    if (handle->flags & (OPEN_WRITE | OPEN_TRUNCATE))
+        file_writer_is_done(handle->file);
     bind_release(handle->content->binder, handle->node, handle->file);
     node_remove_fd(handle->node, &handle->open_fd);
     close(handle->backing.fd);

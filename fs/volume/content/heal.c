@@ -53,7 +53,7 @@ struct healing {
 static bool is_to_be_healed(struct handle *handle)
 {
     return home_heal_mode(handle->content->home) != HEAL_NO &&
-           state_is_damage(file_view(handle->file).condition.finding);
+           condition_may_heal(file_view(handle->file).condition);
 }
 
 /* Whoever can write to a catalog must not get root to rewrite another user's set-id program. */
@@ -348,7 +348,9 @@ static int heal(struct healing *h, struct range range, const struct stamp *check
     if (healed->ranges.count) {
         healed->state = STATE_HEALED;
         snprintf(healed->source, sizeof(healed->source), "%s", origins_text(h->origins).text);
-        file_was_healed(file, healed);
+
+        struct amendment sums = mending_amendment(h->mending);
+        file_was_healed(file, healed, &sums);
     }
     if (!err)
         note_prospects(h, range);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/lock.h"
+#include "crc/stream.h"
 #include "fs/volume/content/mend.h"
 #include "fs/volume/content/verify.h"
 #include "fs/volume/record/segments.h"
@@ -9,6 +10,9 @@
 
 /* The most that one read or write can touch. */
 #define MAX_SEGMENTS (HANDLE_MAX_IO / SEGMENT_SIZE_MIN + 2)
+
+/* How often a sum is begun again, for a file that is changed while it is being read. */
+#define MAX_TRIES 8
 
 struct content {
     struct home *home;
@@ -18,6 +22,23 @@ struct content {
     struct pipeline *pipeline;
     struct lock transit;
     _Atomic uint64_t disagreements;
+};
+
+/* A pass whose slices go into digests; see digests.h. */
+struct digesting {
+    checksum_set set;
+    struct stream *stream;  /* NULL once the pass is broken */
+    struct known_sums crcs; /* of the slices so far */
+    uint64_t version;       /* the file's, when they were read */
+    int64_t mtime;          /* the record's, when it began */
+};
+
+/* A slice that has been read and checked. */
+struct checked {
+    struct range range;
+    const uint8_t *data;
+    struct known_sums sums; /* unknown if any of it is damaged */
+    uint64_t version;
 };
 
 struct handle {
@@ -39,6 +60,7 @@ struct handle {
     struct pass pass;
     struct making *making; /* gets each slice that is verified, or NULL */
     int64_t making_at;     /* the record's mtime when that began */
+    struct digesting digesting;
 };
 
 /* ---- As one of the file's readers or its writer ---- */
@@ -78,6 +100,9 @@ int mending_open_at(struct content *content, struct file *file, struct handle *h
 /* The rest of mending_commit(), in place. The caller clears what is `right` again, unless NULL. */
 int mending_finish(struct mending *mending, enum transition end, struct ranges *right);
 
+/* After that: what the history is to say of it. */
+struct amendment mending_amendment(struct mending *mending);
+
 /*
  * scars.c: notes what the bad segments in `range` hold now. The second says whether they all hold
  * nothing but that and their true bytes, and -EDAMAGE if not. A `buffer` is a pipeline's.
@@ -102,6 +127,20 @@ bool transit_is_suspected(const struct store *store, int fd, const struct inode 
 /* If `result` is -EEDITED, adopts the file and says to try again, or puts an error in its place. */
 bool adopt_and_retry(struct handle *handle, ssize_t *result, int *tries);
 
+/* Under outside=adopt, replaces the recorded sums if the file has been edited. */
+int handle_follow_edit(struct handle *handle, const struct cancel *cancel);
+
+/* Whether the mount has written to it since the record had this mtime. */
+bool handle_was_written_since(struct handle *handle, int64_t mtime);
+
+/* Checks the bytes that are known to be bad: -EDAMAGE as soon as one still is. */
+int handle_recheck_finding(struct handle *handle, const struct cancel *cancel);
+
+/* digests.c: the first only while the handle has a stream. */
+void digesting_feed(struct handle *handle, const struct checked *slice,
+                    const struct deputy *deputy);
+void digesting_stop(struct handle *handle);
+
 /* Reads whatever lacks the sum `id` in `range`. */
 int handle_fill(struct handle *handle, struct range range, enum sum_id id,
                 const struct cancel *cancel);
@@ -112,5 +151,16 @@ int handle_fill(struct handle *handle, struct range range, enum sum_id id,
  */
 int handle_prove(struct handle *handle, const struct cancel *cancel);
 
-/* expected.c: at an open, ends the finding of a file that now has the sum that a manifest gave. */
+/* expected.c: at an open, ends the finding of a file that is now as it is expected to be. */
 int expected_recheck(struct handle *handle, const struct cancel *cancel);
+
+/* expected.c: what the disk holds, by a reading that leaves the record alone. */
+int handle_read_disk(struct handle *handle, checksum_set set, const struct cancel *cancel,
+                     struct fixity *found);
+
+/*
+ * expected.c: this `version` of the file has passed its CRCs, and failed a `recorded` digest.
+ * Returns -EDAMAGE once that is a finding, or -ECHANGED if it is not so at a second look.
+ */
+int expected_disprove(struct handle *handle, const struct checksums *recorded, uint64_t version,
+                      const struct cancel *cancel);

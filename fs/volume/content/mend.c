@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "fs/volume/content/inside.h"
+#include "fs/volume/content/replaced.h"
 
 struct mending {
     struct content *content;
@@ -17,6 +18,7 @@ struct mending {
     bool announced;
     struct ranges mended;
     bool resized;
+    struct replaced replaced;
 };
 
 int mending_open_at(struct content *content, struct file *file, struct handle *handle,
@@ -226,6 +228,8 @@ int mending_put_locked(struct mending *m, const struct bad_segment *bad, const v
         return -EDAMAGE;
     if (!err)
         err = begin_change(m);
+    if (!err && m->handle)
+        replaced_add(&m->replaced, m->handle, &now);
     if (!err)
         err = end_change(m, write_segment(m, bad, data));
     if (!err)
@@ -238,6 +242,8 @@ static void begin_repairing(struct mending *m)
 {
     struct inode inode;
 
+    if (m->handle && m->disk_size != file_size(m->file))
+        replaced_read_whole(&m->replaced, m->handle);
     file_begin_writing(m->file);
     if (m->handle && !handle_stat(m->handle, &inode))
         file_notice(m->file, &inode);
@@ -300,6 +306,27 @@ static int find_unkept(struct mending *m, struct handle *handle, struct ranges *
     return err;
 }
 
+struct amendment mending_amendment(struct mending *m)
+{
+    return replaced_amendment(&m->replaced, m->file, file_view(m->file).condition.finding);
+}
+
+/* The last bytes to be right again end the finding, which then goes to the history by itself. */
+static int take_out_of_finding(struct mending *m, enum transition end)
+{
+    struct amendment sums = replaced_amendment(&m->replaced, m->file, false);
+    int err = 0;
+
+    if (end == END_REPAIRED)
+        file_was_found_as(m->file, &sums.before);
+    for (size_t i = 0; i < m->mended.count && !err; i++)
+        err = file_is_right(m->file, end, m->mended.items[i]);
+    if (err || end != END_REPAIRED)
+        return err;
+    sums = mending_amendment(m);
+    return sums.partial ? file_was_partly_repaired(m->file, &m->mended, &sums) : 0;
+}
+
 /* Leaves in m->mended what is right now. A new size has made all so from `right_from` on. */
 static int settle(struct mending *m, struct handle *handle, enum transition end,
                   uint64_t right_from)
@@ -312,8 +339,8 @@ static int settle(struct mending *m, struct handle *handle, enum transition end,
         ranges_remove(&m->mended, unkept.items[i].start, unkept.items[i].end);
 
     file_begin_writing(m->file);
-    for (size_t i = 0; i < m->mended.count && !err; i++)
-        err = file_is_right(m->file, end, m->mended.items[i]);
+    if (!err)
+        err = take_out_of_finding(m, end);
     if (!err)
         file_note(m->file, NOTE_MENDED);
     node_set_seen(handle->node, 0); /* the kernel may hold bad pages, or the wrong size */

@@ -13,14 +13,6 @@ void handle_begin_parity(struct handle *handle, bool audits)
 }
 
 /* Parity of a file that is being written would be stale at once. It is due when that stops. */
-static bool is_being_written(struct handle *handle)
-{
-    int64_t mtime = file_view(handle->file).record.stamp.mtime;
-
-    /* The second is that of a file that was touched outside, and has now been vouched for. */
-    return mtime != handle->making_at && mtime != stamp_of(&handle->opened).mtime;
-}
-
 int handle_finish_parity(struct handle *handle, const struct cancel *cancel, slice_visitor *pace,
                          void *context, struct error *error)
 {
@@ -30,7 +22,7 @@ int handle_finish_parity(struct handle *handle, const struct cancel *cancel, sli
 
     if (!handle->making)
         return 0;
-    while (!err && !is_being_written(handle)) {
+    while (!err && !handle_was_written_since(handle, handle->making_at)) {
         err = making_next(handle->making, &stripe);
         if (!err)
             err = handle_verify_range(handle, stripe, cancel, pace, context);

@@ -195,14 +195,21 @@ static ssize_t check_by_deputy(struct batch *batch, struct handle *handle, struc
     return err ? err : judge(batch, damaged);
 }
 
-static void feed_parity(const struct batch *batch, bool damaged)
+/* Gives a slice to whatever is being made of the file. */
+static void pass_on(const struct batch *batch, bool damaged, const struct deputy *deputy)
 {
-    struct known_sums sums = {damaged ? 0 : SUMS_CRC};
+    struct handle *handle = batch->handle;
+    struct checked slice = {{batch->offset, batch->offset + batch->length},
+                            batch->buffer,
+                            {damaged ? 0 : SUMS_CRC},
+                            batch->version};
 
     for (size_t i = 0; i < batch->count; i++)
-        known_append(&sums, &batch->segments[i].sums, batch->spans[i].size);
-    making_feed(batch->handle->making, (struct range){batch->offset, batch->offset + batch->length},
-                batch->buffer, &sums);
+        known_append(&slice.sums, &batch->segments[i].sums, batch->spans[i].size);
+    if (handle->digesting.stream)
+        digesting_feed(handle, &slice, deputy);
+    if (handle->making)
+        making_feed(handle->making, slice.range, slice.data, &slice.sums);
 }
 
 int handle_verify(struct handle *handle, struct range slice, void *buffer,
@@ -221,8 +228,8 @@ int handle_verify(struct handle *handle, struct range slice, void *buffer,
                                      &damaged);
         file_end_access(handle->file);
     } while (adopt_and_retry(handle, &count, &tries));
-    if (count > 0 && handle->making)
-        feed_parity(&batch, damaged);
+    if (count > 0 && (handle->making || handle->digesting.stream))
+        pass_on(&batch, damaged, deputy);
     return (int)MIN(count, 0);
 }
 

@@ -2,9 +2,6 @@
 #include "crc/xxh3.h"
 #include "fs/volume/content/inside.h"
 
-/* How often a sum is begun again, for a file that is changed while it is being read. */
-#define MAX_TRIES 8
-
 /* Appends the CRC of part of one segment to `sums`. */
 static int append_piece(struct handle *handle, struct range piece, struct known_sums *sums)
 {
@@ -146,12 +143,9 @@ static int xxh3_of(struct handle *handle, struct range range, const struct cance
 int handle_sum(struct handle *handle, enum sum_id id, struct range range,
                const struct cancel *cancel, uint64_t *value)
 {
-    ssize_t err = handle->sums & SUM_BIT(id) ? 0 : -ENODATA;
+    ssize_t err = handle->sums & SUM_BIT(id) ? handle_follow_edit(handle, cancel) : -ENODATA;
     int tries = 0;
 
-    /* Under outside=adopt, the recorded sums of a file that was edited are about to be replaced. */
-    if (!err && file_is_adoptable(handle->file, &handle->opened))
-        err = handle_verify_range(handle, (struct range){0, TO_THE_END}, cancel, NULL, NULL);
     if (err)
         return (int)err;
     do

@@ -55,7 +55,8 @@ int handle_next_slice(struct handle *handle, uint64_t offset, struct range *slic
 
     file_begin_reading(handle->file);
     uint64_t size = file_size(handle->file);
-    if (offset < size && (st->st_blocks * 512 < st->st_size || offset >= (uint64_t)st->st_size))
+    if (offset < size && !handle->digesting.stream &&
+        (st->st_blocks * 512 < st->st_size || offset >= (uint64_t)st->st_size))
         err = pass_hole(handle, &offset);
     file_end_access(handle->file);
 
@@ -148,10 +149,20 @@ static int stop_at_damage(void *handle, struct range slice, void *data)
     return file_next_bad(handle_file(handle), slice.start).start < slice.end ? -EDAMAGE : 0;
 }
 
+int handle_recheck_finding(struct handle *handle, const struct cancel *cancel)
+{
+    struct range bad = {0};
+    int err = 0;
+
+    while (!err && (bad = file_next_bad(handle->file, bad.end)).start != TO_THE_END)
+        err = run_sweep(handle, bad, (struct sweep){NULL, cancel, stop_at_damage, handle});
+    return err || !file_view(handle->file).condition.finding ? err : -EDAMAGE;
+}
+
 int handle_prove(struct handle *handle, const struct cancel *cancel)
 {
     struct sought recorded = {.recorded = true};
-    struct range all = {0, TO_THE_END}, bad = {0};
+    struct range all = {0, TO_THE_END};
     struct inode inode;
     int err = handle_stat(handle, &inode);
 
@@ -159,13 +170,27 @@ int handle_prove(struct handle *handle, const struct cancel *cancel)
         return err;
 
     /* What was wrong last time most likely still is, which saves reading the rest. */
-    while (!err && (bad = file_next_bad(handle->file, bad.end)).start != TO_THE_END)
-        err = run_sweep(handle, bad, (struct sweep){NULL, cancel, stop_at_damage, handle});
-    if (!err && !file_view(handle->file).condition.finding)
+    err = handle_recheck_finding(handle, cancel);
+    if (!err)
         err = run_sweep(handle, all, (struct sweep){&recorded, cancel, stop_at_damage, handle});
     if (!err && file_view(handle->file).condition.finding)
         err = -EDAMAGE;
     return err ? err : vouch(handle, &inode);
+}
+
+int handle_follow_edit(struct handle *handle, const struct cancel *cancel)
+{
+    return file_is_adoptable(handle->file, &handle->opened)
+               ? handle_verify_range(handle, (struct range){0, TO_THE_END}, cancel, NULL, NULL)
+               : 0;
+}
+
+/* The second mtime is that of a file that was touched outside, and has been vouched for since. */
+bool handle_was_written_since(struct handle *handle, int64_t mtime)
+{
+    int64_t now = file_view(handle->file).record.stamp.mtime;
+
+    return now != mtime && now != stamp_of(&handle->opened).mtime;
 }
 
 int handle_fill(struct handle *handle, struct range range, enum sum_id id,

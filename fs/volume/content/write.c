@@ -116,7 +116,8 @@ static int prepare(struct edit *e, bool *over_damage)
 static int record(struct edit *e)
 {
     struct piece pieces[MAX_SEGMENTS];
-    struct written written = {e->new_size, e->data ? (struct range){0} : e->range, pieces};
+    struct written written = {e->new_size, e->range, e->data, pieces,
+                              .pipeline = e->handle->content->pipeline};
 
     written.count = edit_sum_pieces(e, pieces);
     return file_written(e->handle->file, &written);

@@ -32,7 +32,7 @@ const struct caller *home_owner(const struct home *home);
 
 /* ---- Settings. A change is durable when it returns. ---- */
 
-/* Changes `sums`, `compare` and `adopt`, as far as they are given. */
+/* Changes `sums`, `digests`, `compare` and `adopt`, as far as they are given. */
 int home_change_settings(struct home *home, const struct setting_changes *changes);
 
 struct healing_settings home_healing(const struct home *home);

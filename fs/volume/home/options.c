@@ -21,19 +21,30 @@ int parse_segment_size(const char *text, uint32_t *size, struct error *error)
 
 static int parse_sums(const char *text, sum_set *sums, struct error *error)
 {
-    const char *name = text;
+    struct checksum_list list = {0};
 
-    *sums = SUM_BIT(SUM_CRC32);
-    do {
-        size_t length = strcspn(name, ":,");
-        enum sum_id id;
-        if (!sum_find(name, length, &id) || !(SUM_BIT(id) & SUMS_CRC))
-            return fail(error, -EINVAL,
-                        "%s is not a list of crc32, crc32c and crc64nvme, such as crc32:crc32c",
-                        quoted(text));
-        *sums |= SUM_BIT(id);
-        name += length;
-    } while (*name++);
+    if (checksum_list_parse(&list, text, SUMS_CRC)) {
+        *sums = SUM_BIT(SUM_CRC32) | list.set;
+        return 0;
+    }
+    return fail(error, -EINVAL,
+                "%s is not a list of crc32, crc32c and crc64nvme, such as crc32:crc32c%s",
+                quoted(text),
+                checksum_list_parse(&list, text, SUMS_CRC | DIGESTS_OF_VOLUMES)
+                    ? "; a digest goes in the setting digests"
+                    : "");
+}
+
+static int parse_digests(const char *text, checksum_set *digests, struct error *error)
+{
+    struct checksum_list list = {0};
+
+    if (*text && strcmp(text, "none") != 0 && !checksum_list_parse(&list, text, DIGESTS_OF_VOLUMES))
+        return fail(error, -EINVAL,
+                    "%s is neither none nor a list of sha256, sha512, sha1 and md5, such as "
+                    "sha256:md5",
+                    quoted(text));
+    *digests = list.set;
     return 0;
 }
 
@@ -104,6 +115,10 @@ int parse_setting(const char *name, const char *value, struct setting_changes *c
         return parse_choice(value, "no", "yes", &changes->compare, error);
     if (!strcmp(name, "outside"))
         return parse_choice(value, "refuse", "adopt", &changes->adopt, error);
+    if (!strcmp(name, "digests")) {
+        changes->given |= GIVEN_DIGESTS;
+        return parse_digests(value, &changes->digests, error);
+    }
     if (!strcmp(name, "parity")) {
         changes->given |= GIVEN_PARITY;
         return parse_parity(value, &changes->parity, error);
@@ -124,7 +139,7 @@ int parse_setting(const char *name, const char *value, struct setting_changes *c
         return fail(error, -EINVAL, "it is fixed when the catalog is created");
     return fail(error, -EINVAL,
                 "there is no such setting; they are parity, parity_dir, mirror, heal, sums, "
-                "compare and outside");
+                "digests, compare and outside");
 }
 
 bool changes_any_setting(const struct setting_changes *changes)

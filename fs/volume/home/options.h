@@ -23,6 +23,8 @@ enum {
     GIVEN_PARITY_DIR = 2,
     GIVEN_MIRROR = 4,
     GIVEN_HEAL = 8,
+    GIVEN_HEALING = GIVEN_PARITY | GIVEN_PARITY_DIR | GIVEN_MIRROR | GIVEN_HEAL,
+    GIVEN_DIGESTS = 16,
 };
 
 /* Of the settings that the catalog keeps. All zeros changes none. */
@@ -31,6 +33,7 @@ struct setting_changes {
     enum choice compare, adopt;
 
     unsigned given; /* which of the rest */
+    checksum_set digests;
     unsigned parity;
     enum heal_mode heal;
     char parity_dir[PATH_MAX], mirror[PATH_MAX];

@@ -11,6 +11,8 @@ void settings_apply(struct settings *settings, const struct setting_changes *cha
         settings->sums = changes->sums | (settings->sums & xxh3);
     if (changes->compare)
         settings->sums = (settings->sums & ~xxh3) | (changes->compare == CHOICE_ON ? xxh3 : 0);
+    if (changes->given & GIVEN_DIGESTS)
+        settings->digests = changes->digests;
     if (changes->adopt)
         settings->adopt = changes->adopt == CHOICE_ON;
 }

@@ -42,6 +42,7 @@ static struct file *file_alloc(struct files *files, int64_t id)
 
 static void file_free(struct file *file)
 {
+    stream_close(file->stream);
     ledger_free(&file->ledger);
     ranges_clear(&file->finding.ranges);
     pthread_rwlock_destroy(&file->bytes.rwlock);
@@ -98,6 +99,7 @@ int file_new(struct files *files, const struct inode *inode, struct file **out)
 
     file->ledger.record.hint = hint_of(inode);
     file->ledger.record.generation = home_settings(files->home)->generation;
+    file->ledger.record.recorded = realtime_ns() / NS_PER_S;
     record_take_stamp(file, inode);
     lock_take(&file->lock);
     record_transit(file, NOTE_UNCHANGED);
@@ -117,6 +119,7 @@ static int copy_rows(struct file *copy, struct file *file)
 {
     struct catalog *catalog = file->files->ledgers.catalog;
 
+    copy->found = file->found;
     copy->finding = file->finding;
     copy->finding.ranges = ranges_copy(&file->finding.ranges);
 
@@ -124,6 +127,8 @@ static int copy_rows(struct file *copy, struct file *file)
     int err = ledger_copy(&copy->ledger, &file->ledger);
     copy->ledger.record.hint = (struct hint){0};
     copy->ledger.record.attempted = 0;
+    if (!copy->ledger.record.origin)
+        copy->ledger.record.origin = file->id;
     if (!file_is_provisional(file))
         record_transit(copy, NOTE_COPIED);
     if (!err)
@@ -343,6 +348,7 @@ struct file_status file_status(struct file *file)
     const struct record *record = &file->ledger.record;
 
     file_lock(file);
+    record_catch_up(file);
     struct file_status status = {
         .state = file->finding.state ? file->finding.state : record_state(record),
         .sound_state = record_state(record),
@@ -351,10 +357,11 @@ struct file_status file_status(struct file *file)
         .mtime = record->stamp.mtime,
         .hint = record->hint,
         .touched = record->flags & RECORD_TOUCHED,
-        .summed = record->total.known,
+        .summed = record->total.known || record->digests.known,
         .unfinished = record->begun,
         .expected = record->flags & RECORD_EXPECTED,
-        .total = record->total,
+        .sums = record_checksums(record),
+        .recorded = record->recorded,
         .verified = record->verified,
         .attempted = record->attempted,
         .finding = file->finding,

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "db/history.h"
 #include "fs/volume/journal/intent.h"
 #include "fs/volume/record/state.h"
 
@@ -69,15 +70,23 @@ struct file_status {
     int64_t mtime;
     struct hint hint;
     bool touched;    /* it may have been edited outside since it last verified */
-    bool summed;     /* every segment is known */
+    bool summed;     /* it has some checksum of the whole */
     bool unfinished; /* a scrub has left a pass over it half done */
-    bool expected;   /* `total` is from a manifest, and all that is known */
-    struct known_sums total;
-    int64_t verified, attempted;
+    bool expected;   /* it is held to `sums`, which are all that is known */
+    struct checksums sums;
+    int64_t recorded, verified, attempted;
     struct finding finding; /* the caller clears its ranges */
 };
 
 struct file_status file_status(struct file *file);
+
+/* What it should hold. The size of one that is held to checksums is only that of the wrong file. */
+struct fixity file_fixity(struct file *file);
+
+static inline struct fixity status_fixity(const struct file_status *status)
+{
+    return (struct fixity){!status->expected, status->size, status->sums};
+}
 
 /* ---- The file's bytes ---- */
 
@@ -170,7 +179,14 @@ int file_count_healers(struct file *file, int step);
 void file_tell(struct file *file);
 
 /* Adds a finding of the kind STATE_HEALED to the history, and tells the listener. */
-int file_was_healed(struct file *file, const struct finding *healed);
+int file_was_healed(struct file *file, const struct finding *healed, const struct amendment *sums);
+
+/* Adds to the history that these bytes were repaired, though others are still bad. */
+int file_was_partly_repaired(struct file *file, const struct ranges *right,
+                             const struct amendment *sums);
+
+/* What the damaged file holds. The history gets that, if the finding ends while it is in use. */
+void file_was_found_as(struct file *file, const struct fixity *found);
 
 /* It has lost its last name, which was `path`, or NULL if it has no finding. That ends one. */
 int file_lost_name(struct file *file, enum transition end, const char *path);
@@ -178,8 +194,9 @@ int file_lost_name(struct file *file, enum transition end, const char *path);
 /* For a writer. Gives up the sums and any finding, to take the content as it is now. */
 int file_forget(struct file *file, enum transition end, const struct inode *inode);
 
-/* For a writer. Gives up the sums for a manifest's `total`, which the file does not have. */
-int file_expect(struct file *file, const struct inode *inode, const struct known_sums *total);
+/* For a writer. By FOUND_UNEXPECTED or _DISPROVED, gives up all sums but those `expected`. */
+int file_expect(struct file *file, enum transition found, const struct inode *inode,
+                const struct checksums *expected);
 
 /* The first bad range that ends after `offset`; or an empty one, at TO_THE_END. */
 struct range file_next_bad(struct file *file, uint64_t offset);

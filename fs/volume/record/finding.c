@@ -67,7 +67,8 @@ static int finding_add(struct file *file, enum transition found, struct range ra
     record_transit(file, found);
 
     bool grew = add_range(&finding->ranges, range);
-    bool may_heal = home_heal_mode(files->home) != HEAL_NO && state_is_damage(finding->state);
+    bool may_heal =
+        home_heal_mode(files->home) != HEAL_NO && condition_may_heal(record_condition(file));
     file->finding_dirty |= grew;
     if (grew && !may_heal)
         record_transit(file, NOTE_UNMENDABLE);
@@ -86,31 +87,55 @@ static int finding_add(struct file *file, enum transition found, struct range ra
     return err;
 }
 
+/* `recorded` is what the record said until now. A rewrite is not over when it ends a finding. */
+static struct amendment amendment_for(const struct file *file, enum transition end,
+                                      const struct fixity *recorded)
+{
+    if (end >= END_ACCEPTED && end != END_MERGED)
+        return (struct amendment){*recorded};
+    return (struct amendment){file->found, end == END_REWRITTEN ? (struct fixity){0} : *recorded};
+}
+
 /* Moves any finding to the history, with the ranges that it has now. */
-static int finding_end(struct file *file, enum transition end, const char *path)
+static int finding_end_of(struct file *file, enum transition end, const char *path,
+                          const struct fixity *recorded)
 {
     struct ledger *ledger = &file->ledger;
     struct catalog *catalog = ledger->shared->catalog;
     bool was_expected = ledger->record.flags & RECORD_EXPECTED;
-
-    if (file->finding.state == STATE_OK && !was_expected)
-        return 0;
-
+    struct ending ending = {path, transition_reason(end), end == END_ACCEPTED,
+                            amendment_for(file, end, recorded)};
     int err = file->finding_dirty ? record_store(file) : 0;
     if (err || !record_transit(file, end))
         return err;
     ranges_clear(&file->finding.ranges);
+    file->found = (struct fixity){0};
     if (was_expected && !(ledger->record.flags & RECORD_EXPECTED))
         err = ledger_forget(ledger, ledger->record.stamp.size); /* the total was the manifest's */
     if (!err)
         err = ledger_flush(ledger);
     if (!err) /* the history gets each healing as it happens */
-        err = end == END_HEALED
-                  ? catalog_drop_finding(catalog, file->id)
-                  : catalog_close_finding(catalog, file->id, path, transition_reason(end));
+        err = end == END_HEALED ? catalog_drop_finding(catalog, file->id)
+                                : catalog_close_finding(catalog, file->id, &ending);
     ledger->changes++; /* it may have stood in the way of parity */
     intent_barrier(file->files->journal);
     return err;
+}
+
+/* To accept a file that has no finding is to give up sums that are damaged in the catalog. */
+static bool has_something_to_end(const struct file *file, enum transition end)
+{
+    return file->finding.state || file->ledger.record.flags & RECORD_EXPECTED ||
+           end == END_ACCEPTED;
+}
+
+static int finding_end(struct file *file, enum transition end, const char *path)
+{
+    if (!has_something_to_end(file, end))
+        return 0;
+
+    struct fixity recorded = record_fixity(file);
+    return finding_end_of(file, end, path, &recorded);
 }
 
 int finding_remove(struct file *file, enum transition end, struct range range)
@@ -248,10 +273,36 @@ int file_count_healers(struct file *file, int step)
     return atomic_fetch_add(&file->healers, step) + step;
 }
 
-int file_was_healed(struct file *file, const struct finding *healed)
+void file_was_found_as(struct file *file, const struct fixity *found)
+{
+    file_lock(file);
+    file->found = *found;
+    file_unlock(file);
+}
+
+int file_was_partly_repaired(struct file *file, const struct ranges *right,
+                             const struct amendment *sums)
+{
+    struct ending ending = {.reason = transition_reason(END_REPAIRED), .sums = *sums};
+
+    file_lock(file);
+    struct finding part = file->finding;
+    part.ranges = *right;
+    file->found = (struct fixity){0};
+
+    int err = part.state && right->count
+                  ? catalog_add_history(file->files->ledgers.catalog, file->id, &part, &ending)
+                  : 0;
+    file_unlock(file);
+    journal_request(file->files->journal);
+    return err;
+}
+
+int file_was_healed(struct file *file, const struct finding *healed, const struct amendment *sums)
 {
     struct files *files = file->files;
-    int err = catalog_add_healed(files->ledgers.catalog, file->id, healed);
+    int err = catalog_add_history(files->ledgers.catalog, file->id, healed,
+                                  &(struct ending){.sums = *sums});
 
     journal_request(files->journal);
     files->listener(files->context, file->id, healed);
@@ -272,11 +323,11 @@ static int start_again(struct file *file, const struct inode *inode)
     struct record *record = &file->ledger.record;
     int err = ledger_forget(&file->ledger, (uint64_t)inode->st.st_size);
 
+    record_drop_digests(file);
     file_new_version(file);
     if (err)
         return err;
     record_take_stamp(file, inode);
-    record->verified = 0;
     record->resume = 0;
     return 0;
 }
@@ -287,9 +338,13 @@ int file_forget(struct file *file, enum transition end, const struct inode *inod
     assert(transition_is_allowed(record_condition(file), end));
     file->forgotten = true;
 
+    struct fixity recorded = record_fixity(file);
+    bool ends = has_something_to_end(file, end);
     int err = start_again(file, inode);
-    if (!err)
-        err = finding_end(file, end, NULL);
+    file->ledger.record.verified = 0;
+    if (!err && ends)
+        err = finding_end_of(file, end, NULL, &recorded);
+    record_transit(file, ends ? NOTE_AWAITED : NOTE_UNAWAITED);
     if (!err) {
         record_transit(file, NOTE_UNCHANGED);
         err = record_store(file);
@@ -299,14 +354,31 @@ int file_forget(struct file *file, enum transition end, const struct inode *inod
     return err;
 }
 
-int file_expect(struct file *file, const struct inode *inode, const struct known_sums *total)
+int finding_complete_history(struct file *file)
 {
+    const struct record *record = &file->ledger.record;
+
+    if (!(record->flags & RECORD_AWAITED) || !record->total.known || file->finding.state)
+        return 0;
+
+    struct fixity after = record_fixity(file);
+    record_transit(file, NOTE_UNAWAITED);
+    return catalog_complete_history(file->files->ledgers.catalog, file->id, &after);
+}
+
+int file_expect(struct file *file, enum transition found, const struct inode *inode,
+                const struct checksums *expected)
+{
+    struct record *record = &file->ledger.record;
+
+    assert(found == FOUND_UNEXPECTED || found == FOUND_DISPROVED);
     file_lock(file);
     int err = home_failure(file->files->home) ? -EIO : start_again(file, inode);
     if (!err) {
-        file->ledger.record.total = *total;
+        record->total = checksums_to_sums(expected);
+        checksums_merge(&record->digests, expected, DIGESTS_ALL);
         ranges_clear(&file->finding.ranges);
-        err = finding_add(file, FOUND_UNEXPECTED, (struct range){0, (uint64_t)inode->st.st_size});
+        err = finding_add(file, found, (struct range){0, (uint64_t)inode->st.st_size});
         file->finding_dirty = file->finding.state;
     }
     file_unlock(file);

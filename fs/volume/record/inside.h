@@ -3,6 +3,7 @@
 
 #include "common/hash.h"
 #include "common/lock.h"
+#include "crc/stream.h"
 #include "fs/volume/record/ledger.h"
 
 struct files {
@@ -37,6 +38,9 @@ struct file {
     unsigned menders;
     atomic_int healers;
     uint64_t changes_stored; /* ledger.changes, when it was last found to be due or not */
+    struct fixity found;     /* the damaged file, for the history; see file_was_found_as() */
+    struct stream *stream;   /* of a writer that fills it in order, or NULL; see digests.c */
+    uint64_t zeros_allowed;
 };
 
 /* Take and drop file.lock. If the record has changed, the second asks for a checkpoint. */
@@ -65,8 +69,19 @@ bool record_is_mendable(const struct file *file);
 /* As file_tell(). */
 void finding_tell(struct file *file);
 
+/* If it is RECORD_AWAITED, gives the history the sums that it has now. */
+int finding_complete_history(struct file *file);
+
 /* As file_observe(). */
 int record_observe(struct file *file, const struct inode *inode);
 
 /* Takes bytes out of any finding, which ends with the last of them. */
 int finding_remove(struct file *file, enum transition end, struct range range);
+
+/* digests.c: as file_fixity(), but that takes in the stream first, by the second. */
+struct fixity record_fixity(const struct file *file);
+void record_catch_up(struct file *file);
+
+/* digests.c: after a change. The first knows what it was. */
+void record_follow_writer(struct file *file, const struct written *written, uint64_t old_size);
+void record_drop_digests(struct file *file);

@@ -166,7 +166,7 @@ int ledger_grow(struct ledger *ledger, uint64_t size)
     return 0;
 }
 
-/* Leaves record.total unknown. */
+/* Leaves record.total and the digests unknown. */
 static int cut(struct ledger *ledger, uint64_t size)
 {
     struct record *record = &ledger->record;
@@ -174,6 +174,7 @@ static int cut(struct ledger *ledger, uint64_t size)
     uint64_t chunks = DIV_ROUND_UP(whole, CHUNK_SEGMENTS);
 
     record->total = (struct known_sums){0};
+    record->digests.known = 0;
     ledger->changes += size != record->stamp.size;
     int err = zero_one_by_one(ledger, whole, MIN(chunks * CHUNK_SEGMENTS, whole_segments(ledger)));
     if (!err)
@@ -216,7 +217,7 @@ bool ledger_knows_nothing(const struct ledger *ledger)
     const struct range *blank = ranges_next(&record->blank, 0);
     uint64_t chunks = DIV_ROUND_UP(whole_segments(ledger), CHUNK_SEGMENTS);
 
-    if (record->total.known || record->tail.known || record->chunk_count)
+    if (record->total.known || record->digests.known || record->tail.known || record->chunk_count)
         return false;
     for (size_t i = 0; i < ledger->slot_count; i++)
         if (ledger->slots[i] && ledger->slots[i]->dirty)

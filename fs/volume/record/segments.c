@@ -171,12 +171,12 @@ static int write_all(struct file *file, const struct written *written)
     uint32_t segment_size = segment_size_of(file);
     uint64_t old_size = ledger->record.stamp.size;
     struct known_sums old_tail = ledger->record.tail;
-    struct range zeros = {written->zeros.start, MIN(written->zeros.end, old_size)};
+    struct range zeros = {written->range.start, MIN(written->range.end, old_size)};
     int err = written->size < old_size   ? ledger_shrink(ledger, written->size)
               : written->size > old_size ? ledger_grow(ledger, written->size)
                                          : 0;
 
-    if (!err && zeros.start < zeros.end)
+    if (!err && !written->data && zeros.start < zeros.end)
         err = overwrite(file, DIV_ROUND_UP(zeros.start, segment_size),
                         zeros.end == old_size ? DIV_ROUND_UP(old_size, segment_size)
                                               : zeros.end / segment_size,
@@ -193,7 +193,13 @@ int file_written(struct file *file, const struct written *written)
 {
     assert(lock_is_held(LOCK_BYTES));
     file_lock(file);
+    uint64_t old_size = file->ledger.record.stamp.size;
     int err = write_all(file, written);
+    record_transit(file, NOTE_WRITTEN);
+    if (err || file->ledger.record.flags & RECORD_EXPECTED)
+        record_drop_digests(file);
+    else
+        record_follow_writer(file, written, old_size);
     file_unlock(file);
     return err;
 }
@@ -222,6 +228,8 @@ int file_resum_size(struct file *file, uint64_t size, enum warrant warrant)
     file_new_version(file);
     file_lock(file);
     int err = resum_size(file, size, warrant);
+    record_drop_digests(file);
+    record_transit(file, NOTE_WRITTEN);
     if (!(file->ledger.record.flags & RECORD_EXPECTED))
         file->ledger.record.total = (struct known_sums){0}; /* a crash may have left it behind */
     file_unlock(file);
@@ -285,6 +293,7 @@ int file_resum_end(struct file *file)
 int file_resum_failed(struct file *file)
 {
     file_lock(file);
+    record_drop_digests(file);
     int err =
         file->finding.state ? 0 : ledger_forget(&file->ledger, file->ledger.record.stamp.size);
     file_unlock(file);

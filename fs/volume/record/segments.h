@@ -55,6 +55,9 @@ int file_learn_hole(struct file *file, const struct sighting *sighting, uint64_t
 /* The XXH3 of all the file's checked bytes, which is kept until they change. */
 void file_learn_xxh3(struct file *file, uint64_t value);
 
+/* For a reader that has checked all of the file as it still is: the digests among `sums`. */
+void file_learn_digests(struct file *file, const struct checksums *sums);
+
 /* ---- Writing ---- */
 
 /* The sums of a segment's bytes; or of some that were appended to it, after any zeros. */
@@ -65,13 +68,18 @@ struct piece {
 
 struct written {
     uint64_t size;      /* of the file, now */
-    struct range zeros; /* bytes; the segments that lie wholly in it are now zeros */
+    struct range range; /* the bytes that were changed; all before it are as they were */
+    const void *data;   /* those bytes; or NULL if the segments that lie wholly there are zeros */
     const struct piece *pieces;
     size_t count;
+    struct pipeline *pipeline; /* for the digests; it outlasts the record */
 };
 
 /* Takes what was overwritten or cut off out of the finding, so that must be durable by now. */
 int file_written(struct file *file, const struct written *written);
+
+/* A file that has been filled in order gets its digests. */
+void file_writer_is_done(struct file *file);
 
 /* ---- Summing again: these three in turn, for a writer ---- */
 

@@ -198,6 +198,8 @@ int file_end_pass(struct file *file, const struct pass *pass, bool whole)
     int err = whole ? ledger_settle(&file->ledger, true) : 0;
     if (!err && whole && record->total.known && record_transit(file, NOTE_VERIFIED))
         record->verified = pass->begun ? pass->begun / US_PER_S : realtime_ns() / NS_PER_S;
+    if (!err && whole)
+        err = finding_complete_history(file);
     record->resume = 0;
     record->begun = 0;
     file->ledger.dirty = true;

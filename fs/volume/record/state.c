@@ -11,7 +11,7 @@ struct rule {
 };
 
 #define OF_THE_DAMAGE (RECORD_ROTTEN | RECORD_MENDABLE | RECORD_UNTOLD)
-#define OF_THE_FINDING (OF_THE_DAMAGE | RECORD_EXPECTED)
+#define OF_THE_FINDING (OF_THE_DAMAGE | RECORD_EXPECTED | RECORD_UNCOMPARED)
 
 /*
  * A record that loses its name may still be open, so it stays held to a manifest's sum. Adoption
@@ -27,19 +27,26 @@ static const struct rule rules[TRANSITION_COUNT] = {
     [NOTE_LINKED] = {.sets = RECORD_LINKED},
     [NOTE_COPIED] = {.sets = RECORD_COPIED},
     [NOTE_RECOVERED] = {.sets = RECORD_RECOVERED},
-    [NOTE_VERIFIED] = {.needs_no_finding = true, .clears = RECORD_MOVED | RECORD_RECOVERED},
+    [NOTE_VERIFIED] = {.needs_no_finding = true,
+                       .clears = RECORD_MOVED | RECORD_RECOVERED | RECORD_UNCOMPARED},
     [NOTE_MENDING] = {.forbidden_by = RECORD_EXPECTED, .sets = RECORD_MENDING},
     [NOTE_MENDED] = {.clears = RECORD_MENDING},
     [NOTE_MENDABLE] = {.needs_finding = true, .sets = RECORD_MENDABLE},
     [NOTE_UNMENDABLE] = {.clears = RECORD_MENDABLE},
     [NOTE_UNTOLD] = {.needs_finding = true, .sets = RECORD_UNTOLD},
     [NOTE_TOLD] = {.clears = RECORD_UNTOLD},
+    [NOTE_AWAITED] = {.sets = RECORD_AWAITED},
+    [NOTE_UNAWAITED] = {.clears = RECORD_AWAITED},
+    [NOTE_UNCOMPARED] = {.needs_no_finding = true, .sets = RECORD_UNCOMPARED},
+    [NOTE_COMPARED] = {.clears = RECORD_UNCOMPARED},
+    [NOTE_WRITTEN] = {.clears = RECORD_AWAITED | RECORD_UNCOMPARED},
 
     [FOUND_CORRUPT] = {.opens = STATE_CORRUPT, .sets = RECORD_ROTTEN},
     [FOUND_MODIFIED] = {.opens = STATE_MODIFIED, .clears = RECORD_MENDABLE},
     [FOUND_UNREADABLE] = {.opens = STATE_UNREADABLE},
     [FOUND_MISSING] = {.opens = STATE_MISSING, .clears = RECORD_MENDABLE},
     [FOUND_UNEXPECTED] = {.opens = STATE_MODIFIED, .sets = RECORD_EXPECTED},
+    [FOUND_DISPROVED] = {.opens = STATE_CORRUPT, .sets = RECORD_ROTTEN | RECORD_EXPECTED},
 
     [END_RESTORED] = {.reason = "restored", .clears = OF_THE_FINDING},
     [END_REWRITTEN] = {.reason = "rewritten", .clears = OF_THE_FINDING},
@@ -92,6 +99,11 @@ bool transition_apply(struct condition *condition, enum transition transition)
 const char *transition_reason(enum transition transition)
 {
     return rules[transition].reason;
+}
+
+bool condition_may_heal(struct condition condition)
+{
+    return state_is_damage(condition.finding) && !(condition.flags & RECORD_EXPECTED);
 }
 
 bool evidence_of_edit(const struct evidence *evidence)

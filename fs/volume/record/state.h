@@ -29,6 +29,11 @@ enum transition {
     NOTE_UNMENDABLE,
     NOTE_UNTOLD,
     NOTE_TOLD,
+    NOTE_AWAITED,
+    NOTE_UNAWAITED,
+    NOTE_UNCOMPARED,
+    NOTE_COMPARED,
+    NOTE_WRITTEN, /* through the volume, so it is no longer what either of those was about */
 
     /* A finding opens, or changes its kind. */
     FOUND_CORRUPT,
@@ -36,6 +41,7 @@ enum transition {
     FOUND_UNREADABLE,
     FOUND_MISSING,
     FOUND_UNEXPECTED, /* it differs from a manifest */
+    FOUND_DISPROVED,  /* or from its own digest, though its CRCs match */
 
     /* A finding ends, since its last bad byte is right again. */
     END_RESTORED,
@@ -60,6 +66,9 @@ bool transition_is_allowed(struct condition condition, enum transition transitio
 
 /* The word that the history gives for it, or NULL if it ends no finding. */
 const char *transition_reason(enum transition transition);
+
+/* Whether its finding is damage that segment sums can show to be gone. */
+bool condition_may_heal(struct condition condition);
 
 /* What a segment's difference, or its lack of sums, means for a file in some condition. */
 struct evidence {

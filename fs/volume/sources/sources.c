@@ -57,7 +57,7 @@ int sources_configure(struct sources *sources, const struct setting_changes *cha
                       struct error *error)
 {
     error->text[0] = '\0';
-    if (!changes->given)
+    if (!(changes->given & GIVEN_HEALING))
         return 0;
     pthread_mutex_lock(&sources->configuring);
     int err = configure(sources, changes, insists, error);

@@ -81,6 +81,13 @@ char *spelling_other_form(const char *name)
     return other ? other : if_different(map(name, UTF8PROC_COMPOSE), name);
 }
 
+bool spelling_same_but_for_form(const char *a, const char *b)
+{
+    AUTO_FREE char *plain_a = map(a, UTF8PROC_DECOMPOSE), *plain_b = map(b, UTF8PROC_DECOMPOSE);
+
+    return plain_a && plain_b && !strcmp(plain_a, plain_b);
+}
+
 /* FAT drops the dots at the end. A name that is not UTF-8 can only differ in its plain letters. */
 char *spelling_key(const char *name)
 {

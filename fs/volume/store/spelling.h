@@ -13,6 +13,9 @@
 char *spelling_other_case(const char *name);
 char *spelling_other_form(const char *name);
 
+/* Whether the two are one name, in any Unicode forms. */
+bool spelling_same_but_for_form(const char *a, const char *b);
+
 /* Whether any store that ignores case would ignore that difference in this name. */
 bool spelling_has_plain_letter(const char *name);
 

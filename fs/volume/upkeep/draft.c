@@ -337,11 +337,9 @@ int draft_install_whole(struct draft *draft, const struct place *place, uint64_t
 
 static bool has_right_bytes(struct draft *draft, struct file *other)
 {
-    struct file_view own = file_view(draft->file), theirs = file_view(other);
+    struct fixity own = file_fixity(draft->file), theirs = file_fixity(other);
 
-    return !theirs.condition.finding && known_agree(&own.record.total, &theirs.record.total) &&
-           (own.record.flags & RECORD_EXPECTED ||
-            own.record.stamp.size == theirs.record.stamp.size);
+    return !file_view(other).condition.finding && fixity_agrees(&own, &theirs);
 }
 
 /* Where each name has its own inode number, a write through one would get the other blamed. */

@@ -12,12 +12,13 @@
 
 /* As published, so that no constant is taken from the code under test. */
 static const struct {
+    const char *name;
     unsigned bits;
     uint64_t polynomial, check;
 } published[CRC_COUNT] = {
-    [SUM_CRC32] = {32, 0x04c11db7, 0xcbf43926},
-    [SUM_CRC32C] = {32, 0x1edc6f41, 0xe3069283},
-    [SUM_CRC64NVME] = {64, 0xad93d23594c93659, 0xae8b14860a799888},
+    [SUM_CRC32] = {"crc32", 32, 0x04c11db7, 0xcbf43926},
+    [SUM_CRC32C] = {"crc32c", 32, 0x1edc6f41, 0xe3069283},
+    [SUM_CRC64NVME] = {"crc64nvme", 64, 0xad93d23594c93659, 0xae8b14860a799888},
 };
 
 struct trial {
@@ -48,7 +49,7 @@ static void expect(struct trial *trial, const char *what, enum sum_id id, uint64
 {
     if (got != right && trial->failures++ < 10)
         fprintf(stderr, "%s: %s of %s, %" PRIu64 " bytes: %" PRIx64 ", not %" PRIx64 "\n",
-                trial->kernel->name, what, algorithms[id].name, size, got, right);
+                trial->kernel->name, what, published[id].name, size, got, right);
 }
 
 static void expect_every_set(struct trial *trial, const uint8_t *data, size_t size,

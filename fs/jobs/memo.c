@@ -1,4 +1,4 @@
-#include "fs/jobs/repair/memo.h"
+#include "fs/jobs/memo.h"
 
 #include <errno.h>
 #include <inttypes.h>

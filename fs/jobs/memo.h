@@ -1,5 +1,5 @@
 /*
- * What a repair has to remember of any number of files: notes, filed under keys.
+ * What a job or a tool has to remember of any number of files: notes, filed under keys.
  *
  * They are kept in a roster, on the disk, so they take a fixed amount of memory. All zeros is an
  * empty memo. After a failure it finds nothing and takes nothing, and `err` says why.

@@ -1,12 +1,13 @@
-/* Going through a copy's tree without following a link, and with one directory open at a time. */
+#include "tools/walk.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/path.h"
+#include "fs/jobs/memo.h"
 #include "fs/volume/home/marker.h"
 #include "fs/volume/store/descriptor.h"
-#include "tools/ctl/from.h"
 
 int open_below(int dir_fd, const char *path, int flags)
 {
@@ -47,7 +48,7 @@ DIR *list_below(int dir_fd, const char *path)
     return listing;
 }
 
-/* The copy may hold this very volume, and closing its catalog would drop our locks on that. */
+/* The tree may hold this very volume, and closing its catalog would drop our locks on that. */
 const char *next_child(DIR *listing, struct stat *st)
 {
     for (const struct dirent *child; (child = readdir(listing));) {
@@ -59,16 +60,32 @@ const char *next_child(DIR *listing, struct stat *st)
     return NULL;
 }
 
+bool lists_name(int dir_fd, const char *path)
+{
+    AUTO_FREE char *above = path_parent(path);
+    DIR *listing = list_below(dir_fd, above);
+    const struct dirent *child = NULL;
+
+    while (listing && (child = readdir(listing)) && strcmp(child->d_name, basename(path)) != 0)
+        continue;
+
+    bool found = child;
+    if (listing)
+        closedir(listing);
+    return found && (!*above || lists_name(dir_fd, above));
+}
+
 struct walk {
-    struct from *from;
-    copied_visitor *visit;
+    int dir_fd;
+    const struct cancel *cancel;
+    tree_visitor *visit;
     void *context;
     struct memo queue; /* a path sorts after its parent's, so none is put behind the reader */
 };
 
 static int walk_directory(struct walk *w, const char *dir)
 {
-    DIR *listing = list_below(w->from->dir_fd, dir);
+    DIR *listing = list_below(w->dir_fd, dir);
     struct stat st;
     int result = 0;
 
@@ -78,16 +95,17 @@ static int walk_directory(struct walk *w, const char *dir)
         AUTO_FREE char *path = path_join(dir, name);
         if (S_ISDIR(st.st_mode))
             memo_put(&w->queue, memo_key("directories"), (struct note){path});
-        result = S_ISREG(st.st_mode) ? w->visit(w->context, path, &st) : 0;
-        result = result ? result : cancel_check(&w->from->cancel);
+        result = w->visit(w->context, path, &st);
+        result = result ? result : cancel_check(w->cancel);
     }
     closedir(listing);
     return result;
 }
 
-int from_walk(struct from *from, const char *top, copied_visitor *visit, void *context)
+int walk_below(int dir_fd, const char *top, const struct cancel *cancel, tree_visitor *visit,
+               void *context)
 {
-    struct walk w = {from, visit, context};
+    struct walk w = {dir_fd, cancel, visit, context};
     AUTO_NOTE struct note dir = {0};
     int result = walk_directory(&w, top);
 
