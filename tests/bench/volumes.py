@@ -1,8 +1,8 @@
 """The benchmark of the mount and the scrub. Each row runs crcfs and its peers in turn.
 
 Usage: volumes.py [PART...], from: streams trees clients scrubs attribute growth starved healing
-gpu. BENCH_ROUNDS sets the rounds, and BENCH_DISK a directory on the disk to measure (by default,
-the temporary one).
+archives gpu. BENCH_ROUNDS sets the rounds, and BENCH_DISK a directory on the disk to measure (by
+default, the temporary one).
 """
 
 import contextlib
@@ -17,6 +17,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from fixity import archives
 from growth import growth, starved
 from harness.disks import Disk
 from harness.volume import BUILD, run, unmount, xattr
@@ -267,6 +268,6 @@ def gpu():
 if __name__ == "__main__":
     PARTS = {part.__name__: part
              for part in (streams, trees, clients, scrubs, attribute, growth, starved, healing,
-                          gpu)}
+                          archives, gpu)}
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()
