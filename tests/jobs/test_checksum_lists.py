@@ -75,7 +75,14 @@ def test_what_a_program_lists_passes_and_each_damaged_file_is_caught(scratch, li
             rot(scratch / "tree" / name, 0)
 
 
+def signed(text):
+    return ("-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n"
+            f"{text}-----BEGIN PGP SIGNATURE-----\nVersion: GnuPG v1\n\nab+/\n=efgh\n"
+            "-----END PGP SIGNATURE-----\n")
+
+
 CLEAN = lines_of("sha256")
+FIRST, *LATER = CLEAN.splitlines(True)
 WINDOWS = CLEAN.replace("  ", " *").replace("/", "\\").replace("\n", "\r\n")
 SAVED_AS = {
     "dot": CLEAN.replace("  ", "  ./"),
@@ -91,8 +98,10 @@ SAVED_AS = {
     "cp1252": WINDOWS.encode("cp1252"),
     "windows in upper case": WINDOWS.upper(),
     "from a mac": unicodedata.normalize("NFD", CLEAN),
-    "signed": f"-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n{CLEAN}"
-              "-----BEGIN PGP SIGNATURE-----\n\nabcd\n=efgh\n-----END PGP SIGNATURE-----\n",
+    "signed": signed(CLEAN),
+    "signed, and then joined": "".join(map(signed, [FIRST, *LATER])),
+    "a signature cut short": signed(FIRST).partition("=")[0] + "".join(LATER),
+    "signed, without empty lines": signed(CLEAN).replace("\n\n", "\n"),
     "every form": f"Read Me.txt CBF43926\nMD5 ({BIG}) = {digest(FILES[BIG], 'md5')}\n"
                   f"{digest(b'', 'sha1')}  Café/Sub/empty\n",
     "tags of sfv sums": "".join(f"CRC32 ({name}) = {oracle.crc32(data)}\n"
@@ -135,10 +144,16 @@ def test_a_file_is_not_taken_for_its_namesake_that_has_gone(unmounted, listing, 
     ("20240101", "cbf43926  20240101"), ("20240101", "20240101  cbf43926"),
     ("d41d8cd98f00b204e9800998ecf8427e", "d41d8cd98f00b204e9800998ecf8427e CBF43926"),
     ("20240101 x", "20240101 x CBF43926"), ("deadbeef  x", "cbf43926  deadbeef  x"),
-    ("Film (2020) =", "Film (2020) = CBF43926"), ("# x", "# x CBF43926")])
+    ("Film (2020) =", "Film (2020) = CBF43926"), ("# x", "# x CBF43926"),
+    ("-----BEGIN PGP SIGNATURE-----", "-----BEGIN PGP SIGNATURE----- CBF43926")])
 def test_a_line_that_reads_two_ways_is_of_the_file_that_is_there(scratch, listing, name, line):
     plant(scratch / "tree", {name: b"123456789"})
     assert check(listing(line), "-v", scratch / "tree").states == {name: "ok"}
+
+
+def test_an_sfv_may_start_with_a_missing_file_that_looks_like_a_comment(plain, listing):
+    manifest = listing("# 1 song 00000000\nRead Me.txt CBF43926\n", "album.SFV")
+    assert check(manifest, plain).findings == {"# 1 song": "missing"}
 
 
 @pytest.mark.parametrize("sums", ["crc64nvme", "xxh3", "xxh3,crc32,crc64nvme"])

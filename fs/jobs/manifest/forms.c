@@ -189,7 +189,9 @@ static bool is_rather_sfv(const struct dialect *d, const struct manifest_entry *
 /* Almost any remark can end in a date, and so pass for a line of an SFV. */
 static bool is_credible_sfv(const struct dialect *d, const struct manifest_entry *as_sfv)
 {
-    bool is_likely = d->form == FORM_UNKNOWN ? !after_prefix(as_sfv->name, "# ")
+    const char *extension = strrchr(d->options->name, '.');
+    bool is_named_so = extension && !strcasecmp(extension, ".sfv");
+    bool is_likely = d->form == FORM_UNKNOWN ? is_named_so || !after_prefix(as_sfv->name, "# ")
                                              : d->form == FORM_SFV || d->form == FORM_JSON;
 
     return is_likely || exists(d, as_sfv);
@@ -282,16 +284,30 @@ static bool is_json(const char *line)
            (line[1] == '"' || line[without_end(line, strlen(line), BLANKS) - 1] == '}');
 }
 
-/* A signed list has a header up to the first empty line, and the signature at its end. */
+static bool is_only(const char *line, const char *text)
+{
+    const char *rest = after_prefix(line, text);
+
+    return rest && !rest[strspn(rest, BLANKS)];
+}
+
+/* A line that does not fit ends the armour. So one that was cut short hides no entry after it. */
 static bool is_armour(struct dialect *d, const char *line)
 {
-    bool was = d->in_armour;
+    bool in_header = d->armour == ARMOUR_LIST_HEADER || d->armour == ARMOUR_SIGNATURE_HEADER;
+    bool in_signature = d->armour >= ARMOUR_SIGNATURE_HEADER;
 
-    if (after_prefix(line, "-----BEGIN PGP SIGN"))
-        d->in_armour = true;
-    else if (after_prefix(line, "-----END PGP ") || (!*line && d->form == FORM_UNKNOWN))
-        d->in_armour = false;
-    return was || d->in_armour;
+    if (is_only(line, "-----BEGIN PGP SIGNED MESSAGE-----")) {
+        d->armour = ARMOUR_LIST_HEADER;
+    } else if (is_only(line, "-----BEGIN PGP SIGNATURE-----")) {
+        d->armour = ARMOUR_SIGNATURE_HEADER;
+    } else if (in_signature && is_only(line + strspn(line, TAG_LETTERS "+="), "")) {
+        d->armour = ARMOUR_SIGNATURE;
+    } else if (!in_header || line[strspn(line, TAG_LETTERS)] != ':') {
+        d->armour = ARMOUR_NONE;
+        return is_only(line, "-----END PGP SIGNATURE-----");
+    }
+    return true;
 }
 
 int form_parse(struct dialect *d, const struct line *line, struct manifest_entry *entry,

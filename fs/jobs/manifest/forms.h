@@ -15,12 +15,20 @@ enum form {
     FORM_JSON,
 };
 
+/* Where a line stands among those that PGP puts around a list. */
+enum armour {
+    ARMOUR_NONE,
+    ARMOUR_LIST_HEADER,
+    ARMOUR_SIGNATURE_HEADER,
+    ARMOUR_SIGNATURE,
+};
+
 /* What the lines so far have shown. All zeros at first, but for the options. */
 struct dialect {
     const struct manifest_options *options;
     enum form form; /* of the last line that had one */
     bool is_ours;   /* an SFV from export */
-    bool in_armour; /* of a PGP signature */
+    enum armour armour;
     size_t column_count;
     int columns[HASHDEEP_MAX_COLUMNS]; /* of hashdeep: a checksum_id, or below 0 */
 };
