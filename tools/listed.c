@@ -290,13 +290,16 @@ static void complain_of_name(struct listed *listed, const struct error *error)
         log_error("%s: none of its names so far is of use; giving up", quoted(listed->label));
 }
 
-/* By its size and time, as it may be reached through a mount too, or have been copied. */
-static bool is_own_file(const struct listed *listed, const struct stat *st)
+/* By its inode; or by its name, size and time, as it may be reached through a mount, or copied. */
+static bool is_own_file(const struct listed *listed, const char *path, const struct stat *st)
 {
     const struct stat *own = &listed->own;
+    bool is_alike = !strcmp(basename(path), basename(listed->label)) &&
+                    st->st_size == own->st_size && st->st_mtim.tv_sec == own->st_mtim.tv_sec &&
+                    st->st_mtim.tv_nsec == own->st_mtim.tv_nsec;
 
-    return S_ISREG(own->st_mode) && st->st_size == own->st_size &&
-           st->st_mtim.tv_sec == own->st_mtim.tv_sec && st->st_mtim.tv_nsec == own->st_mtim.tv_nsec;
+    return S_ISREG(own->st_mode) &&
+           (is_alike || (st->st_dev == own->st_dev && st->st_ino == own->st_ino));
 }
 
 static bool lists_itself(const struct listed *listed)
@@ -305,7 +308,8 @@ static bool lists_itself(const struct listed *listed)
     struct stat st;
 
     return !strcmp(name, basename(listed->label)) &&
-           !fstatat(listed->parent_fd, name, &st, AT_SYMLINK_NOFOLLOW) && is_own_file(listed, &st);
+           !fstatat(listed->parent_fd, name, &st, AT_SYMLINK_NOFOLLOW) &&
+           is_own_file(listed, name, &st);
 }
 
 /* Whether the file in hand, found by a name in another spelling, is some other entry's. */
@@ -434,7 +438,7 @@ static int report_if_unlisted(void *context, const char *path, const struct stat
     listed->payload_files++;
     listed->payload_bytes += (uint64_t)st->st_size;
 
-    if (!is_own_file(listed, st) && !was_seen(listed, path) && !listed->seen.err) {
+    if (!is_own_file(listed, path, st) && !was_seen(listed, path) && !listed->seen.err) {
         AUTO_FREE char *full = path_join(s->prefix, path);
         json_object *event = event_new("file", full);
         json_set_text(event, "state", "unlisted");
@@ -451,7 +455,8 @@ void listed_report_unlisted(struct listed *listed, const char *prefix)
     struct searching s = {listed, prefix, session_sink(listed->session)};
     struct cancel cancel = session_cancel(listed->session);
     AUTO_FREE char *top = listed->bag_path ? path_join(listed->bag_path, BAG_PAYLOAD) : xstrdup("");
-    int err = walk_below(listed->dir_fd, top, &cancel, report_if_unlisted, &s);
+    int err = (listed->bag ? walk_payload : walk_below)(listed->dir_fd, top, &cancel,
+                                                        report_if_unlisted, &s);
 
     listed->ended = !err;
     if (err && err != -ECANCELED)

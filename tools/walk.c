@@ -6,6 +6,7 @@
 
 #include "common/path.h"
 #include "fs/jobs/memo.h"
+#include "fs/volume/home/home.h"
 #include "fs/volume/home/marker.h"
 #include "fs/volume/store/descriptor.h"
 
@@ -48,16 +49,23 @@ DIR *list_below(int dir_fd, const char *path)
     return listing;
 }
 
-/* The tree may hold this very volume, and closing its catalog would drop our locks on that. */
-const char *next_child(DIR *listing, struct stat *st)
+static const char *next_name(DIR *listing, bool shows_home, struct stat *st)
 {
     for (const struct dirent *child; (child = readdir(listing));) {
         const char *name = child->d_name;
-        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strcmp(name, HOME_NAME) != 0 &&
+        bool is_hidden =
+            !shows_home && !strcmp(name, HOME_NAME) && volume_is_at(dirfd(listing), "");
+        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && !is_hidden &&
             !fstatat(dirfd(listing), name, st, AT_SYMLINK_NOFOLLOW))
             return name;
     }
     return NULL;
+}
+
+/* The tree may hold this very volume, and closing its catalog would drop our locks on that. */
+const char *next_child(DIR *listing, struct stat *st)
+{
+    return next_name(listing, false, st);
 }
 
 bool lists_name(int dir_fd, const char *path)
@@ -80,18 +88,20 @@ struct walk {
     const struct cancel *cancel;
     tree_visitor *visit;
     void *context;
+    bool shows_inner_homes;
     struct memo queue; /* a path sorts after its parent's, so none is put behind the reader */
 };
 
 static int walk_directory(struct walk *w, const char *dir)
 {
     DIR *listing = list_below(w->dir_fd, dir);
+    bool shows_home = w->shows_inner_homes && *dir;
     struct stat st;
     int result = 0;
 
     if (!listing)
         return w->visit(w->context, dir, NULL);
-    for (const char *name; !result && (name = next_child(listing, &st));) {
+    for (const char *name; !result && (name = next_name(listing, shows_home, &st));) {
         AUTO_FREE char *path = path_join(dir, name);
         if (S_ISDIR(st.st_mode))
             memo_put(&w->queue, memo_key("directories"), (struct note){path});
@@ -102,15 +112,25 @@ static int walk_directory(struct walk *w, const char *dir)
     return result;
 }
 
+static int walk(struct walk *w, const char *top)
+{
+    AUTO_NOTE struct note dir = {0};
+    int result = walk_directory(w, top);
+
+    while (!result && memo_next(&w->queue, memo_key("directories"), &dir))
+        result = walk_directory(w, dir.text);
+    memo_close(&w->queue);
+    return result ? result : w->queue.err;
+}
+
 int walk_below(int dir_fd, const char *top, const struct cancel *cancel, tree_visitor *visit,
                void *context)
 {
-    struct walk w = {dir_fd, cancel, visit, context};
-    AUTO_NOTE struct note dir = {0};
-    int result = walk_directory(&w, top);
+    return walk(&(struct walk){dir_fd, cancel, visit, context}, top);
+}
 
-    while (!result && memo_next(&w.queue, memo_key("directories"), &dir))
-        result = walk_directory(&w, dir.text);
-    memo_close(&w.queue);
-    return result ? result : w.queue.err;
+int walk_payload(int dir_fd, const char *top, const struct cancel *cancel, tree_visitor *visit,
+                 void *context)
+{
+    return walk(&(struct walk){dir_fd, cancel, visit, context, .shows_inner_homes = true}, top);
 }

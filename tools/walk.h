@@ -13,7 +13,7 @@ int open_file_below(int dir_fd, const char *path);
 /* NULL, with errno set, on failure. */
 DIR *list_below(int dir_fd, const char *path);
 
-/* The next name that is not ".", ".." or crcfs's own; or NULL. */
+/* The next name that is not ".", ".." or the home of a volume; or NULL. */
 const char *next_child(DIR *listing, struct stat *st);
 
 /* Whether the directories spell `path` just so. One that ignores case finds it by others too. */
@@ -26,3 +26,7 @@ bool lists_name(int dir_fd, const char *path);
 typedef int tree_visitor(void *context, const char *path, const struct stat *st);
 int walk_below(int dir_fd, const char *top, const struct cancel *cancel, tree_visitor *visit,
                void *context);
+
+/* The same for a bag, where every file counts. It hides only the home at `dir_fd` itself. */
+int walk_payload(int dir_fd, const char *top, const struct cancel *cancel, tree_visitor *visit,
+                 void *context);

@@ -60,6 +60,7 @@ def test_each_file_is_checked_once_for_all_the_manifests(bag):
     (lambda bag: rot(bag / "data/a.txt", 0), {"data/a.txt": "modified"}),
     (lambda bag: os.unlink(bag / "data/a.txt"), {"data/a.txt": "missing"}),
     (lambda bag: plant(bag, {"data/dir/extra": 1, "notes.txt": 1}), {"data/dir/extra": "unlisted"}),
+    (lambda bag: plant(bag, {"data/.crcfs/volume": 1}), {"data/.crcfs/volume": "unlisted"}),
     (lambda bag: os.symlink("a.txt", bag / "data/link"), {"data/link": "unlisted"}),
     (lambda bag: append(bag / "manifest-md5.txt", "\n"), {"manifest-md5.txt": "modified"}),
 ])
@@ -196,6 +197,15 @@ def test_damage_that_can_be_healed_is_not_in_the_bag(unmounted, scratch):
     assert make(unmounted, scratch / "bag", path=unmounted.source / "file").status == 0
     assert (scratch / "bag/data/file").read_bytes() == data
     assert check(scratch / "bag").status == 0
+
+
+def test_a_folder_that_is_only_named_like_a_home_is_payload(unmounted, scratch):
+    plant(unmounted.source, {"file": 1, "dir/.crcfs/file": 1})
+    unmounted.verify("--init")
+    assert make(unmounted, scratch / "bag").status == 0
+    assert sorted(os.listdir(scratch / "bag/data")) == ["dir", "file"]
+    for directory in scratch / "bag", unmounted.source:
+        assert check(scratch / "bag", directory).status == 0
 
 
 def test_what_cannot_be_bagged_is_refused_and_nothing_is_lost(volume, scratch):

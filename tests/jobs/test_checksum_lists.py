@@ -258,6 +258,17 @@ def test_a_list_in_its_own_tree_is_neither_unlisted_nor_checked(unread):
     assert (result.status, set(result.files)) == (0, set(FILES)) and "own sum" in result.stderr
 
 
+def test_nothing_passes_for_the_list_or_for_the_home_of_a_volume(plain, volumes):
+    volumes("inner", source=plain / "Café").verify("--init")
+    plant(plain, {"SUMS": CLEAN.encode(), "twin": len(CLEAN.encode()), "dir/.crcfs/file": 1})
+    for name in "SUMS", "twin":
+        os.utime(plain / name, (0, 0))
+    unlisted = {"twin": "unlisted", "dir/.crcfs/file": "unlisted"}
+    assert check(plain / "SUMS", "--unlisted").findings == unlisted
+    with open(plain / "SUMS") as manifest:
+        assert check("-", "--unlisted", plain, stdin=manifest).findings == unlisted
+
+
 @pytest.mark.root
 def test_a_store_that_ignores_case_has_no_unlisted_file_for_that(stores, listing):
     tree = stores("exfat").path

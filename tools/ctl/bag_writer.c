@@ -257,7 +257,7 @@ static int copy_directories(struct bag_writer *w, const struct cancel *cancel)
     struct stat st = {.st_mode = 0755}; /* for a single file */
     int err = source_fd < 0 || fstat(source_fd, &st) < 0
                   ? 0
-                  : walk_below(source_fd, "", cancel, take_other, w);
+                  : walk_payload(source_fd, "", cancel, take_other, w);
 
     if (!err)
         err = copy_directory(w, BAG_PAYLOAD, st.st_mode);
