@@ -30,6 +30,7 @@ struct walker {
     struct level *level;
     char *path; /* of the deepest level */
     struct missing *missing;
+    char *other_volume;
 };
 
 /* A glob matches whole names, from any depth unless it starts with a slash, and all below them. */
@@ -111,6 +112,8 @@ static void descend(struct walker *walker, struct node *dir, const char *path)
     if (!err && is_nested_volume(walker, listing_fd(level.listing), path)) {
         if (!walker->counting)
             job_notice(walker->job, path, "skipped: it is a volume of its own");
+        if (!walker->other_volume)
+            walker->other_volume = xstrdup(path);
         listing_close(level.listing);
         return;
     }
@@ -239,6 +242,11 @@ bool walker_next(struct walker *walker, struct found_file *found)
     return walker->findings_only && next_finding(walker, found);
 }
 
+const char *walker_other_volume(const struct walker *walker)
+{
+    return walker->other_volume;
+}
+
 int found_file_open(struct job *job, const struct found_file *found, struct open_options options,
                     struct handle **handle)
 {
@@ -267,6 +275,7 @@ void walker_close(struct walker *walker)
         free(*glob);
     free(walker->globs);
     free(walker->path);
+    free(walker->other_volume);
     missing_close(walker->missing);
     free(walker);
 }

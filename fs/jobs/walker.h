@@ -25,6 +25,9 @@ void walker_close(struct walker *walker);
 /* False at the end. The caller clears what is found. */
 bool walker_next(struct walker *walker, struct found_file *found);
 
+/* The path of the first volume of its own that has been skipped, or NULL. */
+const char *walker_other_volume(const struct walker *walker);
+
 /* Opens it at its own place, whatever `options` has. -ENOENT if that holds no regular file now. */
 int found_file_open(struct job *job, const struct found_file *found, struct open_options options,
                     struct handle **handle);

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness.fixity import check, digest, do_import, recorded, tamper
+from harness.fixity import check, digest, do_import, export, recorded, tamper
 from harness.trees import plant
 from harness.volume import BUILD, report, rot, run
 
@@ -206,6 +206,16 @@ def test_a_folder_that_is_only_named_like_a_home_is_payload(unmounted, scratch):
     assert sorted(os.listdir(scratch / "bag/data")) == ["dir", "file"]
     for directory in scratch / "bag", unmounted.source:
         assert check(scratch / "bag", directory).status == 0
+
+
+def test_a_volume_inside_is_not_left_out_unremarked(unmounted, volumes, scratch):
+    plant(unmounted.source, {"file": 1, "inner/file": 1})
+    volumes("inner", source=unmounted.source / "inner").verify("--init")
+    unmounted.verify("--init")
+    result = make(unmounted, scratch / "bag")
+    assert result.status == 2 and "inner: the bag would lack" in result.stderr
+    assert not (scratch / "bag").exists()
+    assert b"inner: is a volume of its own" in export(unmounted.source).stderr
 
 
 def test_what_cannot_be_bagged_is_refused_and_nothing_is_lost(volume, scratch):

@@ -87,10 +87,14 @@ void bag_job(struct job *job)
         return;
 
     struct walker *walker = walker_open(job, false);
-    while (!job->result && !job_cancelled(job) && walker_next(walker, &found)) {
+    while (!job->result && !job_cancelled(job) && !walker_other_volume(walker) &&
+           walker_next(walker, &found)) {
         bag_file(&b, &found);
         found_file_clear(&found);
     }
+    if (walker_other_volume(walker))
+        job_error(job, walker_other_volume(walker),
+                  "the bag would lack its files; move it out, and bag it by itself");
     if (!job->result && !job_cancelled(job))
         walker_find_missing(walker);
     walker_close(walker);

@@ -100,6 +100,9 @@ static void count_unrecorded(struct exporting *e)
                        volume_find(e->job->volume, found.path, false, &entry) == -ENOENT;
         found_file_clear(&found);
     }
+    if (walker_other_volume(walker))
+        job_notice(e->job, walker_other_volume(walker),
+                   "is a volume of its own; export it by itself");
     walker_close(walker);
 }
 
