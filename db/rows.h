@@ -84,6 +84,7 @@ enum record_flag {
     RECORD_BARE = 4096,        /* a directory that a repair has made, and no copy has completed */
     RECORD_AWAITED = 8192,     /* its sums were given up, and the history is to get the new ones */
     RECORD_UNCOMPARED = 16384, /* an import has begun on it, and has yet to judge its sums */
+    RECORD_UNWRITTEN = 32768,  /* nothing has been written to it through the volume */
 };
 
 struct record {

@@ -87,8 +87,9 @@ int volume_notice(struct volume *volume, const char *path, bool *has_sums)
         return err == -ENOENT ? 0 : err;
 
     struct file_view view = file_view(file);
-    *has_sums = view.condition.finding ||
-                (!view.knows_nothing && !(view.condition.flags & RECORD_UNCOMPARED));
+    bool was_glimpsed = view.condition.flags & RECORD_UNWRITTEN && !view.record.total.known;
+    *has_sums = view.condition.finding || (!view.knows_nothing && !was_glimpsed &&
+                                           !(view.condition.flags & RECORD_UNCOMPARED));
     bind_release(binder, node, file);
     return 0;
 }

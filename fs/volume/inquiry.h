@@ -29,8 +29,8 @@ int volume_next_name(struct volume *volume, int64_t id, struct entry *name, char
 
 /*
  * Looks at the disk, and so brings a record to `path` if its file or directory was moved there.
- * Says whether it is a file with a finding, or with any sum that is not just an unfinished
- * import's. Makes no record of a file.
+ * Says whether it is a file with a finding, or with any sums but those of an unfinished
+ * import, or of reads that have covered only a part. Makes no record of a file.
  */
 int volume_notice(struct volume *volume, const char *path, bool *has_sums);
 

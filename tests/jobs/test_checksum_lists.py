@@ -15,7 +15,7 @@ from harness.fixity import check, digest, do_import, export, recorded, tamper
 from harness.oracle import SEGMENT
 from harness.repairs import copy_of
 from harness.trees import plant
-from harness.volume import BUILD, fails_with, report, rot, run, wait_until, xattr
+from harness.volume import BUILD, fails_with, patch, read_at, report, rot, run, wait_until, xattr
 
 BIG = "Café/Größe €.bin"
 FILES = {"Read Me.txt": b"123456789", BIG: oracle.noise(2 * SEGMENT + 1), "Café/Sub/empty": b""}
@@ -341,6 +341,25 @@ def test_what_rotted_before_the_import_is_held_and_repair_finds_it(unread, listi
     assert unread.ctl("repair", "--state=modified", "--from", copy).status == 0
     assert recorded(unread) == {path: digest(data) for path, data in FILES.items()}
     unread.assert_holds(FILES)
+
+
+def test_a_look_at_the_start_of_a_file_does_not_keep_it_from_being_held(unread, listing):
+    data = oracle.noise(8 << 20)
+    plant(unread.source, {"rotten": data, "sound": data, "written": data})
+    copy = copy_of(unread)
+    rot(unread.source / "rotten", len(data) - 1)
+    manifest = listing(lines_of("md5", dict.fromkeys(["rotten", "sound", "written"], data)))
+    for name in "rotten", "sound":
+        assert read_at(unread.mount().mnt / name, 0, 10) == data[:10]
+        unread.unmount()
+    patch(unread.mount().mnt / "written", 0, b"other")
+
+    for options in ["--dry-run"], []:
+        assert do_import(unread, manifest, *options).states == {
+            "rotten": "modified", "sound": "new", "written": "different"}
+    assert unread.verify().findings == {"rotten": "modified"}
+    assert unread.ctl("repair", "--state=modified", "--from", copy).status == 0
+    assert (unread.mnt / "rotten").read_bytes() == data
 
 
 def test_a_list_is_checked_against_files_that_have_sums_and_then_kept(either, listing):

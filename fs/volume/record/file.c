@@ -103,6 +103,7 @@ int file_new(struct files *files, const struct inode *inode, struct file **out)
     record_take_stamp(file, inode);
     lock_take(&file->lock);
     record_transit(file, NOTE_UNCHANGED);
+    record_transit(file, NOTE_UNWRITTEN);
     lock_drop(&file->lock);
     if (!err)
         err = ledger_forget(&file->ledger, (uint64_t)inode->st.st_size);

@@ -39,7 +39,8 @@ static const struct rule rules[TRANSITION_COUNT] = {
     [NOTE_UNAWAITED] = {.clears = RECORD_AWAITED},
     [NOTE_UNCOMPARED] = {.needs_no_finding = true, .sets = RECORD_UNCOMPARED},
     [NOTE_COMPARED] = {.clears = RECORD_UNCOMPARED},
-    [NOTE_WRITTEN] = {.clears = RECORD_AWAITED | RECORD_UNCOMPARED},
+    [NOTE_UNWRITTEN] = {.sets = RECORD_UNWRITTEN},
+    [NOTE_WRITTEN] = {.clears = RECORD_AWAITED | RECORD_UNCOMPARED | RECORD_UNWRITTEN},
 
     [FOUND_CORRUPT] = {.opens = STATE_CORRUPT, .sets = RECORD_ROTTEN},
     [FOUND_MODIFIED] = {.opens = STATE_MODIFIED, .clears = RECORD_MENDABLE},

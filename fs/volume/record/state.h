@@ -33,7 +33,8 @@ enum transition {
     NOTE_UNAWAITED,
     NOTE_UNCOMPARED,
     NOTE_COMPARED,
-    NOTE_WRITTEN, /* through the volume, so it is no longer what either of those was about */
+    NOTE_UNWRITTEN,
+    NOTE_WRITTEN, /* through the volume, so it is no longer what any of those was about */
 
     /* A finding opens, or changes its kind. */
     FOUND_CORRUPT,
