@@ -130,6 +130,14 @@ def test_a_repair_by_an_old_list_has_that_lists_digest(either, scratch):
                                 {**crcs(b"right"), "md5": digest(b"right", "md5")})]
 
 
+def test_the_sum_that_a_file_was_held_to_outlasts_a_rewrite(volume, scratch):
+    plant(volume.source, {"file": b"wrong"})
+    plant(scratch, {"list": f"{digest(b'right', 'md5')}  file\n".encode()})
+    do_import(volume, scratch / "list")
+    volume.write("file", b"other")
+    assert changes(volume) == [("rewritten", {"md5": digest(b"right", "md5")}, None)]
+
+
 def test_to_accept_sums_that_the_catalog_has_lost_leaves_a_line(unmounted):
     data = plant(unmounted.source, {"file": SIZE})["file"]
     unmounted.verify("--init")

@@ -165,6 +165,14 @@ static int write_piece(struct file *file, const struct piece *piece, uint64_t ol
     return overwrite(file, index, index + 1, &sums);
 }
 
+/* Emptying a file that is held ends its finding. The history is to have what it was held to. */
+static int shrink(struct file *file, uint64_t size)
+{
+    if (file->ledger.record.flags & RECORD_EXPECTED && size == 0)
+        file->found = record_fixity(file);
+    return ledger_shrink(&file->ledger, size);
+}
+
 static int write_all(struct file *file, const struct written *written)
 {
     struct ledger *ledger = &file->ledger;
@@ -172,7 +180,7 @@ static int write_all(struct file *file, const struct written *written)
     uint64_t old_size = ledger->record.stamp.size;
     struct known_sums old_tail = ledger->record.tail;
     struct range zeros = {written->range.start, MIN(written->range.end, old_size)};
-    int err = written->size < old_size   ? ledger_shrink(ledger, written->size)
+    int err = written->size < old_size   ? shrink(file, written->size)
               : written->size > old_size ? ledger_grow(ledger, written->size)
                                          : 0;
 
@@ -217,7 +225,7 @@ static int resum_size(struct file *file, uint64_t size, enum warrant warrant)
     if (warrant < (disputed ? WARRANT_OWN : WARRANT_IN_FLIGHT))
         return 0;
 
-    int err = size < recorded ? ledger_shrink(ledger, kept) : 0;
+    int err = size < recorded ? shrink(file, kept) : 0;
     if (!err && size > ledger->record.stamp.size)
         err = ledger_grow(ledger, size);
     return err ? err : finding_remove(file, END_REWRITTEN, (struct range){size, TO_THE_END});
