@@ -336,7 +336,10 @@ def test_what_rotted_before_the_import_is_held_and_repair_finds_it(unread, listi
             (unread.mnt / path).read_bytes()
     assert [recorded(unread, column)[BIG] for column in (name, "crc32", "sha256")] == [
         digest(FILES[BIG], name), None, None]
-    assert export(unread.mnt).returncode == 3 and unread.ctl("check").status == 0
+    result = export(unread.mnt)
+    assert result.returncode == 3 and unread.ctl("check").status == 0
+    assert result.stderr.count(b"no crc32 until it is repaired") == len(held)
+    assert b"crcfs-verify" not in result.stderr
 
     assert unread.ctl("repair", "--state=modified", "--from", copy).status == 0
     assert recorded(unread) == {path: digest(data) for path, data in FILES.items()}

@@ -165,6 +165,18 @@ static bool take_volume(struct session *session, json_object *event)
     return is_volume;
 }
 
+/* No scrub gives a sum to a file that has a finding. */
+static void note_lacking(struct exporter *e, const struct row *row)
+{
+    if (!json_text(row->event, "state")) {
+        e->lacking++;
+        return;
+    }
+    log_error("%s: left out, as it has no %s until it is repaired or accepted", quoted(row->path),
+              checksum_names(e->columns.set & ~row->fixity.sums.known, " or ").text);
+    e->incomplete = true;
+}
+
 static void print(struct session *session, json_object *event)
 {
     struct exporter *e = session->context;
@@ -176,7 +188,7 @@ static void print(struct session *session, json_object *event)
         choose_columns(e);
     if (fixity_from_json(event, &row.fixity, &error) ||
         (e->columns.set & ~row.fixity.sums.known && !e->format->is_report)) {
-        e->lacking++;
+        note_lacking(e, &row);
         return;
     }
     if (!e->begun && e->format->begin)

@@ -56,7 +56,7 @@ static int export_file(struct exporting *e, const char *path, const struct file_
     if (!status->expected) /* a sum that the volume has given up may be left on some files */
         fixity.sums.known &= e->kept | DIGESTS_ALL;
     if (state_is_finding(status->state)) {
-        job_notice(job, path, "is %s; it is listed with the sums that it should have",
+        job_notice(job, path, "is %s; any sums listed for it are those that it should have",
                    state_name(status->state));
         job->result |= JOB_FINDINGS;
     } else {
