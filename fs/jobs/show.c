@@ -11,7 +11,7 @@ static json_object *show_event(struct job *job, const char *path, int64_t id,
 
     json_set_text(event, "type", "show");
     json_set_int(event, "size", (int64_t)status->size);
-    for_each_checksum(sum, (info.sums & SUMS_CRC) | info.digests | (known & DIGESTS_ALL))
+    for_each_checksum(sum, info.kept | (known & DIGESTS_ALL))
         json_set_text(sums, checksum_name(sum),
                       known & SUM_BIT(sum) ? checksum_hex(&status->sums, sum).text : NULL);
     json_object_object_add(event, "sums", sums);

@@ -139,10 +139,8 @@ void op_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size)
 {
     struct mount *mount = mount_of(req);
     struct node *node = node_of(req, ino);
-    struct volume_info info = volume_info(mount->volume);
-    checksum_set listed = mount->list_xattrs && node_type(node) == S_IFREG
-                              ? (info.sums & SUMS_CRC) | info.digests
-                              : 0;
+    checksum_set listed =
+        mount->list_xattrs && node_type(node) == S_IFREG ? volume_info(mount->volume).kept : 0;
     AUTO_FREE char *names =
         xrealloc(NULL, XATTR_LIST_MAX + CHECKSUM_COUNT * (XATTR_NAME_MAX + 1), 1);
     AUTO_CLOSE int fd = node_open(node, O_PATH, NULL, NULL);

@@ -272,6 +272,7 @@ struct volume_info volume_info(struct volume *volume)
         .segment_size = settings->segment_size,
         .sums = settings->sums,
         .digests = settings->digests,
+        .kept = (settings->sums & SUMS_CRC) | settings->digests,
         .adopt = settings->adopt,
         .read_only = home_options(volume->home)->read_only,
         .scratch = home_is_scratch(volume->home),

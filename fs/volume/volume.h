@@ -54,6 +54,7 @@ struct volume_info {
     uint32_t segment_size;
     sum_set sums;
     checksum_set digests;
+    checksum_set kept; /* what each file is to have of the whole: the CRCs and the digests */
     bool adopt;
     bool read_only, scratch; /* no file may change; the catalog is a private copy */
     struct pipeline_config engine;

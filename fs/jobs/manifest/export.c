@@ -109,8 +109,7 @@ static void count_unrecorded(struct exporting *e)
 void export_job(struct job *job)
 {
     AUTO_FREE char *skip = json_name(job->request, "skip");
-    struct volume_info info = volume_info(job->volume);
-    struct exporting e = {job, skip, (info.sums & SUMS_CRC) | info.digests,
+    struct exporting e = {job, skip, volume_info(job->volume).kept,
                           json_flag(job->request, "report")};
     const char *path = job->paths[0];
 
