@@ -61,5 +61,5 @@ bool listed_next(struct listed *listed);
 /* After that, if they are asked for or it is a bag. Their events have `prefix` before each path. */
 void listed_report_unlisted(struct listed *listed, const char *prefix);
 
-/* Prints the summary, and returns what the manifest itself adds to the exit `status`. */
+/* Prints the summary, and returns the exit `status` with what the manifest itself adds to it. */
 int listed_close(struct listed *listed, int status);

@@ -24,17 +24,16 @@
 
 struct importing {
     struct job *job;
-    const char *path;
-    struct manifest_entry entry;
+    struct manifest_entry entry; /* of the file in hand. Each here has its path for a name */
     bool swapped; /* as the files so far have shown its sums to be; a damaged one cannot */
     bool guess_holds, has_waited; /* the second, of the file in hand */
     size_t waiting_count;
-    struct manifest_entry waiting[MAX_WAITING]; /* each named by its path */
+    struct manifest_entry waiting[MAX_WAITING];
 };
 
 static void report(struct importing *i, const char *state, bool is_fine)
 {
-    json_object *event = event_new("file", i->path);
+    json_object *event = event_new("file", i->entry.name);
 
     json_set_text(event, "state", state);
     job_emit(i->job, event);
@@ -112,7 +111,7 @@ static int judge(struct importing *i, struct handle *handle, bool had_sums)
         err = had_sums ? 0 : handle_conclude(handle, &i->job->cancel);
     } else if (!err && !had_sums && must_wait(i)) {
         i->waiting[i->waiting_count] = i->entry;
-        i->waiting[i->waiting_count++].name = xstrdup(i->path);
+        i->waiting[i->waiting_count++].name = xstrdup(i->entry.name);
         return 0;
     } else if (!err && !had_sums) {
         err = handle_hold(handle, &i->entry.fixity.sums, &i->job->cancel);
@@ -137,9 +136,9 @@ static int import_file(struct importing *i)
     AUTO_NODE struct node *node = NULL;
     struct handle *handle;
     struct inode inode;
-    int err = volume_notice(volume, i->path, &had_sums);
+    int err = volume_notice(volume, i->entry.name, &had_sums);
 
-    if (err || (err = volume_resolve(volume, i->path, &node, &inode)))
+    if (err || (err = volume_resolve(volume, i->entry.name, &node, &inode)))
         return err;
     if (dry_run && !had_sums)
         return try_unrecorded(i, node);
@@ -159,7 +158,6 @@ static int import_entry(struct importing *i, const struct manifest_entry *entry)
     struct job *job = i->job;
 
     i->entry = *entry;
-    i->path = entry->name;
     if (i->swapped)
         manifest_swap(&i->entry);
 
@@ -167,9 +165,9 @@ static int import_entry(struct importing *i, const struct manifest_entry *entry)
     if (err == -ENOENT || err == -ESTALE)
         report(i, state_name(STATE_MISSING), false);
     else if (err == -ECHANGED || err == -EBUSY)
-        job_error(job, i->path, "changed while it was being read, so it was not checked");
+        job_error(job, i->entry.name, "changed while it was being read, so it was not checked");
     else if (err && err != -ECANCELED)
-        job_errno(job, i->path, err);
+        job_errno(job, i->entry.name, err);
     return err == -ECANCELED ? err : 0;
 }
 
@@ -182,7 +180,7 @@ static int end_waiting(struct importing *i)
 
     i->guess_holds = i->has_waited = true;
     for (struct manifest_entry *entry = i->waiting; i->waiting_count; i->waiting_count--, entry++) {
-        i->path = entry->name;
+        i->entry = *entry;
         if (seems_wrong)
             report(i, "different", false);
         else if (!err)
