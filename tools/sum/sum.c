@@ -39,16 +39,6 @@ struct run {
     int status;
 };
 
-/* Extends the CRCs in `sums` by the buffer's bytes. */
-static void append(const struct run *run, struct sums *sums, const void *buffer, size_t size)
-{
-    struct span span = {buffer, size};
-
-    pipeline_run(run->pipeline, run->set, &span, 1);
-    for_each_sum(id, run->set)
-        sums->value[id] = crc_combine(id, sums->value[id], span.sums.value[id], size);
-}
-
 static int sum_in_order(const struct run *run, struct item *item, void *buffer)
 {
     struct stream *stream = stream_open(run->set, run->pipeline);
@@ -69,22 +59,31 @@ static bool is_hole(const struct source *source, uint64_t start, uint64_t end)
     return data < 0 ? errno == ENXIO : (uint64_t)data >= end;
 }
 
-static int sum_stripe(const struct run *run, const struct source *source, uint64_t start,
-                      uint64_t end, void *buffer, struct sums *sums)
+static int read_stripe(const struct run *run, const struct source *source, uint64_t start,
+                       uint64_t end, void *buffer, struct stream *stream)
 {
-    if (is_hole(source, start, end)) {
-        for_each_sum(id, run->set)
-            sums->value[id] = crc_extend_zeros(id, 0, end - start);
-        return 0;
-    }
+    if (is_hole(source, start, end))
+        return stream_add_zeros(stream, end - start, NULL);
     for (size_t size; start < end; start += size) {
         size = MIN(end - start, run->read_size);
         ssize_t count = pread_full(source->fd, buffer, size, start);
         if (count != (ssize_t)size)
             return count < 0 ? (int)count : -ERANGE;
-        append(run, sums, buffer, size);
+        stream_add(stream, buffer, size);
     }
     return 0;
+}
+
+static int sum_stripe(const struct run *run, const struct source *source, uint64_t start,
+                      uint64_t end, void *buffer, struct sums *sums)
+{
+    struct stream *stream = stream_open(run->set, run->pipeline);
+    int err = read_stripe(run, source, start, end, buffer, stream);
+    struct fixity fixity = stream_fixity(stream);
+
+    stream_close(stream);
+    *sums = checksums_to_sums(&fixity.sums).sums;
+    return err;
 }
 
 /*
