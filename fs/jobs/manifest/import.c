@@ -45,7 +45,7 @@ static void report(struct importing *i, const char *state, bool is_fine)
 static checksum_set choose_sums(struct importing *i)
 {
     struct checksums *sums = &i->entry.fixity.sums;
-    checksum_set worthy = (volume_info(i->job->volume).sums & SUMS_CRC) | DIGESTS_ALL;
+    checksum_set worthy = volume_info(i->job->volume).kept | DIGESTS_ALL;
 
     if (sums->known & worthy && !i->entry.inferred)
         sums->known &= worthy;
