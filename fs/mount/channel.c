@@ -4,7 +4,6 @@
  * of libfuse behaves the same.
  */
 #include <linux/fuse.h>
-#include <sys/uio.h>
 
 #include "fs/mount/mount.h"
 
@@ -42,7 +41,7 @@ static ssize_t receive(int fd, void *buffer, size_t size, void *context)
     struct mount *mount = context;
     struct channel *channel = &mount->channel;
     struct fuse_in_header *header = buffer;
-    ssize_t length = listener_read(&mount->listener, fd, buffer, size);
+    ssize_t length = listener_read(mount->listener, fd, buffer, size);
 
     if (length > 0 && header->opcode == FUSE_INIT) {
         const struct fuse_init_in *init = (const void *)(header + 1);
@@ -59,7 +58,8 @@ static ssize_t receive(int fd, void *buffer, size_t size, void *context)
 
 static ssize_t reply(int fd, struct iovec *parts, int count, void *context)
 {
-    struct channel *channel = &((struct mount *)context)->channel;
+    struct mount *mount = context;
+    struct channel *channel = &mount->channel;
 
     if (channel->initializing && count == 2 && parts[1].iov_len >= sizeof(struct fuse_init_out)) {
         struct fuse_init_out *init = parts[1].iov_base;
@@ -68,7 +68,7 @@ static ssize_t reply(int fd, struct iovec *parts, int count, void *context)
         init->flags2 |= (uint32_t)((channel->offered & WANTED) >> 32);
         channel->initializing = false;
     }
-    return writev(fd, parts, count);
+    return listener_reply(mount->listener, fd, parts, count);
 }
 
 int channel_attach(struct mount *mount)

@@ -151,7 +151,6 @@ static struct mount mount_for(const struct options *options, const struct handed
         .view = options->view,
         .may_bypass = options->direct_writes && bypass_is_possible(),
         .bypass_mutex = PTHREAD_MUTEX_INITIALIZER,
-        .listener = {!options->no_poll, PTHREAD_MUTEX_INITIALIZER},
     };
 }
 
@@ -182,8 +181,10 @@ int daemon_run(struct options *options, const struct handed *handed, const char 
     options->volume.stopping = (struct cancel){has_exited, mount.session};
     int err = take_volume(source, &options->volume, &owner, error);
     if (!err) {
+        mount.listener = listener_open(!options->no_poll);
         err = serve(&mount, handed->point ? options->mountpoint : mountpoint, &owner, ready_fd,
                     error);
+        listener_close(mount.listener);
         int unsaved = owner_release(&owner);
         if (unsaved && !err)
             err = fail(error, unsaved, "%s: was not closed cleanly", quoted(source));

@@ -6,6 +6,7 @@
 
 #define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
+#include <pthread.h>
 
 #include "common/hash.h"
 #include "fs/mount/channel.h"
@@ -31,7 +32,7 @@ struct mount {
     unsigned long restrictions; /* that the mount has */
     struct view view;
     struct channel channel;
-    struct listener listener;
+    struct listener *listener;
     dev_t device; /* of the mount */
     atomic_flag reads_far_ahead;
     bool may_bypass;
