@@ -96,9 +96,9 @@ static int set_attributes(int fd, void *context)
         fchownat(fd, "", which & FUSE_SET_ATTR_UID ? attr->st_uid : (uid_t)-1,
                  which & FUSE_SET_ATTR_GID ? attr->st_gid : (gid_t)-1, AT_EMPTY_PATH) < 0)
         return -errno;
-    if (which & FUSE_SET_ATTR_MODE && chmod(fd_path(fd).text, attr->st_mode & ALLPERMS) < 0)
-        return -errno;
-    return which & TIMES ? sys_result(utimensat(AT_FDCWD, fd_path(fd).text, times, 0)) : 0;
+
+    int err = which & FUSE_SET_ATTR_MODE ? fd_set_mode(fd, attr->st_mode & ALLPERMS) : 0;
+    return !err && which & TIMES ? fd_set_times(fd, times) : err;
 }
 
 static int set_size(fuse_req_t req, fuse_ino_t ino, uint64_t size, struct fuse_file_info *info)

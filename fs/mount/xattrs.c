@@ -35,7 +35,7 @@ static void reply_value(fuse_req_t req, const char *value, ssize_t length, size_
 static ssize_t get_stored(struct node *node, const char *name, char *value, size_t size)
 {
     AUTO_CLOSE int fd = node_open(node, O_PATH, NULL, NULL);
-    int length = fd < 0 ? fd : sys_result((int)getxattr(fd_path(fd).text, name, value, size));
+    int length = fd < 0 ? fd : fd_get_xattr(fd, name, value, size);
 
     /* The kernel would refuse all access, rather than go by the mode. */
     return length == -EOPNOTSUPP && is_acl(name) ? -ENODATA : length;
