@@ -173,7 +173,7 @@ static int open_wal(struct catalog *catalog, const char *name)
 
 int catalog_reconnect(struct catalog *catalog)
 {
-    struct pending_change *pending = catalog->pending;
+    struct pending_change *pending = catalog->pending, *unrun = catalog->unrun;
 
     disconnect(catalog);
     close_if_open(&catalog->main_fd);
@@ -181,7 +181,7 @@ int catalog_reconnect(struct catalog *catalog)
     catalog->main_fd = -1;
     catalog->ballast = (struct ballast){.fd = -1};
     catalog->pages = 0;
-    catalog->pending = NULL; /* or the queries of opening would run them */
+    catalog->pending = catalog->unrun = NULL; /* or the queries of opening would run them */
 
     int err = connect_in_place(catalog, catalog->name, false);
     if (!err)
@@ -189,6 +189,7 @@ int catalog_reconnect(struct catalog *catalog)
     if (!catalog->db) /* queries must fail, and not crash */
         sqlite3_open(":memory:", &catalog->db);
     catalog->pending = pending;
+    catalog->unrun = unrun;
     return err;
 }
 
@@ -243,6 +244,7 @@ void catalog_close(struct catalog *catalog)
 {
     struct stat wal = {0};
 
+    clerk_stop(catalog);
     if (catalog->wal_fd >= 0)
         fstat(catalog->wal_fd, &wal);
     disconnect(catalog);

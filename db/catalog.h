@@ -44,6 +44,12 @@ void catalog_watch(struct catalog *catalog, file_locator *locator, void *context
 /* Sees to that now, though there may be nothing to commit. */
 int catalog_stay_in_place(struct catalog *catalog);
 
+/*
+ * From now on a thread runs the commonest changes in batches, and they return at once. If one meets
+ * damage, nothing commits any more. Without that thread, which may fail to start, all is as before.
+ */
+void catalog_start_clerk(struct catalog *catalog);
+
 /* The changes between these commit together. They nest. */
 void catalog_lock(struct catalog *catalog);
 void catalog_unlock(struct catalog *catalog);

@@ -20,6 +20,11 @@ static struct key make_key(const char *name, bool is_dir)
     return key;
 }
 
+static uint64_t subject_of(int64_t parent, const char *name)
+{
+    return SUBJECT(OF_ENTRY, hash_key((uint64_t)parent, name, strlen(name)));
+}
+
 /* In a damaged tree a search can end at an intact row of another key. Callers see to that. */
 static int read_entry(void *context, const struct value *row, bool intact)
 {
@@ -44,7 +49,8 @@ int catalog_get_entry(struct catalog *catalog, int64_t parent, const char *name,
     struct key key = make_key(name, is_dir);
     struct entry entry;
     int err = query_rows(catalog, "SELECT * FROM entry WHERE parent = ? AND name = ?",
-                         VALUES(INT(parent), text_value(key.text)), read_entry, &entry);
+                         ABOUT(subject_of(parent, key.text), INT(parent), text_value(key.text)),
+                         read_entry, &entry);
 
     if (!err && (entry.damaged || entry.parent != parent ||
                  strcmp(make_key(entry.name, entry.is_dir).text, key.text) != 0))
@@ -59,15 +65,19 @@ int catalog_put_entry(struct catalog *catalog, int64_t parent, const char *name,
     struct key key = make_key(name, is_dir);
 
     return query_put(catalog, "REPLACE INTO entry VALUES (?, ?, ?, ?)",
-                     VALUES(INT(parent), text_value(key.text), INT(id)));
+                     ABOUT_BOTH(subject_of(parent, key.text), SUBJECT(OF_NAMES, id), INT(parent),
+                                text_value(key.text), INT(id)));
 }
 
-int catalog_delete_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir)
+/* Nobody knows which record a damaged row counts for, so that is not deferred. */
+int catalog_delete_entry(struct catalog *catalog, const struct entry *entry)
 {
-    struct key key = make_key(name, is_dir);
+    struct key key = make_key(entry->name, entry->is_dir);
 
     return query_change(catalog, "DELETE FROM entry WHERE parent = ? AND name = ?",
-                        VALUES(INT(parent), text_value(key.text)));
+                        ABOUT_BOTH(entry->id ? subject_of(entry->parent, key.text) : 0,
+                                   SUBJECT(OF_NAMES, entry->id), INT(entry->parent),
+                                   text_value(key.text)));
 }
 
 /* As in query_next(), a step that does not advance is damage. */
@@ -105,8 +115,19 @@ int catalog_next_name(struct catalog *catalog, int64_t id, struct entry *entry)
 
 int catalog_count_names(struct catalog *catalog, int64_t id, int64_t *count)
 {
-    return query_number(catalog, "SELECT count(*) FROM entry WHERE record = ?", VALUES(INT(id)),
-                        count);
+    return query_number(catalog, "SELECT count(*) FROM entry WHERE record = ?",
+                        ABOUT(SUBJECT(OF_NAMES, id), INT(id)), count);
+}
+
+int catalog_find_other_name(struct catalog *catalog, const struct entry *entry)
+{
+    struct key key = make_key(entry->name, entry->is_dir);
+
+    return query_number(catalog,
+                        "SELECT 1 FROM entry WHERE record = ? AND (parent, name) <> (?, ?) LIMIT 1",
+                        ABOUT(SUBJECT(OF_NAMES, entry->id), INT(entry->id), INT(entry->parent),
+                              text_value(key.text)),
+                        &(int64_t){0});
 }
 
 int catalog_count_files(struct catalog *catalog, int64_t below, int64_t *count)

@@ -21,8 +21,8 @@ int catalog_get_finding(struct catalog *catalog, int64_t id, struct finding *fin
     if (!query_may_find(catalog, &catalog->findings, "SELECT min(record) FROM finding"))
         return 0;
 
-    int err = query_rows(catalog, "SELECT * FROM finding WHERE record = ?", VALUES(INT(id)),
-                         finding_from_row, finding);
+    int err = query_rows(catalog, "SELECT * FROM finding WHERE record = ?",
+                         ABOUT(SUBJECT(OF_FINDING, id), INT(id)), finding_from_row, finding);
     return err == -ENOENT ? 0 : err;
 }
 

@@ -4,14 +4,15 @@
 int catalog_put_intent(struct catalog *catalog, const struct intent_row *intent)
 {
     return query_put(catalog, "REPLACE INTO intent VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                     VALUES(INT(intent->serial), INT(intent->kind), INT(intent->flags),
-                            INT(intent->record), INT(intent->range.start), INT(intent->range.end),
-                            text_value(intent->name), text_value(intent->path)));
+                     ABOUT(OF_INTENTS, INT(intent->serial), INT(intent->kind), INT(intent->flags),
+                           INT(intent->record), INT(intent->range.start), INT(intent->range.end),
+                           text_value(intent->name), text_value(intent->path)));
 }
 
 int catalog_delete_intent(struct catalog *catalog, int64_t serial)
 {
-    return query_change(catalog, "DELETE FROM intent WHERE serial = ?", VALUES(INT(serial)));
+    return query_change(catalog, "DELETE FROM intent WHERE serial = ?",
+                        ABOUT(OF_INTENTS, INT(serial)));
 }
 
 int catalog_clear_intents(struct catalog *catalog)

@@ -19,12 +19,13 @@ static int read_pair(void *pair, const struct value *row, bool intact)
     return intact ? 0 : -ECATALOG;
 }
 
-int catalog_get_salt(struct catalog *catalog, int64_t id, uint64_t *salt)
+int catalog_get_era(struct catalog *catalog, int64_t id, int64_t *first, uint64_t *salt)
 {
     int64_t era[2] = {0};
     int err = query_rows(catalog, "SELECT * FROM era WHERE first <= ? ORDER BY first DESC LIMIT 1",
-                         VALUES(INT(id)), read_pair, era);
+                         ABOUT(OF_ERAS, INT(id)), read_pair, era);
 
+    *first = era[0];
     *salt = (uint64_t)era[1];
     return err == -ENOENT ? 0 : err;
 }
@@ -38,8 +39,8 @@ int catalog_get_number(struct catalog *catalog, int64_t id, uint64_t *number)
 {
     int64_t row[2] = {0};
     int err = may_have_numbers(catalog)
-                  ? query_rows(catalog, "SELECT * FROM number WHERE record = ?", VALUES(INT(id)),
-                               read_pair, row)
+                  ? query_rows(catalog, "SELECT * FROM number WHERE record = ?",
+                               ABOUT(SUBJECT(OF_NUMBER, id), INT(id)), read_pair, row)
                   : -ENOENT;
 
     *number = (uint64_t)row[1];
@@ -65,7 +66,8 @@ int catalog_put_number(struct catalog *catalog, int64_t id, uint64_t number)
 int catalog_delete_number(struct catalog *catalog, int64_t id)
 {
     return may_have_numbers(catalog)
-               ? query_change(catalog, "DELETE FROM number WHERE record = ?", VALUES(INT(id)))
+               ? query_change(catalog, "DELETE FROM number WHERE record = ?1 AND " IS_DELETED,
+                              ABOUT(SUBJECT(OF_NUMBER, id), INT(id)))
                : 0;
 }
 

@@ -38,7 +38,7 @@ int catalog_next_stripe(struct catalog *catalog, int64_t id, uint64_t from, stru
 
     int err = query_rows(
         catalog, "SELECT * FROM stripe WHERE record = ? AND number >= ? ORDER BY number LIMIT 1",
-        VALUES(INT(id), INT(from)), read_stripe, stripe);
+        ABOUT(SUBJECT(OF_STRIPES, id), INT(id), INT(from)), read_stripe, stripe);
     return !err && (stripe->record != id || stripe->number < from) ? -ECATALOG : err;
 }
 
@@ -124,21 +124,22 @@ int catalog_last_pack(struct catalog *catalog, int64_t *pack)
 int catalog_put_due(struct catalog *catalog, int64_t id, int64_t since)
 {
     catalog->due = SOME_ROWS;
-    return query_put(catalog, "REPLACE INTO due VALUES (?, ?, ?)", VALUES(INT(id), INT(since)));
+    return query_put(catalog, "REPLACE INTO due VALUES (?, ?, ?)",
+                     ABOUT(SUBJECT(OF_DUE, id), INT(id), INT(since)));
 }
 
 static bool may_be_due(struct catalog *catalog, int64_t id)
 {
     return query_may_find(catalog, &catalog->due, "SELECT min(record) FROM due") &&
-           query_number(catalog, "SELECT 1 FROM due WHERE record = ?", VALUES(INT(id)),
-                        &(int64_t){0}) != -ENOENT;
+           query_number(catalog, "SELECT 1 FROM due WHERE record = ?",
+                        ABOUT(SUBJECT(OF_DUE, id), INT(id)), &(int64_t){0}) != -ENOENT;
 }
 
 int catalog_delete_due(struct catalog *catalog, int64_t id)
 {
-    return may_be_due(catalog, id)
-               ? query_change(catalog, "DELETE FROM due WHERE record = ?", VALUES(INT(id)))
-               : 0;
+    return may_be_due(catalog, id) ? query_change(catalog, "DELETE FROM due WHERE record = ?",
+                                                  ABOUT(SUBJECT(OF_DUE, id), INT(id)))
+                                   : 0;
 }
 
 int catalog_make_due_beyond(struct catalog *catalog, int64_t pack, uint64_t size)

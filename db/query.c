@@ -131,11 +131,12 @@ int query_execute(struct catalog *catalog, const char *sql, struct values values
 int query_change(struct catalog *catalog, const char *sql, struct values values)
 {
     catalog_lock(catalog);
-    int err = transaction_resume(catalog, true);
-    if (!err)
+    bool now = !clerk_takes(catalog, values);
+    int err = now ? transaction_catch_up(catalog) : 0;
+    if (!err && now)
         err = query_errno(catalog, query_execute(catalog, sql, values));
     if (!err)
-        transaction_remember(catalog, sql, values);
+        transaction_remember(catalog, sql, values, now);
     else /* a statement that failed may have done half its work */
         query_execute(catalog, "ROLLBACK", NO_VALUES);
     catalog_unlock(catalog);
@@ -164,7 +165,9 @@ int query_put_wider(struct catalog *catalog, const char *sql, struct values row,
 
     memcpy(checked, row.items, row.count * sizeof(checked[0]));
     checked[row.count] = INT(check_value(row.items, row.count, added));
-    return query_change(catalog, sql, (struct values){checked, row.count + 1});
+    row.items = checked;
+    row.count++;
+    return query_change(catalog, sql, row);
 }
 
 int query_put(struct catalog *catalog, const char *sql, struct values row)
@@ -206,7 +209,8 @@ int query_rows(struct catalog *catalog, const char *sql, struct values values, r
     struct statement statement = {0};
 
     catalog_lock(catalog);
-    int err = transaction_resume(catalog, false);
+    int err = clerk_may_affect(catalog, values) ? transaction_catch_up(catalog)
+                                                : transaction_resume(catalog, false);
     if (!err) {
         int result = start(catalog, sql, values, &statement);
         if (result == SQLITE_DONE)

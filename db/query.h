@@ -13,6 +13,7 @@
 #define COPY_SUFFIX "-copy"
 #define RESCUED_SUFFIX "-rescued"
 
+struct clerk;
 struct pending_change;
 struct snapshot;
 
@@ -20,6 +21,7 @@ struct catalog {
     pthread_mutex_t sync_mutex; /* held across a commit and its sync; taken before `mutex` */
     pthread_mutex_t mutex;      /* recursive; guards all but the atomics */
     unsigned depth;
+    atomic_uint lock_waiters;
     sqlite3 *db;
     int dir_fd;
     char *name;
@@ -34,6 +36,8 @@ struct catalog {
     /* The changes of the open transaction, to run again should SQLite roll it back. */
     struct pending_change *pending, **pending_end;
     size_t pending_count, pending_bytes;
+    struct pending_change *unrun; /* the first of them that is deferred still, or NULL */
+    struct clerk *clerk;          /* or NULL */
 
     file_locator *locate; /* NULL unless it is watched */
     void *locate_context;
@@ -62,6 +66,7 @@ struct value {
 struct values {
     const struct value *items;
     size_t count;
+    uint64_t subjects[2]; /* see ABOUT() */
 };
 
 #define MAX_COLUMNS 24
@@ -70,6 +75,35 @@ struct values {
                      sizeof((struct value[]){__VA_ARGS__}) / sizeof(struct value)})
 #define NO_VALUES ((struct values){0})
 #define INT(n) ((struct value){SQLITE_INTEGER, .number = (int64_t)(n)})
+
+/* With a key, each of these makes a *subject*: some rows, as a query finds them. */
+enum topic {
+    OF_RECORD = 1, /* these by a record's id */
+    OF_CHUNKS,
+    OF_NAMES,
+    OF_NUMBER,
+    OF_ORPHAN,
+    OF_FINDING,
+    OF_STRIPES,
+    OF_DUE,
+    OF_ENTRY, /* by a hash of its key */
+    OF_INTENTS,
+    OF_ERAS,
+};
+
+#define SUBJECT(topic, key) ((uint64_t)(key) << 4 | (topic))
+
+/*
+ * As VALUES(), for a query that reads nothing but its one subject, or a change that alters no
+ * subject but its one or two. That lets the change be deferred; see clerk.c.
+ */
+#define ABOUT(subject, ...) ABOUT_BOTH(subject, 0, __VA_ARGS__)
+#define ABOUT_BOTH(first, second, ...) with_subjects(VALUES(__VA_ARGS__), first, second)
+
+static inline struct values with_subjects(struct values values, uint64_t first, uint64_t second)
+{
+    return (struct values){values.items, values.count, {first, second}};
+}
 
 static inline struct value int_or_null(int64_t number)
 {
@@ -90,7 +124,7 @@ static inline struct value blob_value(const void *data, size_t size)
 
 /* In all of these, `sql` must be a string literal. */
 
-/* Runs a statement that changes rows. */
+/* Runs a statement that changes rows, or defers it. */
 int query_change(struct catalog *catalog, const char *sql, struct values values);
 
 /* The same, with the check value of `row` bound after it. */
@@ -145,6 +179,9 @@ static inline bool query_may_find(struct catalog *catalog, atomic_int *known, co
     return *known == SOME_ROWS;
 }
 
+/* SQL: whether the record ?1 has gone. */
+#define IS_DELETED "NOT EXISTS (SELECT 1 FROM record WHERE id = ?1)"
+
 /* findings.c: a row_reader for the columns that `finding` and `history` share. */
 int finding_from_row(void *finding, const struct value *row, bool intact);
 
@@ -160,15 +197,29 @@ void query_finalize_all(struct catalog *catalog);
 /* vfs.c: what to give sqlite3_open_v2(), for a path that starts at a descriptor. */
 const char *vfs_name(void);
 
-/* transaction.c: reopens the transaction, with its pending changes, if SQLite has none open. */
+/* transaction.c: reopens the transaction, with the changes that have run, if SQLite has none open.
+ */
 int transaction_resume(struct catalog *catalog, bool for_writing);
+
+/* These do that for writing, and run the first deferred change, or all of them. */
+int transaction_run_next(struct catalog *catalog);
+int transaction_catch_up(struct catalog *catalog);
+
+/* For the clerk, which may have `failed` to do so. */
+void transaction_commit_if_due(struct catalog *catalog, bool failed);
 
 /* Commits what SQLite has open, once the database has the room for it. */
 int transaction_commit_reserved(struct catalog *catalog);
 
-/* Copies a change that has run, to run it again; and drops all such copies. */
-void transaction_remember(struct catalog *catalog, const char *sql, struct values values);
+/* Copies a change, to run it again or for the first time; and drops all such copies. */
+void transaction_remember(struct catalog *catalog, const char *sql, struct values values,
+                          bool has_run);
 void transaction_forget(struct catalog *catalog);
+
+/* clerk.c: whether a change is to be deferred, and whether one that was could matter to a query. */
+bool clerk_takes(struct catalog *catalog, struct values values);
+bool clerk_may_affect(const struct catalog *catalog, struct values values);
+void clerk_stop(struct catalog *catalog);
 
 /* snapshot.c: call it before a WAL checkpoint, which spoils any snapshot that is being read. */
 void snapshot_overtake(struct catalog *catalog);

@@ -38,8 +38,8 @@ int catalog_get_record(struct catalog *catalog, int64_t id, struct record *recor
 {
     *record = (struct record){0};
 
-    int err = query_rows(catalog, "SELECT * FROM record WHERE id = ?", VALUES(INT(id)), read_record,
-                         record);
+    int err = query_rows(catalog, "SELECT * FROM record WHERE id = ?",
+                         ABOUT(SUBJECT(OF_RECORD, id), INT(id)), read_record, record);
     return err == -ENOENT || (!err && record->id != id) ? -ECATALOG : err;
 }
 
@@ -52,15 +52,15 @@ static int write_record(struct catalog *catalog, const char *sql, const struct r
     AUTO_FREE char *blank = r->blank.count ? ranges_encode(&r->blank) : NULL;
     uint64_t flags = (uint64_t)r->far_mtime << 32 | r->flags;
 
-    return query_put_wider(catalog, sql,
-                           VALUES(INT(r->id), INT(r->hint.inode), INT(r->hint.birth),
-                                  INT(r->generation), INT(flags), INT(r->stamp.size),
-                                  INT(r->stamp.mtime), INT(r->stamp.ctime), INT(r->mode),
-                                  INT(r->uid), INT(r->gid), total, tail, text_value(blank),
-                                  INT(r->chunk_count), INT(r->verified), INT(r->attempted),
-                                  INT(r->resume), INT(r->begun), int_or_null(r->recorded),
-                                  int_or_null(r->origin), digests_pack(digests_blob, &r->digests)),
-                           3);
+    return query_put_wider(
+        catalog, sql,
+        ABOUT(SUBJECT(OF_RECORD, r->id), INT(r->id), INT(r->hint.inode), INT(r->hint.birth),
+              INT(r->generation), INT(flags), INT(r->stamp.size), INT(r->stamp.mtime),
+              INT(r->stamp.ctime), INT(r->mode), INT(r->uid), INT(r->gid), total, tail,
+              text_value(blank), INT(r->chunk_count), INT(r->verified), INT(r->attempted),
+              INT(r->resume), INT(r->begun), int_or_null(r->recorded), int_or_null(r->origin),
+              digests_pack(digests_blob, &r->digests)),
+        3);
 }
 
 int catalog_put_record(struct catalog *catalog, const struct record *record)
@@ -83,15 +83,18 @@ int catalog_update_record(struct catalog *catalog, const struct record *record)
 
 static int forget_orphan(struct catalog *catalog, int64_t id)
 {
-    return query_change(catalog, "DELETE FROM orphan WHERE record = ?", VALUES(INT(id)));
+    return query_change(catalog, "DELETE FROM orphan WHERE record = ?",
+                        ABOUT(SUBJECT(OF_ORPHAN, id), INT(id)));
 }
 
-int catalog_delete_record(struct catalog *catalog, int64_t id)
+/* `sql` may leave the record, and then its chunks and its number stay too. */
+static int delete_record(struct catalog *catalog, const char *sql, int64_t id, bool has_chunks)
 {
     catalog_lock(catalog);
-    int err = query_change(catalog, "DELETE FROM record WHERE id = ?", VALUES(INT(id)));
-    if (!err)
-        err = query_change(catalog, "DELETE FROM chunk WHERE record = ?", VALUES(INT(id)));
+    int err = query_change(catalog, sql, ABOUT(SUBJECT(OF_RECORD, id), INT(id)));
+    if (!err && has_chunks)
+        err = query_change(catalog, "DELETE FROM chunk WHERE record = ?1 AND " IS_DELETED,
+                           ABOUT(SUBJECT(OF_CHUNKS, id), INT(id)));
     if (!err)
         err = catalog_delete_number(catalog, id);
     if (!err)
@@ -100,6 +103,19 @@ int catalog_delete_record(struct catalog *catalog, int64_t id)
         err = forget_orphan(catalog, id);
     catalog_unlock(catalog);
     return err;
+}
+
+int catalog_delete_record(struct catalog *catalog, int64_t id)
+{
+    return delete_record(catalog, "DELETE FROM record WHERE id = ?", id, true);
+}
+
+int catalog_discard_orphan(struct catalog *catalog, const struct record *record)
+{
+    return delete_record(
+        catalog,
+        "DELETE FROM record WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM entry WHERE record = ?1)",
+        record->id, record->chunk_count);
 }
 
 int catalog_unused_id(struct catalog *catalog, int64_t floor, int64_t *id)
@@ -131,7 +147,8 @@ int catalog_next_outdated(struct catalog *catalog, uint32_t generation, int64_t 
 
 int catalog_add_orphan(struct catalog *catalog, int64_t id)
 {
-    return query_put(catalog, "REPLACE INTO orphan VALUES (?, ?)", VALUES(INT(id)));
+    return query_put(catalog, "REPLACE INTO orphan VALUES (?, ?)",
+                     ABOUT(SUBJECT(OF_ORPHAN, id), INT(id)));
 }
 
 int catalog_next_orphan(struct catalog *catalog, int64_t after, int64_t *id)
@@ -181,7 +198,8 @@ int catalog_get_chunk(struct catalog *catalog, int64_t id, uint64_t number, stru
 {
     chunk->number = number;
     return query_rows(catalog, "SELECT * FROM chunk WHERE record = ? AND number = ?",
-                      VALUES(INT(id), INT(number)), read_chunk, &(struct chunk_search){id, chunk});
+                      ABOUT(SUBJECT(OF_CHUNKS, id), INT(id), INT(number)), read_chunk,
+                      &(struct chunk_search){id, chunk});
 }
 
 int catalog_put_chunk(struct catalog *catalog, int64_t id, const struct chunk *chunk)
@@ -197,14 +215,14 @@ int catalog_put_chunk(struct catalog *catalog, int64_t id, const struct chunk *c
     return query_put(catalog,
                      "INSERT INTO chunk VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (record, number) DO "
                      "UPDATE SET (record, number, length, known, sums, chk) = (?1,?2,?3,?4,?5,?6)",
-                     VALUES(INT(id), INT(chunk->number), INT(chunk->length),
-                            blob_value(known, uniform ? 0 : chunk->length), sums));
+                     ABOUT(SUBJECT(OF_CHUNKS, id), INT(id), INT(chunk->number), INT(chunk->length),
+                           blob_value(known, uniform ? 0 : chunk->length), sums));
 }
 
 int catalog_next_chunk(struct catalog *catalog, int64_t id, uint64_t from, uint64_t *number)
 {
     return query_next(catalog, "SELECT min(number) FROM chunk WHERE number > ? AND record = ?",
-                      VALUES(INT(from - 1), INT(id)), (int64_t *)number);
+                      ABOUT(SUBJECT(OF_CHUNKS, id), INT(from - 1), INT(id)), (int64_t *)number);
 }
 
 int catalog_delete_chunks(struct catalog *catalog, int64_t id, uint64_t from, uint64_t to,

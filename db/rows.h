@@ -145,16 +145,21 @@ int catalog_next_orphan(struct catalog *catalog, int64_t after, int64_t *id);
 /* Deletes it, and closes its finding; or if it has a name after all, takes it off the list. */
 int catalog_settle_orphan(struct catalog *catalog, int64_t id, bool *deleted);
 
+/* The same for a stored one that has no finding, without waiting to hear which it was. */
+int catalog_discard_orphan(struct catalog *catalog, const struct record *record);
+
 /* ---- Numbers: what NFS clients know records by. fs/volume/binding/number.h explains. ---- */
 
 /* The ids from `first` up have this salt. Those below every era have 0. */
 int catalog_begin_era(struct catalog *catalog, int64_t first, uint64_t salt);
-int catalog_get_salt(struct catalog *catalog, int64_t id, uint64_t *salt);
+int catalog_get_era(struct catalog *catalog, int64_t id, int64_t *first, uint64_t *salt);
 
 /* For the few records whose number is not made of their id. A put takes it from any other. */
 int catalog_get_number(struct catalog *catalog, int64_t id, uint64_t *number);
 int catalog_find_number(struct catalog *catalog, uint64_t number, int64_t *id);
 int catalog_put_number(struct catalog *catalog, int64_t id, uint64_t number);
+
+/* Only if the record has been deleted. */
 int catalog_delete_number(struct catalog *catalog, int64_t id);
 
 /* Gives every record a number that none has had. */
@@ -189,12 +194,12 @@ struct entry {
     int64_t id;
 };
 
-/* `id` is the record that the name leads to, and 0 after an error. A put replaces. */
+/* `id` is the record that the name leads to, and 0 after an error. A put is for a free name. */
 int catalog_get_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir,
                       int64_t *id);
 int catalog_put_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir,
                       int64_t id);
-int catalog_delete_entry(struct catalog *catalog, int64_t parent, const char *name, bool is_dir);
+int catalog_delete_entry(struct catalog *catalog, const struct entry *entry);
 
 /* Steps `entry`, at first all zeros, to the next entry of a directory, or name of a record. */
 int catalog_next_child(struct catalog *catalog, int64_t parent, struct entry *entry);
@@ -202,6 +207,9 @@ int catalog_next_name(struct catalog *catalog, int64_t id, struct entry *entry);
 
 /* How many entries lead to the record. */
 int catalog_count_names(struct catalog *catalog, int64_t id, int64_t *count);
+
+/* -ENOENT unless some other entry leads to its record. */
+int catalog_find_other_name(struct catalog *catalog, const struct entry *entry);
 
 /* How many names of files lead to records below this id. */
 int catalog_count_files(struct catalog *catalog, int64_t below, int64_t *count);

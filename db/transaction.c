@@ -25,6 +25,9 @@
 #define PENDING_CHANGES 2048
 #define PENDING_BYTES (2 * MIB)
 
+/* Where there is a clerk, others leave that to it until so many times as much is pending. */
+#define CLERK_LEEWAY 4
+
 /* On a full disk, the WAL is made to grow only if it cannot hold this many changes. */
 #define FEW_CHANGES 16
 
@@ -34,12 +37,13 @@
 struct pending_change {
     struct pending_change *next;
     bool ends_group; /* a transaction may end after it */
-    const char *sql;
+    const char *sql; /* NULL if it has been given up */
     size_t count, size;
     struct value values[]; /* followed by the bytes that they point to */
 };
 
-void transaction_remember(struct catalog *catalog, const char *sql, struct values values)
+void transaction_remember(struct catalog *catalog, const char *sql, struct values values,
+                          bool has_run)
 {
     size_t size = sizeof(struct pending_change) + values.count * sizeof(struct value);
 
@@ -60,6 +64,8 @@ void transaction_remember(struct catalog *catalog, const char *sql, struct value
     catalog->pending_end = &change->next;
     catalog->pending_count++;
     catalog->pending_bytes += size;
+    if (!has_run && !catalog->unrun)
+        catalog->unrun = change;
 }
 
 /* `kept` is the first change to keep, or NULL. */
@@ -81,6 +87,13 @@ void transaction_forget(struct catalog *catalog)
     forget_before(catalog, NULL);
 }
 
+static int run(struct catalog *catalog, const struct pending_change *change)
+{
+    struct values values = {change->values, change->count};
+
+    return change->sql ? query_errno(catalog, query_execute(catalog, change->sql, values)) : 0;
+}
+
 /*
  * A query that is a transaction of its own spends three system calls on the WAL's locks. So where
  * there are such locks, one transaction for reading lasts until there is something to write.
@@ -92,20 +105,54 @@ int transaction_resume(struct catalog *catalog, bool for_writing)
 
     if (!idle && !reading)
         return 0;
-    if (!for_writing && !catalog->pending)
+    if (!for_writing && catalog->pending == catalog->unrun)
         return idle && has_locks ? query_errno(catalog, query_execute(catalog, "BEGIN", NO_VALUES))
                                  : 0;
     if (reading)
         query_execute(catalog, "ROLLBACK", NO_VALUES);
 
-    int result = query_execute(catalog, "BEGIN IMMEDIATE", NO_VALUES);
-    for (struct pending_change *c = catalog->pending; c && result == SQLITE_DONE; c = c->next)
-        result = query_execute(catalog, c->sql, (struct values){c->values, c->count});
-
-    int err = query_errno(catalog, result);
+    int err = query_errno(catalog, query_execute(catalog, "BEGIN IMMEDIATE", NO_VALUES));
+    for (struct pending_change *c = catalog->pending; c != catalog->unrun && !err; c = c->next)
+        err = run(catalog, c);
     if (err)
         query_execute(catalog, "ROLLBACK", NO_VALUES);
     return err;
+}
+
+/*
+ * Most errors pass, and the change is tried again. One that meets damage would hold up every query
+ * for good, so it is given up. Then nothing may commit, and the next owner recovers as from a
+ * crash.
+ */
+int transaction_run_next(struct catalog *catalog)
+{
+    int err = transaction_resume(catalog, true);
+
+    if (err)
+        return err;
+    err = run(catalog, catalog->unrun);
+    if (err)
+        query_execute(catalog, "ROLLBACK", NO_VALUES);
+    if (err && err != -ECATALOG)
+        return err;
+    if (err && !catalog->final_error)
+        log_error("cannot record a change: %s; changes to files are refused until the next mount",
+                  error_text(err));
+    if (err) {
+        catalog_abandon(catalog, err);
+        catalog->unrun->sql = NULL;
+    }
+    catalog->unrun = catalog->unrun->next;
+    return 0;
+}
+
+int transaction_catch_up(struct catalog *catalog)
+{
+    int err = 0;
+
+    while (!err && catalog->unrun)
+        err = transaction_run_next(catalog);
+    return err ? err : transaction_resume(catalog, true);
 }
 
 /* Once all of the WAL is in the database, the next commit writes over it and needs no new space. */
@@ -209,8 +256,10 @@ static int commit(struct catalog *catalog)
 
     catalog->depth++; /* or the end of one of its own queries would start another commit */
     int err = rescue_if_displaced(catalog);
+    if (!err && catalog->unrun)
+        err = transaction_catch_up(catalog);
     if (!err)
-        err = commit_in_parts(catalog);
+        err = catalog->final_error ? catalog->final_error : commit_in_parts(catalog);
     catalog->depth--;
     if (err)
         catalog->untroubled = false;
@@ -235,18 +284,33 @@ static void commit_unless_just_failed(struct catalog *catalog)
 
 void catalog_lock(struct catalog *catalog)
 {
-    busy_mutex_lock(&catalog->mutex);
+    if (pthread_mutex_trylock(&catalog->mutex)) {
+        catalog->lock_waiters++;
+        busy_mutex_lock(&catalog->mutex);
+        catalog->lock_waiters--;
+    }
     catalog->depth++;
 }
 
-static void end_group(struct catalog *catalog)
+static bool is_due(const struct catalog *catalog, size_t leeway)
 {
     /* On a full disk little is left pending, so that the ballast shows how much room there is. */
     size_t divisor = catalog->ballast.is_short ? 32 : 1;
 
+    return catalog->pending_count >= PENDING_CHANGES * leeway / divisor ||
+           catalog->pending_bytes >= PENDING_BYTES * leeway / divisor;
+}
+
+void transaction_commit_if_due(struct catalog *catalog, bool failed)
+{
+    if (failed || is_due(catalog, 1))
+        commit_unless_just_failed(catalog);
+}
+
+static void end_group(struct catalog *catalog)
+{
     container_of(catalog->pending_end, struct pending_change, next)->ends_group = true;
-    if (catalog->pending_count >= PENDING_CHANGES / divisor ||
-        catalog->pending_bytes >= PENDING_BYTES / divisor)
+    if (is_due(catalog, catalog->unrun && catalog->untroubled ? CLERK_LEEWAY : 1))
         commit_unless_just_failed(catalog);
 }
 

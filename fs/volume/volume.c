@@ -98,6 +98,7 @@ static int start(struct volume *v)
         drafts_remove_leftovers(&v->upkeep);
     bind_expect_copied_links(v->binder); /* recovery needs the hints as they are */
     if (!err && home_options(v->home)->mountpoint) {
+        catalog_start_clerk(volume_catalog(v));
         v->tender = tender_open(&v->upkeep, v->pipeline);
         tender_wake(v->tender, true);
     }

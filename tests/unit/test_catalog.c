@@ -114,7 +114,7 @@ static void a_very_deep_file_has_a_path_unless_there_is_a_cycle_above_it(void **
     assert_int_equal(strlen(path), 2 * DEPTH + 1);
     free(path);
 
-    assert_int_equal(catalog_delete_entry(f->catalog, ROOT_RECORD, "d", true), 0);
+    assert_int_equal(catalog_delete_entry(f->catalog, &(struct entry){ROOT_RECORD, "d", true}), 0);
     assert_int_equal(catalog_put_entry(f->catalog, top + 77, "loop", true, top), 0);
     assert_int_equal(catalog_record_path(f->catalog, file, &path), -ECATALOG);
 }

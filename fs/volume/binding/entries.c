@@ -66,7 +66,7 @@ int entry_add(struct binder *binder, const struct entry *entry)
 
 int entry_remove(struct binder *binder, const struct entry *entry)
 {
-    int err = catalog_delete_entry(binder->catalog, entry->parent, entry->name, entry->is_dir);
+    int err = catalog_delete_entry(binder->catalog, entry);
 
     if (!err)
         adjust_count(binder, entry->id, -1);
@@ -79,9 +79,14 @@ int entry_repoint(struct binder *binder, const struct entry *entry, int64_t id)
 
     repointed.id = id;
 
-    int err = entry_add(binder, &repointed);
-    if (!err)
-        adjust_count(binder, entry->id, -1);
+    catalog_lock(binder->catalog);
+    int err = entry_remove(binder, entry);
+    if (!err) {
+        err = entry_add(binder, &repointed);
+        if (err)
+            catalog_abandon(binder->catalog, err);
+    }
+    catalog_unlock(binder->catalog);
     return err;
 }
 
@@ -103,13 +108,11 @@ int entry_move(struct binder *binder, const struct entry *from, const struct ent
 static int remove_name(struct binder *binder, const struct entry *entry, struct file *file,
                        bool *last)
 {
-    int64_t names = 1;
-
     catalog_lock(binder->catalog);
-    int err = entry_remove(binder, entry);
-    if (!err && entry->id)
-        err = entry_count(binder, entry->id, &names);
-    *last = names == 0;
+    int err = entry->id ? catalog_find_other_name(binder->catalog, entry) : 0;
+    *last = err == -ENOENT;
+    if (!err || *last)
+        err = entry_remove(binder, entry);
     if (!err && *last)
         err = file ? file_orphan(file) : catalog_add_orphan(binder->catalog, entry->id);
     catalog_unlock(binder->catalog);

@@ -22,6 +22,15 @@ int64_t journal_provisional_from(const struct journal *journal)
 
 int journal_salt(struct journal *journal, int64_t id, uint64_t *salt)
 {
-    *salt = journal->salt;
-    return id >= journal->era_from ? 0 : catalog_get_salt(journal->catalog, id, salt);
+    struct era era = id >= journal->era_from ? (struct era){id, id, journal->salt} : journal->seen;
+    int err = 0;
+
+    assert(lock_is_held(LOCK_NAMES));
+    if (id < era.first || id > era.last) {
+        era.last = id;
+        err = catalog_get_era(journal->catalog, id, &era.first, &era.salt);
+        journal->seen = err ? journal->seen : era;
+    }
+    *salt = era.salt;
+    return err;
 }

@@ -28,6 +28,12 @@ struct unsynced {
     bool everything; /* too many to list: sync the store */
 };
 
+/* Some ids that share a salt. */
+struct era {
+    int64_t first, last;
+    uint64_t salt;
+};
+
 struct journal {
     struct home *home;
     struct catalog *catalog;
@@ -36,6 +42,7 @@ struct journal {
     _Atomic int64_t next_id, provisional_from;
     int64_t era_from;
     uint64_t salt;
+    struct era seen; /* the earlier era that was last asked about; guarded by the names' lock */
     struct intents intents;
     struct lock running; /* held for a whole checkpoint */
     atomic_bool wanted;

@@ -73,5 +73,5 @@ int64_t journal_new_id(struct journal *journal);
 int64_t journal_next_id(const struct journal *journal);
 int64_t journal_provisional_from(const struct journal *journal);
 
-/* A random number that tells this use of an id from any before a crash or a restore. */
+/* What tells this use of an id from any before a crash or a restore. Lock the names. */
 int journal_salt(struct journal *journal, int64_t id, uint64_t *salt);

@@ -171,22 +171,30 @@ int file_orphan(struct file *file)
     return catalog_add_orphan(file->files->ledgers.catalog, file->id);
 }
 
+/* Whether that leaves nothing to store. If it fails, the next owner will see to it. */
+static bool settle_orphan(struct file *file)
+{
+    struct catalog *catalog = file->files->ledgers.catalog;
+    bool done = !file->ledger.dirty && !file->finding.state;
+
+    if (done)
+        catalog_discard_orphan(catalog, &file->ledger.record);
+    else
+        catalog_settle_orphan(catalog, file->id, &done);
+    journal_request(file->files->journal);
+    return done;
+}
+
 /* Under files.lock, so that nobody loads the record before the catalog has it as it is. */
 static void leave(struct file *file)
 {
     struct files *files = file->files;
-    bool deleted = false;
+    bool done = file->orphan && settle_orphan(file);
 
-    if (file->orphan) {
-        catalog_settle_orphan(files->ledgers.catalog, file->id,
-                              &deleted); /* or the next owner will */
-        journal_request(files->journal);
-    }
-
-    if (!deleted && file->ledger.record.flags & RECORD_UNTOLD)
+    if (!done && file->ledger.record.flags & RECORD_UNTOLD)
         file_tell(file);
 
-    int err = deleted ? 0 : file_store(file);
+    int err = done ? 0 : file_store(file);
     if (err)
         home_fail(files->home, err, "cannot store a file's sums");
     hash_remove(&files->table, &file->link);
