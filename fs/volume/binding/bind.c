@@ -17,6 +17,7 @@ struct binder *binder_open(struct home *home, struct tree *tree, struct journal 
                               files,
                               .matching = LOCK_INIT(LOCK_MATCHING),
                               .lock = LOCK_INIT(LOCK_NAMES),
+                              .unclaimed = PTHREAD_COND_INITIALIZER,
                               .next_spare = random_number()};
     node_set_tag(tree_root(tree), ROOT_RECORD);
     return binder;
@@ -27,16 +28,6 @@ void binder_close(struct binder *binder)
     hash_free(&binder->ties_by_node);
     hash_free(&binder->ties_by_record);
     free(binder);
-}
-
-void binder_lock(struct binder *binder)
-{
-    lock_take(&binder->lock);
-}
-
-void binder_unlock(struct binder *binder)
-{
-    lock_drop(&binder->lock);
 }
 
 /* As bind_name(), for a node that may be an alias. */
@@ -98,7 +89,7 @@ static int bind_wherever(struct binder *binder, struct node *node, const struct 
 static int try_use(struct binder *binder, struct node *node, const struct inode *inode,
                    struct use use, struct file **out)
 {
-    binder_lock(binder);
+    binder_lock_for(binder, &(struct claim){{node, use.place->dir}});
     struct file *file = tied_file(binder, node);
     int err = 0;
     if (file && (!use.by_that_name || node_alias(node)))
@@ -135,7 +126,7 @@ int bind_made(struct binder *binder, struct node *node, const struct place *plac
 
 void bind_release(struct binder *binder, struct node *node, struct file *file)
 {
-    binder_lock(binder);
+    binder_lock_for(binder, &(struct claim){0});
     tie_remove(binder, node);
     binder_unlock(binder);
     file_put(file);
@@ -237,7 +228,7 @@ int bind_lookup(struct binder *binder, struct node *dir, const char *name, struc
 
     if (err || !may_be_apart(binder, &place, *node, inode))
         return err;
-    binder_lock(binder);
+    binder_lock_for(binder, &(struct claim){{*node, dir}});
     if (node_is_at(*node, &place)) {
         choose_node(binder, &place, node, inode);
     } else {

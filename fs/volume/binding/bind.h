@@ -59,8 +59,23 @@ int bind_match_links(struct binder *binder);
 
 /* ---- With the binder locked, which keeps all names in the catalog as they are ---- */
 
+/* Some directories and files, or NULLs. claims.c explains. */
+struct claim {
+    const struct node *nodes[4];
+    struct claim *next;
+};
+
+/* The first waits until nothing is claimed. The second is for work on the `wanted` alone. */
 void binder_lock(struct binder *binder);
+void binder_lock_for(struct binder *binder, const struct claim *wanted);
 void binder_unlock(struct binder *binder);
+
+/* Whether some change to the tree is under way, out of sight of the lock. */
+bool binder_has_claims(const struct binder *binder);
+
+/* The first unlocks the binder, unless it returns false. The second locks it again. */
+bool binder_claim(struct binder *binder, struct claim *claim);
+void binder_end_claim(struct binder *binder, struct claim *claim);
 
 int bind_lookup_locked(struct binder *binder, const struct place *asked, struct node **node,
                        struct inode *inode);

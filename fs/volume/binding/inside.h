@@ -27,6 +27,9 @@ struct binder {
     atomic_bool links_unmatched;
 
     struct lock lock; /* guards the rest */
+    struct claim *claims;
+    unsigned claim_waiters;
+    pthread_cond_t unclaimed;
     struct hash_table ties_by_node, ties_by_record;
     int64_t grafted_below; /* provisional directories below this id may hold durable records */
     uint64_t next_spare;   /* see number.h */

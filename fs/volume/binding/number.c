@@ -118,7 +118,9 @@ struct number bind_number(struct binder *binder, struct node *node, const struct
 
     if (number.value)
         return number;
-    binder_lock(binder);
+
+    AUTO_NODE struct node *dir = node_parent(node);
+    binder_lock_for(binder, &(struct claim){{node, dir}});
     number = give_number(binder, node, inode);
     binder_unlock(binder);
     return number;

@@ -1,6 +1,7 @@
 #include "fs/volume/namespace/names.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -94,7 +95,7 @@ static int plan_make(struct operation *op)
 static int make_on_disk(const struct end *end, const struct making *making)
 {
     mode_t permissions = making->mode & ALLPERMS;
-    mode_t saved = umask(making->umask); /* the process's; the binder's lock keeps others out */
+    mode_t saved = umask(making->umask);
     int flags = O_RDWR | O_CLOEXEC | (making->no_atime ? O_NOATIME : 0), result;
 
     caller_enter(making->caller);
@@ -112,6 +113,15 @@ static int make_on_disk(const struct end *end, const struct making *making)
     result = sys_result(result);
     umask(saved);
     return result;
+}
+
+/* Threads share one umask, until they ask not to. Where that is refused, the lock guards it. */
+static bool has_own_umask(void)
+{
+    static _Thread_local bool has;
+
+    has = has || unshare(CLONE_FS) == 0;
+    return has;
 }
 
 static int open_made(struct operation *op, int fd)
@@ -134,8 +144,14 @@ static int apply_make(struct operation *op)
 {
     struct end *end = &op->to;
     bool opens = op->making->handle;
-    int fd = make_on_disk(end, op->making);
 
+    if (has_own_umask())
+        operation_step_out(op);
+    int fd = make_on_disk(end, op->making);
+    int unseen = fd < 0 ? 0
+                        : store_stat(op->namespace->store, opens ? fd : end->at.fd,
+                                     opens ? "" : end->name, op->inode);
+    operation_step_in(op);
     if (fd < 0)
         return fd;
     if (end->has_entry)
@@ -143,8 +159,7 @@ static int apply_make(struct operation *op)
 
     int err = recorded(op, drop_file_entry(op, end, END_REPLACED));
     if (!err)
-        err = store_stat(op->namespace->store, opens ? fd : end->at.fd, opens ? "" : end->name,
-                         op->inode);
+        err = unseen;
     if (!err) {
         op->node = node_enter(end->dir, end->name, op->inode);
         err = op->node ? 0 : -ELOOP;
@@ -265,6 +280,7 @@ static int apply_remove(struct operation *op)
 {
     struct end *end = &op->from;
 
+    operation_step_out(op);
     pin(op, end);
     tree_begin_move(op->namespace->tree);
     int err = sys_result(unlinkat(end->at.fd, end->name, op->is_dir ? AT_REMOVEDIR : 0));
@@ -273,6 +289,7 @@ static int apply_remove(struct operation *op)
         unlinked(op, end, false);
     }
     tree_end_move(op->namespace->tree);
+    operation_step_in(op);
     if (err)
         return err;
     if (end->has_entry || op->is_dir)
@@ -415,7 +432,9 @@ static int apply_rename(struct operation *op)
         err = may_hold_durable(op, to, &durable);
     if (err || durable)
         return err ? err : move_directory(op);
+    operation_step_out(op);
     err = rename_on_disk(op);
+    operation_step_in(op);
     return err ? err : recorded(op, rename_in_catalog(op, 0));
 }
 

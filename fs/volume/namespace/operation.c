@@ -165,19 +165,56 @@ int end_cover(struct operation *op, const struct end *end, const struct end *arr
     return err;
 }
 
+/* Whether there is nothing at the end, or a file of which this is the only name. */
+static bool is_solitary(const struct end *end)
+{
+    if (end->node && (end_is_dir(end) || end->inode.st.st_nlink != 1 || node_alias(end->node)))
+        return false;
+    return end->file ? !(file_view(end->file).condition.flags & RECORD_LINKED) : !end->has_entry;
+}
+
+void operation_step_out(struct operation *op)
+{
+    op->claim = (struct claim){{op->from.dir, op->from.node, op->to.dir, op->to.node}};
+    op->claimed = is_solitary(&op->from) && is_solitary(&op->to) &&
+                  binder_claim(op->namespace->binder, &op->claim);
+}
+
+void operation_step_in(struct operation *op)
+{
+    if (op->claimed)
+        binder_end_claim(op->namespace->binder, &op->claim);
+    op->claimed = false;
+}
+
 static void release_ends(struct operation *op)
 {
     end_release(&op->from);
     end_release(&op->to);
 }
 
+/* Removing or renaming a directory concerns all that is below it, so that is done alone. */
+static int lock_and_plan(struct operation *op)
+{
+    struct binder *binder = op->namespace->binder;
+
+    binder_lock_for(binder, &(struct claim){{op->from.dir, op->to.dir, op->node}});
+
+    int err = op->plan(op);
+    if (err || !(end_is_dir(&op->from) || end_is_dir(&op->to)) || !binder_has_claims(binder))
+        return err;
+    binder_unlock(binder);
+    release_ends(op);
+    binder_lock(binder);
+    return op->plan(op);
+}
+
 static int plan_and_apply(struct operation *op)
 {
     struct namespace *namespace = op->namespace;
     struct change change = change_begin(namespace->journal);
+    int err = lock_and_plan(op);
 
-    binder_lock(namespace->binder);
-    int err = op->plan(op);
     for (int waits = 0; !err && !catalog_is_durable(namespace->catalog, op->ticket); waits++) {
         if (waits == UNLOCKED_WAITS) { /* or a stream of barriers could starve it */
             err = catalog_wait(namespace->catalog, op->ticket);
@@ -186,9 +223,10 @@ static int plan_and_apply(struct operation *op)
         binder_unlock(namespace->binder); /* others go on meanwhile, and may share the sync */
         release_ends(op);
         err = catalog_wait(namespace->catalog, op->ticket);
-        binder_lock(namespace->binder);
-        if (!err)
-            err = op->plan(op);
+        if (err)
+            binder_lock(namespace->binder);
+        else
+            err = lock_and_plan(op);
     }
     if (!err)
         err = op->apply(op);

@@ -3,7 +3,8 @@
  *
  * Every change to the tree has one or two *ends*: names that it removes, replaces or
  * makes. It finds what the catalog has at each, covers with an intent those where a durable record
- * is at stake, changes the disk, and then the catalog, all with the binder locked.
+ * is at stake, changes the disk, and then the catalog. The binder is locked throughout, except that
+ * most changes trade the lock for a claim while they are on the disk.
  */
 #pragma once
 
@@ -44,6 +45,8 @@ struct operation {
     struct namespace *namespace;
     struct end from, to;
     uint64_t ticket;
+    struct claim claim;
+    bool claimed;
 
     const struct making *making;
     struct node *node; /* to link, or that was made */
@@ -72,6 +75,10 @@ void end_release(struct end *end);
 
 /* For `plan`: writes the intents. `arriving`, if set, has the record that is to get this name. */
 int end_cover(struct operation *op, const struct end *end, const struct end *arriving);
+
+/* For `apply`: bracket its work on the disk, which other changes may then overlap. */
+void operation_step_out(struct operation *op);
+void operation_step_in(struct operation *op);
 
 /* Plans, perhaps more than once, waits for the intents, and applies. */
 int operation_run(struct namespace *namespace, struct operation *op, enum demand demand);

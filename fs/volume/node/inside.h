@@ -69,7 +69,7 @@ struct tree {
     void (*release)(void *kept);
     struct node *root;
     struct shared_lock modes;
-    struct lock moves;
+    struct shared_lock moves; /* shared by those who move; whoever holds moves off has it alone */
 
     struct lock lock;
     struct hash_table nodes, names, numbers;

@@ -248,12 +248,12 @@ struct node *node_twin(struct node *node, const struct inode *inode, enum alias 
 
 void tree_begin_move(struct tree *tree)
 {
-    lock_take(&tree->moves);
+    shared_lock_read(&tree->moves);
 }
 
 void tree_end_move(struct tree *tree)
 {
-    lock_drop(&tree->moves);
+    shared_lock_drop(&tree->moves);
 }
 
 void node_set_name(struct node *dir, const char *name, struct node *node)
@@ -403,7 +403,7 @@ int tree_open(const struct home *home, void (*release_kept)(void *kept), struct 
                           store,
                           release_kept,
                           .modes = SHARED_LOCK_INIT(LOCK_MODES),
-                          .moves = LOCK_INIT(LOCK_MOVES),
+                          .moves = SHARED_LOCK_INIT(LOCK_MOVES),
                           .lock = LOCK_INIT(LOCK_TREE)};
 
     int err = store_stat(store, store->root_fd, "", &inode);

@@ -87,9 +87,9 @@ static int reach_directory(struct node *dir, bool steady)
     int fd = steady || dir->local ? walk_to(dir) : node_held_fd(dir);
 
     if (fd == -ESTALE && !steady) {
-        lock_take(&dir->tree->moves);
+        shared_lock_write(&dir->tree->moves);
         fd = walk_to(dir);
-        lock_drop(&dir->tree->moves);
+        shared_lock_drop(&dir->tree->moves);
     }
     return fd;
 }
@@ -153,11 +153,11 @@ static int reach(struct node *node, int flags, struct inode *inode, struct place
 
     int result = reach_by_name(node, flags, inode, place, false);
     if (result == -ESTALE) {
-        lock_take(&node->tree->moves);
+        shared_lock_write(&node->tree->moves);
         result = reach_by_name(node, flags, inode, place, true);
         if (result == -ESTALE)
             result = reach_by_fd(node, node_held_fd(node), flags, inode);
-        lock_drop(&node->tree->moves);
+        shared_lock_drop(&node->tree->moves);
     }
 
     /* An open file's attributes stay within reach when its directory is shut to the daemon. */
@@ -215,9 +215,9 @@ int node_lookup(struct node *dir, const char *name, struct node **node, struct i
 
     int err = try_lookup(dir, name, node, inode, false);
     if (err == -ECHANGED) {
-        lock_take(&dir->tree->moves);
+        shared_lock_write(&dir->tree->moves);
         err = try_lookup(dir, name, node, inode, true);
-        lock_drop(&dir->tree->moves);
+        shared_lock_drop(&dir->tree->moves);
     }
     return err;
 }

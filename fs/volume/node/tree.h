@@ -36,7 +36,7 @@ bool trail_climb(struct trail **trail, struct node **node);
 /* Frees the top step. */
 void trail_descend(struct trail **trail);
 
-/* ---- Changing names: for one thread at a time ---- */
+/* ---- Changing names: in each directory, for one thread at a time ---- */
 
 /* Bracket a change to a directory and the calls below, so that nobody gets between the two. */
 void tree_begin_move(struct tree *tree);
