@@ -7,7 +7,7 @@
 
 #include "common/path.h"
 #include "common/text.h"
-#include "db/query.h"
+#include "db/pending.h"
 
 #define WAL_INDEX_SIZE (32 * KIB)
 
@@ -244,11 +244,12 @@ void catalog_close(struct catalog *catalog)
 {
     struct stat wal = {0};
 
-    clerk_stop(catalog);
+    clerk_stop(catalog->clerk);
     if (catalog->wal_fd >= 0)
         fstat(catalog->wal_fd, &wal);
     disconnect(catalog);
-    transaction_forget(catalog);
+    pending_forget_before(catalog, NULL);
+    hash_free(&catalog->unrun_subjects);
     close_if_open(&catalog->main_fd);
     close_if_open(&catalog->wal_fd);
 

@@ -4,15 +4,16 @@
 int catalog_put_intent(struct catalog *catalog, const struct intent_row *intent)
 {
     return query_put(catalog, "REPLACE INTO intent VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                     ABOUT(OF_INTENTS, INT(intent->serial), INT(intent->kind), INT(intent->flags),
-                           INT(intent->record), INT(intent->range.start), INT(intent->range.end),
+                     ABOUT(SUBJECT(OF_INTENT, intent->serial), INT(intent->serial),
+                           INT(intent->kind), INT(intent->flags), INT(intent->record),
+                           INT(intent->range.start), INT(intent->range.end),
                            text_value(intent->name), text_value(intent->path)));
 }
 
 int catalog_delete_intent(struct catalog *catalog, int64_t serial)
 {
     return query_change(catalog, "DELETE FROM intent WHERE serial = ?",
-                        ABOUT(OF_INTENTS, INT(serial)));
+                        ABOUT(SUBJECT(OF_INTENT, serial), INT(serial)));
 }
 
 int catalog_clear_intents(struct catalog *catalog)

@@ -1,6 +1,6 @@
-#include "db/query.h"
-
 #include <endian.h>
+
+#include "db/pending.h"
 
 struct statement {
     struct hash_link link;
@@ -131,14 +131,7 @@ int query_execute(struct catalog *catalog, const char *sql, struct values values
 int query_change(struct catalog *catalog, const char *sql, struct values values)
 {
     catalog_lock(catalog);
-    bool now = !clerk_takes(catalog, values);
-    int err = now ? transaction_catch_up(catalog) : 0;
-    if (!err && now)
-        err = query_errno(catalog, query_execute(catalog, sql, values));
-    if (!err)
-        transaction_remember(catalog, sql, values, now);
-    else /* a statement that failed may have done half its work */
-        query_execute(catalog, "ROLLBACK", NO_VALUES);
+    int err = pending_add(catalog, sql, values);
     catalog_unlock(catalog);
     return err;
 }
@@ -209,8 +202,7 @@ int query_rows(struct catalog *catalog, const char *sql, struct values values, r
     struct statement statement = {0};
 
     catalog_lock(catalog);
-    int err = clerk_may_affect(catalog, values) ? transaction_catch_up(catalog)
-                                                : transaction_resume(catalog, false);
+    int err = pending_prepare_query(catalog, values.subjects[0]);
     if (!err) {
         int result = start(catalog, sql, values, &statement);
         if (result == SQLITE_DONE)

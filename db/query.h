@@ -37,7 +37,8 @@ struct catalog {
     struct pending_change *pending, **pending_end;
     size_t pending_count, pending_bytes;
     struct pending_change *unrun; /* the first of them that is deferred still, or NULL */
-    struct clerk *clerk;          /* or NULL */
+    struct hash_table unrun_subjects;
+    struct clerk *clerk; /* or NULL */
 
     file_locator *locate; /* NULL unless it is watched */
     void *locate_context;
@@ -63,10 +64,12 @@ struct value {
     size_t size;
 };
 
+#define MAX_SUBJECTS 2
+
 struct values {
     const struct value *items;
     size_t count;
-    uint64_t subjects[2]; /* see ABOUT() */
+    uint64_t subjects[MAX_SUBJECTS]; /* see ABOUT() */
 };
 
 #define MAX_COLUMNS 24
@@ -86,16 +89,16 @@ enum topic {
     OF_FINDING,
     OF_STRIPES,
     OF_DUE,
-    OF_ENTRY, /* by a hash of its key */
-    OF_INTENTS,
-    OF_ERAS,
+    OF_ENTRY,  /* by a hash of its key */
+    OF_INTENT, /* by its serial */
+    OF_ERAS,   /* all of them */
 };
 
 #define SUBJECT(topic, key) ((uint64_t)(key) << 4 | (topic))
 
 /*
  * As VALUES(), for a query that reads nothing but its one subject, or a change that alters no
- * subject but its one or two. That lets the change be deferred; see clerk.c.
+ * subject but its one or two. That lets the change be deferred; see pending.c.
  */
 #define ABOUT(subject, ...) ABOUT_BOTH(subject, 0, __VA_ARGS__)
 #define ABOUT_BOTH(first, second, ...) with_subjects(VALUES(__VA_ARGS__), first, second)
@@ -197,29 +200,8 @@ void query_finalize_all(struct catalog *catalog);
 /* vfs.c: what to give sqlite3_open_v2(), for a path that starts at a descriptor. */
 const char *vfs_name(void);
 
-/* transaction.c: reopens the transaction, with the changes that have run, if SQLite has none open.
- */
-int transaction_resume(struct catalog *catalog, bool for_writing);
-
-/* These do that for writing, and run the first deferred change, or all of them. */
-int transaction_run_next(struct catalog *catalog);
-int transaction_catch_up(struct catalog *catalog);
-
-/* For the clerk, which may have `failed` to do so. */
-void transaction_commit_if_due(struct catalog *catalog, bool failed);
-
-/* Commits what SQLite has open, once the database has the room for it. */
+/* transaction.c: commits what SQLite has open, once the database has the room for it. */
 int transaction_commit_reserved(struct catalog *catalog);
-
-/* Copies a change, to run it again or for the first time; and drops all such copies. */
-void transaction_remember(struct catalog *catalog, const char *sql, struct values values,
-                          bool has_run);
-void transaction_forget(struct catalog *catalog);
-
-/* clerk.c: whether a change is to be deferred, and whether one that was could matter to a query. */
-bool clerk_takes(struct catalog *catalog, struct values values);
-bool clerk_may_affect(const struct catalog *catalog, struct values values);
-void clerk_stop(struct catalog *catalog);
 
 /* snapshot.c: call it before a WAL checkpoint, which spoils any snapshot that is being read. */
 void snapshot_overtake(struct catalog *catalog);

@@ -5,7 +5,7 @@
  * ourselves, outside the connection's lock, so that queries never wait behind it.
  *
  * When a commit fails, SQLite rolls back; but the files have changed all the same. So each change
- * is remembered until it has committed, and is run again into the next transaction.
+ * stays pending until it has committed, and is run again into the next transaction.
  *
  * A file cannot be deleted without a commit, so a full disk must not stop commits:
  *
@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 #include "common/thread.h"
-#include "db/query.h"
+#include "db/pending.h"
 
 /* Beyond these, the transaction commits by itself, which bounds SQLite's dirty pages. */
 #define PENDING_CHANGES 2048
@@ -33,127 +33,6 @@
 
 /* While commits fail, this much may pile up. */
 #define BACKLOG_BYTES (24 * MIB)
-
-struct pending_change {
-    struct pending_change *next;
-    bool ends_group; /* a transaction may end after it */
-    const char *sql; /* NULL if it has been given up */
-    size_t count, size;
-    struct value values[]; /* followed by the bytes that they point to */
-};
-
-void transaction_remember(struct catalog *catalog, const char *sql, struct values values,
-                          bool has_run)
-{
-    size_t size = sizeof(struct pending_change) + values.count * sizeof(struct value);
-
-    for (size_t i = 0; i < values.count; i++)
-        size += values.items[i].size;
-
-    struct pending_change *change = xrealloc(NULL, 1, size);
-    char *bytes = (char *)(change->values + values.count);
-
-    *change = (struct pending_change){.sql = sql, .count = values.count, .size = size};
-    for (size_t i = 0; i < values.count; i++) {
-        change->values[i] = values.items[i];
-        change->values[i].data = bytes;
-        if (values.items[i].size)
-            bytes = mempcpy(bytes, values.items[i].data, values.items[i].size);
-    }
-    *catalog->pending_end = change;
-    catalog->pending_end = &change->next;
-    catalog->pending_count++;
-    catalog->pending_bytes += size;
-    if (!has_run && !catalog->unrun)
-        catalog->unrun = change;
-}
-
-/* `kept` is the first change to keep, or NULL. */
-static void forget_before(struct catalog *catalog, const struct pending_change *kept)
-{
-    while (catalog->pending != kept) {
-        struct pending_change *change = catalog->pending;
-        catalog->pending = change->next;
-        catalog->pending_count--;
-        catalog->pending_bytes -= change->size;
-        free(change);
-    }
-    if (!kept)
-        catalog->pending_end = &catalog->pending;
-}
-
-void transaction_forget(struct catalog *catalog)
-{
-    forget_before(catalog, NULL);
-}
-
-static int run(struct catalog *catalog, const struct pending_change *change)
-{
-    struct values values = {change->values, change->count};
-
-    return change->sql ? query_errno(catalog, query_execute(catalog, change->sql, values)) : 0;
-}
-
-/*
- * A query that is a transaction of its own spends three system calls on the WAL's locks. So where
- * there are such locks, one transaction for reading lasts until there is something to write.
- */
-int transaction_resume(struct catalog *catalog, bool for_writing)
-{
-    bool idle = sqlite3_get_autocommit(catalog->db), has_locks = catalog->wal_fd >= 0;
-    bool reading = !idle && has_locks && sqlite3_txn_state(catalog->db, "main") != SQLITE_TXN_WRITE;
-
-    if (!idle && !reading)
-        return 0;
-    if (!for_writing && catalog->pending == catalog->unrun)
-        return idle && has_locks ? query_errno(catalog, query_execute(catalog, "BEGIN", NO_VALUES))
-                                 : 0;
-    if (reading)
-        query_execute(catalog, "ROLLBACK", NO_VALUES);
-
-    int err = query_errno(catalog, query_execute(catalog, "BEGIN IMMEDIATE", NO_VALUES));
-    for (struct pending_change *c = catalog->pending; c != catalog->unrun && !err; c = c->next)
-        err = run(catalog, c);
-    if (err)
-        query_execute(catalog, "ROLLBACK", NO_VALUES);
-    return err;
-}
-
-/*
- * Most errors pass, and the change is tried again. One that meets damage would hold up every query
- * for good, so it is given up. Then nothing may commit, and the next owner recovers as from a
- * crash.
- */
-int transaction_run_next(struct catalog *catalog)
-{
-    int err = transaction_resume(catalog, true);
-
-    if (err)
-        return err;
-    err = run(catalog, catalog->unrun);
-    if (err)
-        query_execute(catalog, "ROLLBACK", NO_VALUES);
-    if (err && err != -ECATALOG)
-        return err;
-    if (err && !catalog->final_error)
-        log_error("cannot record a change: %s; changes to files are refused until the next mount",
-                  error_text(err));
-    if (err) {
-        catalog_abandon(catalog, err);
-        catalog->unrun->sql = NULL;
-    }
-    catalog->unrun = catalog->unrun->next;
-    return 0;
-}
-
-int transaction_catch_up(struct catalog *catalog)
-{
-    int err = 0;
-
-    while (!err && catalog->unrun)
-        err = transaction_run_next(catalog);
-    return err ? err : transaction_resume(catalog, true);
-}
 
 /* Once all of the WAL is in the database, the next commit writes over it and needs no new space. */
 static bool empty_wal(struct catalog *catalog)
@@ -211,7 +90,7 @@ static int commit_part(struct catalog *catalog, size_t count)
     if (rest)
         query_execute(catalog, "ROLLBACK", NO_VALUES);
     last->next = NULL;
-    int err = transaction_resume(catalog, true);
+    int err = pending_resume(catalog, true);
     if (!err)
         err = transaction_commit_reserved(catalog);
     last->next = rest;
@@ -220,7 +99,7 @@ static int commit_part(struct catalog *catalog, size_t count)
         query_execute(catalog, "ROLLBACK", NO_VALUES);
         return err;
     }
-    forget_before(catalog, rest);
+    pending_forget_before(catalog, rest);
     return 0;
 }
 
@@ -257,7 +136,7 @@ static int commit(struct catalog *catalog)
     catalog->depth++; /* or the end of one of its own queries would start another commit */
     int err = rescue_if_displaced(catalog);
     if (!err && catalog->unrun)
-        err = transaction_catch_up(catalog);
+        err = pending_catch_up(catalog);
     if (!err)
         err = catalog->final_error ? catalog->final_error : commit_in_parts(catalog);
     catalog->depth--;

@@ -203,9 +203,9 @@ void listener_close(struct listener *listener)
 /* ---- The threads that serve ---- */
 
 /* Or an error, which read() will tell. */
-static bool has_request(int fd)
+static bool has_request(int fd, int wait_ms)
 {
-    return poll(&(struct pollfd){fd, POLLIN}, 1, 0) != 0;
+    return poll(&(struct pollfd){fd, POLLIN}, 1, wait_ms) != 0;
 }
 
 /* A program does not wait for the others, so there is nobody to give way to. */
@@ -249,16 +249,11 @@ static void stand_by(struct listener *listener)
 /* Moving costs as much as several requests, and may not help, so it is tried ever less often. */
 static void poll_for_request(struct listener *listener, int fd)
 {
-    if (has_request(fd)) {
-        self.apart = 0;
-        return;
-    }
-    do {
-        if (monotonic_ns() - self.replied_at > LATE_NS)
-            return;
+    self.apart = has_request(fd, 0) ? 0 : self.apart + 1;
+    while (self.apart && !has_request(fd, 0) && monotonic_ns() - self.replied_at < LATE_NS)
         sched_yield();
-    } while (!has_request(fd));
-    if (listener->gives_way && listener->crew == 1 && ++self.apart > 1 && powerof2(self.apart))
+    if (listener->gives_way && listener->crew == 1 && self.apart > 1 && powerof2(self.apart) &&
+        has_request(fd, TICK_MS))
         core_join((pid_t)self.request.pid);
 }
 
@@ -268,7 +263,7 @@ static void note_service(struct listener *listener, int fd)
     listener->replied_at = self.replied_at = monotonic_ns();
 
     int64_t slowness = MIN((self.replied_at - self.taken_at) / SLOW_NS, MAX_CREDIT);
-    self.penalty = slowness && has_request(fd) ? PENALTY * (int)slowness : 0;
+    self.penalty = slowness && has_request(fd, 0) ? PENALTY * (int)slowness : 0;
 }
 
 /* Of the request that has just been taken. Between runs, a late one only fails to count. */
@@ -306,6 +301,8 @@ ssize_t listener_read(struct listener *listener, int fd, void *buffer, size_t si
         listener->callers |= (uint64_t)1 << self.request.pid % 64;
     if (!self.penalty)
         score(listener, promptness(listener, in_crew));
+    if (!in_crew)
+        self.apart = 0;
     self.replied_at = 0;
     return length;
 }

@@ -2,7 +2,8 @@
  * Preloaded into a program, this counts its calls on the files below one directory, and makes a
  * chosen one fail, fall short, wait, or stop the process. shim.py steers it through a shared file.
  *
- * It can also pass a full disk off as a full quota, which many kernels are built without.
+ * It also counts SQL statements, and can pass a full disk off as a full quota, which many kernels
+ * are built without.
  */
 #include <dirent.h>
 #include <dlfcn.h>
@@ -11,6 +12,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sqlite3.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -62,9 +64,11 @@ struct control {
     _Atomic int64_t waiting[GATES]; /* set by such a call, and cleared to let it go on */
     _Atomic int64_t quota;          /* ENOSPC becomes EDQUOT, and every disk seems empty */
     _Atomic int64_t magic;          /* unless 0, the kind of every file system */
+    _Atomic int64_t statements, statements_in_requests; /* of SQL */
 };
 
 static struct control *control;
+static _Thread_local bool serves_requests; /* for all that can be told: it has been at the files */
 
 __attribute__((constructor)) static void attach(void)
 {
@@ -117,6 +121,7 @@ static int decide(const char *call, unsigned kind, int fd, const char *name, siz
     if (!place)
         return PROCEED;
     kind |= place;
+    serves_requests |= place == FILES;
     control->calls++;
     if (kind == (READ | FILES))
         control->file_bytes_read += (int64_t)size;
@@ -275,6 +280,14 @@ int fstatfs64(int fd, struct statfs64 *fs)
     if (result == 0 && control && control->magic)
         fs->f_type = control->magic;
     return result;
+}
+
+/* crcfs resets each statement once it has run. */
+int sqlite3_reset(sqlite3_stmt *statement)
+{
+    control->statements++;
+    control->statements_in_requests += serves_requests;
+    return REAL(sqlite3_reset)(statement);
 }
 
 static int64_t nanoseconds(const struct timespec *time)

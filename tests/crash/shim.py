@@ -22,6 +22,8 @@ class Shim(ctypes.Structure):
         ("waiting", ctypes.c_int64 * 4),
         ("quota", ctypes.c_int64),
         ("magic", ctypes.c_int64),
+        ("statements", ctypes.c_int64),
+        ("statements_in_requests", ctypes.c_int64),
     ]
 
     @classmethod
