@@ -19,15 +19,17 @@ static int read_pair(void *pair, const struct value *row, bool intact)
     return intact ? 0 : -ECATALOG;
 }
 
-int catalog_get_era(struct catalog *catalog, int64_t id, int64_t *first, uint64_t *salt)
+int catalog_get_era(struct catalog *catalog, int64_t id, struct era *era)
 {
-    int64_t era[2] = {0};
+    int64_t row[2] = {0}, next;
     int err = query_rows(catalog, "SELECT * FROM era WHERE first <= ? ORDER BY first DESC LIMIT 1",
-                         ABOUT(OF_ERAS, INT(id)), read_pair, era);
+                         ABOUT(OF_ERAS, INT(id)), read_pair, row);
 
-    *first = era[0];
-    *salt = (uint64_t)era[1];
-    return err == -ENOENT ? 0 : err;
+    if (err && err != -ENOENT)
+        return err;
+    err = query_next(catalog, "SELECT min(first) FROM era WHERE first > ?", ABOUT(OF_ERAS, INT(id)), &next);
+    *era = (struct era){row[0], !err ? next - 1 : err == -ENOENT ? INT64_MAX : id, (uint64_t)row[1]};
+    return 0;
 }
 
 static bool may_have_numbers(struct catalog *catalog)

@@ -152,7 +152,14 @@ int catalog_discard_orphan(struct catalog *catalog, const struct record *record)
 
 /* The ids from `first` up have this salt. Those below every era have 0. */
 int catalog_begin_era(struct catalog *catalog, int64_t first, uint64_t salt);
-int catalog_get_era(struct catalog *catalog, int64_t id, int64_t *first, uint64_t *salt);
+
+struct era {
+    int64_t first, last;
+    uint64_t salt;
+};
+
+/* That of `id`. An error leaves `era` as it was. */
+int catalog_get_era(struct catalog *catalog, int64_t id, struct era *era);
 
 /* For the few records whose number is not made of their id. A put takes it from any other. */
 int catalog_get_number(struct catalog *catalog, int64_t id, uint64_t *number);

@@ -10,7 +10,7 @@ import pytest
 from harness import oracle
 from harness.volume import fails_with, rot
 from overlap import overlapping
-from shim import CHANGE, FILES, LOOK
+from shim import ANY_CALL, CHANGE, FILES, LOOK
 
 pytestmark = pytest.mark.root
 
@@ -75,10 +75,11 @@ def each_moment(volume, shim, change, meanwhile):
         (directory / "file").stat()
         with overlapping(shim) as request:
             changing, other = request(CHANGES[change][0], directory), request(meanwhile, directory)
-            held = changing.run_to(FILES, nth)
+            held = changing.run_to(ANY_CALL | FILES, nth)
             other.run()
         yield nth, changing, other
         if not held:
+            assert nth > 2
             return
 
 

@@ -22,15 +22,11 @@ int64_t journal_provisional_from(const struct journal *journal)
 
 int journal_salt(struct journal *journal, int64_t id, uint64_t *salt)
 {
-    struct era era = id >= journal->era_from ? (struct era){id, id, journal->salt} : journal->seen;
-    int err = 0;
+    struct era *seen = &journal->seen;
+    bool is_known = id >= journal->era_from || (id >= seen->first && id <= seen->last);
+    int err = is_known ? 0 : catalog_get_era(journal->catalog, id, seen);
 
     assert(lock_is_held(LOCK_NAMES));
-    if (id < era.first || id > era.last) {
-        era.last = id;
-        err = catalog_get_era(journal->catalog, id, &era.first, &era.salt);
-        journal->seen = err ? journal->seen : era;
-    }
-    *salt = era.salt;
+    *salt = id >= journal->era_from ? journal->salt : seen->salt;
     return err;
 }

@@ -28,12 +28,6 @@ struct unsynced {
     bool everything; /* too many to list: sync the store */
 };
 
-/* Some ids that share a salt. */
-struct era {
-    int64_t first, last;
-    uint64_t salt;
-};
-
 struct journal {
     struct home *home;
     struct catalog *catalog;
