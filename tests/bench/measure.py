@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+import zlib
 
 from harness import oracle
 from harness.volume import Volume
@@ -64,6 +65,21 @@ def write_file(path, size):
     for _ in range(size // MIB):
         os.write(fd, BLOCK)
     os.close(fd)
+
+
+def read_file(path):
+    buffer = bytearray(MIB)
+    with open(path, "rb", buffering=0) as file:
+        while file.readinto(buffer):
+            pass
+    assert buffer == BLOCK
+
+
+def crc_of_blocks(size):
+    crc = 0
+    for _ in range(size // MIB):
+        crc = zlib.crc32(BLOCK, crc)
+    return f"{crc:08x}"
 
 
 def touch_memory(size):
