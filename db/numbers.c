@@ -27,8 +27,13 @@ int catalog_get_era(struct catalog *catalog, int64_t id, struct era *era)
 
     if (err && err != -ENOENT)
         return err;
-    err = query_next(catalog, "SELECT min(first) FROM era WHERE first > ?", ABOUT(OF_ERAS, INT(id)), &next);
-    *era = (struct era){row[0], !err ? next - 1 : err == -ENOENT ? INT64_MAX : id, (uint64_t)row[1]};
+    err = query_next(catalog, "SELECT min(first) FROM era WHERE first > ?", ABOUT(OF_ERAS, INT(id)),
+                     &next);
+    *era = (struct era){row[0],
+                        !err             ? next - 1
+                        : err == -ENOENT ? INT64_MAX
+                                         : id,
+                        (uint64_t)row[1]};
     return 0;
 }
 

@@ -33,7 +33,7 @@ static const char help[] =
     "  -o alert=PROGRAM      run it on new findings, which it reads as JSON Lines\n"
     "  -o alert_timeout=TIME kill it after this long (default 60s)\n"
     "  -o list_xattrs        show the sums in listxattr\n"
-    "  -o nopoll             sleep between requests: slower, but less CPU time\n"
+    "  -o nopoll             always sleep between requests: slower, but never spins\n"
     "  -o direct_writes      fill new files faster; unsafe if they are mapped or copied\n"
     "                        meanwhile\n"
     "  -o noatime|nodiratime keep the access times of everything, or of directories\n"
