@@ -17,7 +17,7 @@
 #include "crc/sum.h"
 
 #define CRC_COUNT SUM_XXH3 /* the CRCs come first */
-#define CRC_MAX_FOLD 1280  /* bytes */
+#define CRC_MAX_FOLD 1536  /* bytes */
 
 struct algorithm {
     unsigned bytes;

@@ -27,8 +27,10 @@
 #define ABREAST 8 /* vectors in flight */
 #define ROW_BYTES (ABREAST * sizeof(vector))
 #define CACHE_LINE 64
-#define ROW_PREFETCH (2 * KIB) /* ahead, as the hardware stops at the end of each page */
 #define VECTOR_BLOCKS (sizeof(vector) / 16)
+
+/* How far ahead, as the hardware stops at the end of each page. The fastest loop looks furthest. */
+#define ROW_PREFETCH (sizeof(vector) == 64 ? 8 * KIB : 2 * KIB)
 
 _Static_assert(ROW_BYTES <= CRC_MAX_FOLD, "the factors must reach across a row");
 

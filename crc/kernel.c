@@ -18,14 +18,15 @@ static const struct kernel kernel_portable = {
 
 const struct kernel *const kernels[] = {
 #if defined(__x86_64__)
-    &kernel_avx512,  /* 64 bytes a fold */
-    &kernel_vpclmul, /* 32 */
-    &kernel_pclmul,  /* 16 */
+    &kernel_avx512_amd, /* 64 bytes a fold */
+    &kernel_avx512,     /* 64 */
+    &kernel_vpclmul,    /* 32 */
+    &kernel_pclmul,     /* 16 */
 #elif defined(__AARCH64EL__)
     &kernel_pmull,  /* 16 bytes a fold */
     &kernel_armcrc, /* 8 an instruction */
 #endif
-    &kernel_portable, NULL,
+    &kernel_portable,   NULL,
 };
 
 const struct kernel *best_kernel;

@@ -17,8 +17,8 @@ struct kernel {
     uint64_t (*shift)(const struct crc *crc, uint64_t state, uint64_t count);
 };
 
-extern const struct kernel kernel_avx512, kernel_vpclmul, kernel_pclmul, kernel_pmull,
-    kernel_armcrc;
+extern const struct kernel kernel_avx512_amd, kernel_avx512, kernel_vpclmul, kernel_pclmul,
+    kernel_pmull, kernel_armcrc;
 
 /* This architecture's kernels, the fastest first, and then NULL. The last runs anywhere. */
 extern const struct kernel *const kernels[];

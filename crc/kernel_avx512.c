@@ -14,7 +14,14 @@ static inline TARGET vector multiply_halves(vector a, vector b)
            (vector)_mm512_clmulepi64_epi128((__m512i)a, (__m512i)b, 0x11);
 }
 
+#define STRIPE_VECTORS 64
+#define DROPPED 20
+#define HOLDS_DROPPED true
+
+static const size_t thin_offsets[] = {1, 3, 7, 9, 12, 13, 28, 37, 39, 44};
+
 #include "crc/fold.h"
+#include "crc/thin.h"
 
 static bool usable(void)
 {
@@ -22,5 +29,13 @@ static bool usable(void)
            __builtin_cpu_supports("avx512vl");
 }
 
+/* Intel's cores have two ports for these vectors, and folding alone keeps both nearly busy. */
+static bool has_idle_ports(void)
+{
+    return usable() && __builtin_cpu_is("amd");
+}
+
 const struct kernel kernel_avx512 = {"avx512", usable, fold_update, fold_update_pair, fold_shift};
+const struct kernel kernel_avx512_amd = {"avx512-amd", has_idle_ports, thin_update,
+                                         fold_update_pair, fold_shift};
 #endif

@@ -14,6 +14,12 @@ static inline TARGET vector multiply_halves(vector a, vector b)
                     _mm256_clmulepi64_epi128((__m256i)a, (__m256i)b, 0x11));
 }
 
+#define STRIPE_VECTORS 128
+#define DROPPED 36
+#define HOLDS_DROPPED false
+
+static const size_t thin_offsets[] = {37, 44, 46, 68, 72, 79, 82, 85};
+
 #include "crc/fold.h"
 #include "crc/thin.h"
 
