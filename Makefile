@@ -1,4 +1,4 @@
-# `make` builds the programs into build/ and installs nothing.
+# `make` builds the programs and libcrcfs into build/ and installs nothing.
 # docs/install.md and docs/testing.md list the other targets.
 
 BUILD ?= build
@@ -25,7 +25,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 
 PROGRAMS := $(addprefix $(BUILD)/,crcfs crcfs-verify crcfs-ctl crcfs-sum)
 LIBRARY_DIRS := common crc db fs/volume fs/volume/* fs/jobs fs/jobs/*
-LIBRARY := $(BUILD)/obj/libcrcfs.a
+LIBRARY := $(BUILD)/obj/internal.a
 
 .PHONY: all setup demo clean
 .DELETE_ON_ERROR:
@@ -33,7 +33,9 @@ LIBRARY := $(BUILD)/obj/libcrcfs.a
 
 all: $(PROGRAMS)
 
-include gpu/gpu.mk
+include gpu/gpu.mk lib/lib.mk
+
+all: $(SHARED_LIBRARY) $(STATIC_LIBRARY)
 
 $(LIBRARY): $(call objects,$(LIBRARY_DIRS:%=%/*.c)) $(GPU_OBJECTS)
 	$(RM) $@
@@ -50,7 +52,7 @@ $(BUILD)/crcfs-verify: $(call objects,tools/verify/*.c tools/*.c) $(LIBRARY)
 $(BUILD)/crcfs-ctl: $(call objects,tools/ctl/*.c tools/*.c) $(LIBRARY)
 	$(LINK)
 
-$(BUILD)/crcfs-sum: $(call objects,tools/sum/*.c tools/*.c) $(LIBRARY)
+$(BUILD)/crcfs-sum: $(call objects,tools/sum/*.c tools/*.c) $(PUBLIC_OBJECTS) $(LIBRARY)
 	$(LINK)
 
 # In `make -j setup demo`, nothing compiles until the packages are in.

@@ -110,7 +110,7 @@ static uint64_t polynomial_product(uint64_t a, uint64_t b)
     return product;
 }
 
-__attribute__((constructor)) static void derive_constants(void)
+BEFORE_ANY_SUM static void derive_constants(void)
 {
     for_each_sum(id, SUMS_CRC) {
         crcs[id].polynomial = algorithms[id].polynomial;

@@ -19,6 +19,9 @@
 #define CRC_COUNT SUM_XXH3 /* the CRCs come first */
 #define CRC_MAX_FOLD 1536  /* bytes */
 
+/* Ahead of the constructors of a program that links the static library, which may want sums. */
+#define BEFORE_ANY_SUM __attribute__((constructor(101)))
+
 struct algorithm {
     unsigned bytes;
     uint64_t polynomial; /* reflected, without its highest term; 0 if the sum is no CRC */

@@ -1,6 +1,5 @@
 #include "crc/kernel.h"
 
-#define SUMS_PAIR (SUM_BIT(SUM_CRC32) | SUM_BIT(SUM_CRC32C))
 #define TILE_SIZE (16 * KIB)
 
 static bool always(void)
@@ -31,7 +30,7 @@ const struct kernel *const kernels[] = {
 
 const struct kernel *best_kernel;
 
-__attribute__((constructor)) static void choose_kernel(void)
+BEFORE_ANY_SUM static void choose_kernel(void)
 {
 #ifdef __x86_64__
     __builtin_cpu_init();

@@ -21,24 +21,26 @@ int64_t offload_run(const struct offload *offload, unsigned stream, struct lane_
     return result < 0 ? result : monotonic_ns() - start;
 }
 
-static void fill_with_noise(uint64_t *words)
+void offload_noise(uint64_t *words, size_t size)
 {
     uint64_t state = 1;
 
-    for (size_t i = 0; i < PIPELINE_BUFFER_SIZE / sizeof(*words); i++) {
+    for (size_t i = 0; i < size / sizeof(*words); i++) {
         state = state * 6364136223846793005ULL + 1;
         words[i] = state ^ state >> 32;
     }
 }
 
-/* Every CRC on every stream, pinned and not, at the lengths where a kernel changes its path. */
+/* Each of a kernel's loops, on every stream, pinned and not, at the lengths where they turn. */
 static int test_answers(const struct offload *offload, struct lane_batch *batch, const char *noise,
                         struct error *error)
 {
     static const size_t sizes[] = {65536, 1, 15, 16, 33, 511, 512, 529, 4096, 4625, 200003};
+    static const sum_set sets[LANE_STREAMS] = {SUMS_CRC, SUMS_CRC & ~SUM_BIT(SUM_CRC32C),
+                                               SUMS_CRC & ~SUM_BIT(SUM_CRC32)};
 
     for (unsigned stream = 0; stream < LANE_STREAMS; stream++) {
-        batch->set = SUMS_CRC;
+        batch->set = sets[stream];
         batch->count = 0;
         for (size_t i = 0; i < ARRAY_SIZE(sizes); noise += sizes[i++])
             batch->spans[batch->count++] = (struct span){noise, sizes[i]};
@@ -48,7 +50,7 @@ static int test_answers(const struct offload *offload, struct lane_batch *batch,
         if (result < 0)
             return (int)result;
         for (const struct span *span = batch->spans; span < batch->spans + batch->count; span++) {
-            struct sums right = sums_compute(SUMS_CRC, span->data, span->size);
+            struct sums right = sums_compute(batch->set, span->data, span->size);
             if (memcmp(&right, &span->sums, sizeof(right)) != 0)
                 return fail(error, -EIO, "it gave a wrong sum for %zu known bytes", span->size);
         }
@@ -89,19 +91,28 @@ static int measure(const struct offload *offload, struct lane_batch *batch, cons
     return 0;
 }
 
+static int try_lane(const struct offload *offload, struct lane_batch *batch, void *noise,
+                    struct gpu_costs *costs, struct error *error)
+{
+    offload_noise(noise, PIPELINE_BUFFER_SIZE);
+
+    int result = test_answers(offload, batch, noise, error);
+    return result < 0 ? result : measure(offload, batch, noise, costs, error);
+}
+
 int offload_open(struct offload *offload, struct gpu_costs *costs, struct error *error)
 {
     int result = offload->driver->open(&offload->lane, error);
 
     if (result < 0)
         return result;
-    AUTO_FREE struct lane_batch *batch = xcalloc(1, sizeof(*batch));
+    AUTO_FREE struct lane_batch *batch = calloc(1, sizeof(*batch));
     void *noise = pool_get(offload->pool);
 
-    fill_with_noise(noise);
-    result = test_answers(offload, batch, noise, error);
-    if (result == 0)
-        result = measure(offload, batch, noise, costs, error);
+    if (batch && noise)
+        result = try_lane(offload, batch, noise, costs, error);
+    else
+        result = fail(error, -ENOMEM, "out of memory");
     if (result < 0)
         offload_close(offload);
     pool_put(offload->pool, noise);

@@ -17,3 +17,6 @@ void offload_close(struct offload *offload);
 /* Pins what the pool has lent, and runs the batch. Returns the run's nanoseconds, or -errno. */
 int64_t offload_run(const struct offload *offload, unsigned stream, struct lane_batch *batch,
                     struct error *error);
+
+/* Fills `size` bytes with data to test a GPU on. */
+void offload_noise(uint64_t *words, size_t size);

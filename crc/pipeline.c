@@ -56,17 +56,24 @@ int pipeline_start_gpu(struct pipeline *pipeline, struct error *error)
     return result < 0 ? fail(error, result, "cannot use the GPU: %s", cause.text) : 0;
 }
 
-int pipeline_open(const struct pipeline_config *config, struct pipeline **out, struct error *error)
+int pipeline_open_reporting(const struct pipeline_config *config, struct reporter reporter,
+                            struct pipeline **out, struct error *error)
 {
-    struct pipeline *pipeline = xcalloc(1, sizeof(*pipeline));
+    struct pipeline *pipeline = calloc(1, sizeof(*pipeline));
     struct error cause;
 
+    if (!pipeline)
+        return fail(error, -ENOMEM, "out of memory");
     pipeline->engine = config->engine;
     pipeline->times = config->times;
     pipeline->spare_cores =
         (int)(config->threads ? config->threads : pipeline_default_threads()) - 1;
     pipeline->pool = pool_new();
-    pipeline->scheduler = scheduler_new(config, pipeline->pool);
+    pipeline->scheduler = pipeline->pool ? scheduler_new(config, reporter, pipeline->pool) : NULL;
+    if (!pipeline->scheduler) {
+        pipeline_close(pipeline);
+        return fail(error, -ENOMEM, "out of memory");
+    }
 
     int result = config->engine == ENGINE_GPU ? pipeline_start_gpu(pipeline, &cause) : 0;
     if (result < 0) {
@@ -75,6 +82,17 @@ int pipeline_open(const struct pipeline_config *config, struct pipeline **out, s
     }
     *out = pipeline;
     return 0;
+}
+
+static void report_to_log(void *context, const char *text)
+{
+    (void)context;
+    log_error("%s", text);
+}
+
+int pipeline_open(const struct pipeline_config *config, struct pipeline **out, struct error *error)
+{
+    return pipeline_open_reporting(config, (struct reporter){report_to_log}, out, error);
 }
 
 void pipeline_close(struct pipeline *pipeline)
@@ -150,9 +168,25 @@ void pipeline_run(struct pipeline *pipeline, sum_set set, struct span *spans, si
         dispatch(pipeline, set, &batch, true);
 }
 
-void *pipeline_get_buffer(struct pipeline *pipeline)
+struct scheduler *pipeline_scheduler(struct pipeline *pipeline)
+{
+    return pipeline->scheduler;
+}
+
+void *pipeline_try_buffer(struct pipeline *pipeline)
 {
     return pool_get(pipeline->pool);
+}
+
+void *pipeline_get_buffer(struct pipeline *pipeline)
+{
+    void *buffer = pipeline_try_buffer(pipeline);
+
+    if (!buffer) {
+        log_error("out of memory");
+        abort();
+    }
+    return buffer;
 }
 
 void pipeline_put_buffer(struct pipeline *pipeline, void *buffer)

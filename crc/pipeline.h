@@ -22,6 +22,7 @@ struct span {
 
 struct lane_driver;
 struct pipeline;
+struct scheduler;
 
 /* Of batches that held XXH3, whose hashes run one at a time so that each can be timed. */
 struct hash_times {
@@ -33,6 +34,12 @@ struct pipeline_config {
     unsigned threads;              /* CPU workers, callers included; 0 for one per core */
     const struct lane_driver *gpu; /* or NULL */
     struct hash_times *times;      /* to add to, or NULL; pipelines may share it */
+};
+
+/* Where the one line goes that tells of a GPU that has failed. Any thread may call it. */
+struct reporter {
+    void (*report)(void *context, const char *text); /* or NULL */
+    void *context;
 };
 
 struct pipeline_stats {
@@ -51,6 +58,10 @@ bool engine_find(const char *name, enum engine *engine);
 int pipeline_open(const struct pipeline_config *config, struct pipeline **out, struct error *error);
 void pipeline_close(struct pipeline *pipeline);
 
+/* The same, for the library: that line goes to `reporter`, and not to the log. */
+int pipeline_open_reporting(const struct pipeline_config *config, struct reporter reporter,
+                            struct pipeline **out, struct error *error);
+
 /* Opens the GPU's lane now, where ENGINE_AUTO would wait for a need. Call it before any run. */
 int pipeline_start_gpu(struct pipeline *pipeline, struct error *error);
 
@@ -63,6 +74,12 @@ void pipeline_run(struct pipeline *pipeline, sum_set set, struct span *spans, si
 /* Lends a buffer that suits O_DIRECT, and that a GPU in use can read with no copy on the host. */
 void *pipeline_get_buffer(struct pipeline *pipeline);
 void pipeline_put_buffer(struct pipeline *pipeline, void *buffer);
+
+/* NULL without memory, where pipeline_get_buffer() aborts. */
+void *pipeline_try_buffer(struct pipeline *pipeline);
+
+/* For a caller that decides by itself what the GPU is to get. */
+struct scheduler *pipeline_scheduler(struct pipeline *pipeline);
 
 /* For a thread of the caller's own: false if all but one of `threads` have been borrowed. */
 bool pipeline_borrow_core(struct pipeline *pipeline);

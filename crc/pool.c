@@ -23,8 +23,10 @@ struct pool {
 
 struct pool *pool_new(void)
 {
-    struct pool *pool = xcalloc(1, sizeof(*pool));
+    struct pool *pool = calloc(1, sizeof(*pool));
 
+    if (!pool)
+        return NULL;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_mutex_init(&pool->pin_lock, NULL);
     pool->mapping = mmap(NULL, MAPPING_SIZE, PROT_READ | PROT_WRITE,
@@ -38,6 +40,8 @@ struct pool *pool_new(void)
 
 void pool_free(struct pool *pool)
 {
+    if (!pool)
+        return;
     if (pool->capacity)
         munmap(pool->mapping, MAPPING_SIZE);
     pthread_mutex_destroy(&pool->lock);
@@ -64,10 +68,8 @@ void *pool_get(struct pool *pool)
         buffer = pool->base + pool->used++ * PIPELINE_BUFFER_SIZE;
     pthread_mutex_unlock(&pool->lock);
 
-    if (!buffer && posix_memalign(&buffer, PIPELINE_BUFFER_ALIGN, PIPELINE_BUFFER_SIZE) != 0) {
-        log_error("out of memory");
-        abort();
-    }
+    if (!buffer && posix_memalign(&buffer, PIPELINE_BUFFER_ALIGN, PIPELINE_BUFFER_SIZE) != 0)
+        return NULL;
     return buffer;
 }
 

@@ -8,11 +8,11 @@
 
 struct pool;
 
-/* Every buffer must have been given back before pool_free(). */
+/* NULL without memory. Every buffer must have been given back before pool_free(). */
 struct pool *pool_new(void);
 void pool_free(struct pool *pool);
 
-/* Never waits: when the mapping is all lent, a buffer comes from the heap. */
+/* Never waits: when the mapping is all lent, a buffer comes from the heap, or is NULL. */
 void *pool_get(struct pool *pool);
 void pool_put(struct pool *pool, void *buffer);
 

@@ -9,7 +9,7 @@
 
 #include "crc/pipeline.h"
 
-/* One call of pipeline_run(), on its caller's stack. */
+/* One batch, on its caller's stack. */
 struct request {
     sum_set set;         /* CRCs only */
     bool counted;        /* in the statistics */

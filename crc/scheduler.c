@@ -4,6 +4,9 @@
  * other seats and serve the queue in order. When no seat is free, a feeder, one for each of the
  * GPU's streams, gathers from the queue what costs.c says will pay.
  *
+ * A caller can also hand a request over to the GPU and go on. Those wait in a queue of their own,
+ * which the feeders serve first. If the GPU fails, each is left to its caller.
+ *
  * One lock guards everything, and is never held while summing. Whoever changes the queue or frees
  * a seat calls rouse(), so work never waits beside a lane that could do it.
  */
@@ -30,15 +33,18 @@ enum gpu_state {
 struct feeder {
     struct scheduler *scheduler;
     pthread_t thread;
+    struct lane_batch batch;
+    struct piece pieces[LANE_MAX_SPANS];
 };
 
 struct scheduler {
     enum engine engine;
     unsigned seats;
     struct offload offload;
+    struct reporter reporter;
 
     pthread_mutex_t lock;
-    struct queue queue;
+    struct queue queue, handed;
     struct costs costs;
     struct pipeline_stats stats;
     bool stopping;
@@ -46,7 +52,6 @@ struct scheduler {
     unsigned seated;
     unsigned summons; /* calls for a worker that none has answered yet */
     unsigned worker_count, idle_workers;
-    pthread_t *workers;
     pthread_cond_t wake_worker;
 
     enum gpu_state gpu;
@@ -55,8 +60,10 @@ struct scheduler {
     bool has_starter;
     pthread_t starter;
     unsigned feeder_count;
-    struct feeder feeders[LANE_STREAMS];
+    struct feeder *feeders;
     pthread_cond_t wake_feeder;
+
+    pthread_t workers[];
 };
 
 static void *worker_main(void *argument);
@@ -89,9 +96,9 @@ static struct backlog spillable(const struct scheduler *s)
 
 static uint64_t gpu_share(const struct scheduler *s)
 {
-    if (s->gpu != GPU_READY || TAILQ_EMPTY(&s->queue))
+    if (s->gpu != GPU_READY || (TAILQ_EMPTY(&s->queue) && TAILQ_EMPTY(&s->handed)))
         return 0;
-    if (gpu_takes_all(s))
+    if (gpu_takes_all(s) || !TAILQ_EMPTY(&s->handed))
         return LANE_MAX_BYTES;
     uint64_t share = costs_gpu_share(&s->costs, spillable(s), s->in_flight);
     return MIN(share, LANE_MAX_BYTES);
@@ -114,6 +121,8 @@ static void summon_worker(struct scheduler *s)
 /* Wakes one thread, which calls this again when it has taken its share. */
 static void rouse(struct scheduler *s)
 {
+    if (!TAILQ_EMPTY(&s->handed))
+        pthread_cond_signal(&s->wake_feeder);
     if (TAILQ_EMPTY(&s->queue))
         return;
     if (seat_is_free(s) && s->seated + s->summons < s->seats)
@@ -128,20 +137,38 @@ static void sum_on_cpu(const struct load *load)
         part->sums = sums_compute(load->set, part->data, part->size);
 }
 
+/* Without the lock, which the reporter may need. */
+static void report(const struct scheduler *s, const struct error *line)
+{
+    if (s->reporter.report)
+        s->reporter.report(s->reporter.context, line->text);
+}
+
 static void give_up_gpu(struct scheduler *s, const struct error *error)
 {
-    s->stats.gpu_errors++;
-    if (s->gpu != GPU_NONE)
-        log_error("the GPU failed: %s; summing on the CPU from now on", error->text);
+    struct error line;
+
+    pthread_mutex_lock(&s->lock);
+    bool is_news = s->gpu != GPU_NONE;
     s->gpu = GPU_NONE;
+    s->stats.gpu_errors++;
+    for (struct request *r = TAILQ_FIRST(&s->handed); r; r = TAILQ_NEXT(r, link))
+        pthread_cond_signal(&r->wake);
+    pthread_mutex_unlock(&s->lock);
+
+    fail(&line, 0, "the GPU failed: %s; summing on the CPU from now on", error->text);
+    if (is_news)
+        report(s, &line);
 }
 
 static void gather(struct scheduler *s, struct load *load)
 {
-    for (struct request *r = TAILQ_FIRST(&s->queue), *next; r; r = next) {
+    struct queue *queue = TAILQ_EMPTY(&s->handed) ? &s->queue : &s->handed;
+
+    for (struct request *r = TAILQ_FIRST(queue), *next; r; r = next) {
         next = TAILQ_NEXT(r, link);
-        if (r->pinnable || gpu_takes_all(s))
-            queue_take(&s->queue, r, load);
+        if (r->pinnable || gpu_takes_all(s) || queue == &s->handed)
+            queue_take(queue, r, load);
     }
 }
 
@@ -155,13 +182,14 @@ static void feed(struct scheduler *s, unsigned stream, struct lane_batch *batch,
     batch->set = load->set;
     batch->count = load->count;
     int64_t ns = offload_run(&s->offload, stream, batch, &error);
-    if (ns < 0)
+    if (ns < 0) {
+        give_up_gpu(s, &error);
         sum_on_cpu(load);
+    }
     pthread_mutex_lock(&s->lock);
 
     s->in_flight -= load->bytes;
     if (ns < 0) {
-        give_up_gpu(s, &error);
         s->stats.cpu_bytes += queue_finish(load);
         rouse(s);
     } else {
@@ -175,12 +203,11 @@ static void *feeder_main(void *argument)
 {
     struct feeder *feeder = argument;
     struct scheduler *s = feeder->scheduler;
-    AUTO_FREE struct lane_batch *batch = xcalloc(1, sizeof(*batch));
-    AUTO_FREE struct piece *pieces = xcalloc(LANE_MAX_SPANS, sizeof(*pieces));
+    struct lane_batch *batch = &feeder->batch;
 
     pthread_mutex_lock(&s->lock);
     while (!s->stopping) {
-        struct load load = {pieces, batch->spans, .max_count = LANE_MAX_SPANS,
+        struct load load = {feeder->pieces, batch->spans, .max_count = LANE_MAX_SPANS,
                             .max_bytes = gpu_share(s)};
         if (load.max_bytes) {
             gather(s, &load);
@@ -199,6 +226,13 @@ static int open_gpu(struct scheduler *s, struct error *error)
     struct gpu_costs costs = {0};
     int result = offload_open(&s->offload, &costs, error);
 
+    if (result == 0) {
+        s->feeders = calloc(LANE_STREAMS, sizeof(*s->feeders));
+        if (!s->feeders) {
+            fail(error, -ENOMEM, "out of memory");
+            result = -ENOMEM;
+        }
+    }
     pthread_mutex_lock(&s->lock);
     while (result == 0 && s->feeder_count < LANE_STREAMS) {
         struct feeder *feeder = &s->feeders[s->feeder_count];
@@ -218,18 +252,18 @@ static int open_gpu(struct scheduler *s, struct error *error)
 
 static void *starter_main(void *argument)
 {
-    struct error error;
+    struct error error, line;
     int result = open_gpu(argument, &error);
 
-    if (result < 0 && result != -ENODEV)
-        log_error("cannot use the GPU: %s; summing on the CPU", error.text);
+    if (result < 0 && result != -ENODEV) {
+        fail(&line, 0, "cannot use the GPU: %s; summing on the CPU", error.text);
+        report(argument, &line);
+    }
     return NULL;
 }
 
 static void consider_starting_gpu(struct scheduler *s, int64_t worked_ns)
 {
-    if (s->gpu != GPU_COLD || !spillable(s).bytes)
-        return;
     s->crowded_ns += worked_ns / s->seats;
     if (s->crowded_ns >= PATIENCE_NS && !thread_start(&s->starter, starter_main, s)) {
         s->has_starter = true;
@@ -237,14 +271,14 @@ static void consider_starting_gpu(struct scheduler *s, int64_t worked_ns)
     }
 }
 
-static void sum_a_share(struct scheduler *s, struct request *request)
+static void sum_a_share(struct scheduler *s, struct queue *queue, struct request *request)
 {
     struct piece pieces[CPU_MAX_PIECES];
     struct span parts[CPU_MAX_PIECES];
     struct load load = {pieces, parts, .max_count = CPU_MAX_PIECES,
                         .max_bytes = costs_cpu_share(&s->costs, request->set, request->untaken)};
 
-    queue_take(&s->queue, request, &load);
+    queue_take(queue, request, &load);
     rouse(s);
     pthread_mutex_unlock(&s->lock);
     int64_t start = monotonic_ns();
@@ -254,7 +288,8 @@ static void sum_a_share(struct scheduler *s, struct request *request)
 
     costs_observe_cpu(&s->costs, load.set, load.bytes, ns);
     s->stats.cpu_bytes += queue_finish(&load);
-    consider_starting_gpu(s, ns);
+    if (s->gpu == GPU_COLD && spillable(s).bytes)
+        consider_starting_gpu(s, ns);
 }
 
 static void *worker_main(void *argument)
@@ -273,7 +308,7 @@ static void *worker_main(void *argument)
         if (seat_is_free(s)) {
             s->seated++;
             while (!TAILQ_EMPTY(&s->queue))
-                sum_a_share(s, TAILQ_FIRST(&s->queue));
+                sum_a_share(s, &s->queue, TAILQ_FIRST(&s->queue));
             s->seated--;
         }
     }
@@ -299,7 +334,7 @@ void scheduler_run(struct scheduler *s, sum_set set, struct span *spans, size_t 
         if (request.untaken && seat_is_free(s)) {
             s->seated++;
             while (request.untaken)
-                sum_a_share(s, &request);
+                sum_a_share(s, &s->queue, &request);
             s->seated--;
         }
         rouse(s);
@@ -308,6 +343,50 @@ void scheduler_run(struct scheduler *s, sum_set set, struct span *spans, size_t 
     }
     pthread_mutex_unlock(&s->lock);
     pthread_cond_destroy(&request.wake);
+}
+
+void scheduler_hand_over(struct scheduler *s, struct request *request, sum_set set,
+                         struct span *span)
+{
+    *request = (struct request){set,
+                                .counted = true,
+                                .span = span,
+                                .untaken = span->size,
+                                .unfinished = span->size,
+                                .wake = PTHREAD_COND_INITIALIZER};
+    pthread_mutex_lock(&s->lock);
+    TAILQ_INSERT_TAIL(&s->handed, request, link);
+    rouse(s);
+    pthread_mutex_unlock(&s->lock);
+}
+
+void scheduler_collect(struct scheduler *s, struct request *request)
+{
+    pthread_mutex_lock(&s->lock);
+    while (request->unfinished) {
+        if (request->untaken && s->gpu != GPU_READY)
+            sum_a_share(s, &s->handed, request);
+        else
+            pthread_cond_wait(&request->wake, &s->lock);
+    }
+    pthread_mutex_unlock(&s->lock);
+    pthread_cond_destroy(&request->wake);
+}
+
+bool scheduler_has_gpu(struct scheduler *s)
+{
+    pthread_mutex_lock(&s->lock);
+    bool ready = s->gpu == GPU_READY;
+    pthread_mutex_unlock(&s->lock);
+    return ready;
+}
+
+void scheduler_note_crowding(struct scheduler *s, int64_t worked_ns)
+{
+    pthread_mutex_lock(&s->lock);
+    if (s->gpu == GPU_COLD)
+        consider_starting_gpu(s, worked_ns);
+    pthread_mutex_unlock(&s->lock);
 }
 
 int scheduler_start_gpu(struct scheduler *s, struct error *error)
@@ -325,15 +404,20 @@ struct pipeline_stats scheduler_stats(struct scheduler *s)
     return stats;
 }
 
-struct scheduler *scheduler_new(const struct pipeline_config *config, struct pool *pool)
+struct scheduler *scheduler_new(const struct pipeline_config *config, struct reporter reporter,
+                                struct pool *pool)
 {
-    struct scheduler *s = xcalloc(1, sizeof(*s));
+    unsigned seats = config->threads ? config->threads : pipeline_default_threads();
+    struct scheduler *s = calloc(1, sizeof(*s) + seats * sizeof(*s->workers));
 
+    if (!s)
+        return NULL;
     s->engine = config->engine;
-    s->seats = config->threads ? config->threads : pipeline_default_threads();
+    s->seats = seats;
+    s->reporter = reporter;
     s->offload = (struct offload){config->gpu, pool};
     s->gpu = config->gpu && config->engine != ENGINE_CPU ? GPU_COLD : GPU_NONE;
-    s->workers = xcalloc(s->seats, sizeof(*s->workers));
+    TAILQ_INIT(&s->handed);
     TAILQ_INIT(&s->queue);
     costs_init(&s->costs);
     pthread_mutex_init(&s->lock, NULL);
@@ -344,6 +428,8 @@ struct scheduler *scheduler_new(const struct pipeline_config *config, struct poo
 
 void scheduler_free(struct scheduler *s)
 {
+    if (!s)
+        return;
     pthread_mutex_lock(&s->lock);
     s->stopping = true;
     pthread_cond_broadcast(&s->wake_worker);
@@ -361,6 +447,6 @@ void scheduler_free(struct scheduler *s)
     pthread_cond_destroy(&s->wake_feeder);
     pthread_cond_destroy(&s->wake_worker);
     pthread_mutex_destroy(&s->lock);
-    free(s->workers);
+    free(s->feeders);
     free(s);
 }

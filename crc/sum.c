@@ -27,6 +27,11 @@ uint64_t crc_shift(enum sum_id id, uint64_t difference, uint64_t count)
     return best_kernel->shift(&crcs[id], difference, count);
 }
 
+uint64_t crc_update(enum sum_id id, uint64_t crc_a, const void *data, size_t size)
+{
+    return best_kernel->update(&crcs[id], crc_a ^ crcs[id].ones, data, size) ^ crcs[id].ones;
+}
+
 /* The inversion that ends A cancels the one that starts B. */
 uint64_t crc_combine(enum sum_id id, uint64_t crc_a, uint64_t crc_b, uint64_t size_b)
 {

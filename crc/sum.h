@@ -19,6 +19,7 @@ typedef unsigned sum_set;
 
 #define SUM_BIT(id) (1U << (id))
 #define SUMS_ALL (SUM_BIT(SUM_COUNT) - 1)
+#define SUMS_PAIR (SUM_BIT(SUM_CRC32) | SUM_BIT(SUM_CRC32C)) /* these share their arithmetic */
 #define SUMS_CRC (SUMS_ALL & ~SUM_BIT(SUM_XXH3))
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `id` is declared
@@ -44,6 +45,9 @@ static inline uint32_t crc32c_of(const void *data, size_t size)
 
 /* The name of that kernel. */
 const char *crc_kernel_name(void);
+
+/* The CRC of A followed by `data`, from that of A. */
+uint64_t crc_update(enum sum_id id, uint64_t crc_a, const void *data, size_t size);
 
 /* The CRC of A followed by B, from the CRC of each. */
 uint64_t crc_combine(enum sum_id id, uint64_t crc_a, uint64_t crc_b, uint64_t size_b);

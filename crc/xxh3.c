@@ -18,13 +18,22 @@ uint64_t xxh3_compute(const void *data, size_t size)
     return FASTEST(XXH3_64bits)(data, size);
 }
 
-struct xxh3_stream *xxh3_begin(void)
+struct xxh3_stream *xxh3_try_begin(void)
 {
     XXH3_state_t *state = XXH3_createState();
 
-    if (XXH3_64bits_reset(state) != XXH_OK)
-        abort(); /* out of memory */
+    if (state)
+        XXH3_64bits_reset(state);
     return (struct xxh3_stream *)state;
+}
+
+struct xxh3_stream *xxh3_begin(void)
+{
+    struct xxh3_stream *stream = xxh3_try_begin();
+
+    if (!stream)
+        abort();
+    return stream;
 }
 
 void xxh3_add(struct xxh3_stream *stream, const void *data, size_t size)

@@ -10,6 +10,7 @@ uint64_t xxh3_compute(const void *data, size_t size);
 
 /* A stream belongs to one thread at a time. xxh3_end() frees it and returns the sum. */
 struct xxh3_stream *xxh3_begin(void);
+struct xxh3_stream *xxh3_try_begin(void); /* NULL without memory, where the other aborts */
 void xxh3_add(struct xxh3_stream *stream, const void *data, size_t size);
 uint64_t xxh3_peek(const struct xxh3_stream *stream); /* the sum so far */
 uint64_t xxh3_end(struct xxh3_stream *stream);

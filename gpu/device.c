@@ -1,10 +1,7 @@
 #include "gpu/device.h"
 
-#include <cuda.h>
-#include <dlfcn.h>
-#include <errno.h>
-
-#include "crc/algorithm.h"
+#include "crc/kernel.h"
+#include "gpu/driver.h"
 
 __asm__(".pushsection .rodata\n"
         ".balign 16\n"
@@ -14,37 +11,10 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 extern const char kernel_image[] __attribute__((visibility("hidden")));
 
-/* cuda.h renames some of these to the version that it declares, such as cuMemAlloc_v2. */
-#define FOR_EACH_FUNCTION(X)     \
-    X(cuInit)                    \
-    X(cuGetErrorString)          \
-    X(cuDeviceGet)               \
-    X(cuDeviceGetAttribute)      \
-    X(cuDevicePrimaryCtxRetain)  \
-    X(cuDevicePrimaryCtxRelease) \
-    X(cuCtxSetCurrent)           \
-    X(cuModuleLoadData)          \
-    X(cuModuleUnload)            \
-    X(cuModuleGetFunction)       \
-    X(cuFuncSetAttribute)        \
-    X(cuStreamCreate)            \
-    X(cuStreamSynchronize)       \
-    X(cuStreamDestroy)           \
-    X(cuEventCreate)             \
-    X(cuEventRecord)             \
-    X(cuEventSynchronize)        \
-    X(cuEventDestroy)            \
-    X(cuMemAlloc)                \
-    X(cuMemFree)                 \
-    X(cuMemHostAlloc)            \
-    X(cuMemFreeHost)             \
-    X(cuMemHostRegister)         \
-    X(cuMemHostUnregister)       \
-    X(cuMemcpyAsync)             \
-    X(cuLaunchKernel)
+/* With more turns than this for each warp, finding the empty ones would cost more than it gains. */
+#define TURNS_PER_WARP 16
 
-#define DECLARE(function) __typeof__(function) *(function);
-#define TEXT_OF(symbol) #symbol
+_Static_assert(PAIR_SET == SUMS_PAIR && PAIR_ID == CRC_COUNT, "the kernel's numbers are sum.h's");
 
 struct memory {
     CUdeviceptr on_device;
@@ -52,10 +22,10 @@ struct memory {
 };
 
 struct device {
-    FOR_EACH_FUNCTION(DECLARE)
-
+    struct driver driver;
     CUdevice handle;
     CUcontext context;
+    bool is_guest; /* the context is someone else's */
     CUmodule module;
     CUfunction kernel;
     CUstream streams[LANE_STREAMS];
@@ -66,113 +36,152 @@ struct device {
     size_t memory_count;
 };
 
-static int explain(const struct device *device, const char *call, CUresult result,
-                   struct error *error)
-{
-    const char *text = NULL;
-    bool absent = result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY;
+#define CALL(function, ...) TRY(&device->driver, function, __VA_ARGS__)
 
-    device->cuGetErrorString(result, &text);
-    return fail(error, absent ? -ENODEV : -EIO, "%s: %s (CUDA error %d)", call,
-                text ? text : "unknown", (int)result);
+static void leave(struct device *const *device)
+{
+    CUcontext context;
+
+    (*device)->driver.cuCtxPopCurrent(&context);
 }
 
-/* Calls the driver, and returns from the calling function if that fails. */
-#define TRY(function, ...)                                     \
-    do {                                                       \
-        CUresult result_ = device->function(__VA_ARGS__);      \
-        if (result_ != CUDA_SUCCESS)                           \
-            return explain(device, #function, result_, error); \
-    } while (0)
+/* Until the function returns. The thread may be a program's own, with a context of its own. */
+#define ENTER_CONTEXT()                      \
+    CALL(cuCtxPushCurrent, device->context); \
+    __attribute__((cleanup(leave), unused)) struct device *entered = device
 
-static void remember(struct device *device, struct memory memory)
+/* Comes before the allocation, so that nothing can fail after it. */
+static int make_room(struct device *device, struct error *error)
 {
-    device->memories = xrealloc(device->memories, device->memory_count + 1, sizeof(memory));
-    device->memories[device->memory_count++] = memory;
+    struct memory *more = reallocarray(device->memories, device->memory_count + 1, sizeof(*more));
+
+    if (!more)
+        return fail(error, -ENOMEM, "out of memory");
+    device->memories = more;
+    return 0;
 }
 
 int device_alloc(struct device *device, size_t size, uint64_t *out, struct error *error)
 {
     CUdeviceptr address;
 
-    TRY(cuCtxSetCurrent, device->context);
-    TRY(cuMemAlloc, &address, size);
-    remember(device, (struct memory){.on_device = address});
+    if (make_room(device, error) < 0)
+        return -ENOMEM;
+    ENTER_CONTEXT();
+    CALL(cuMemAlloc, &address, size);
+    device->memories[device->memory_count++] = (struct memory){.on_device = address};
     *out = address;
     return 0;
 }
 
 int device_alloc_host(struct device *device, size_t size, void **out, struct error *error)
 {
-    TRY(cuCtxSetCurrent, device->context);
-    TRY(cuMemHostAlloc, out, size, CU_MEMHOSTALLOC_DEVICEMAP);
-    remember(device, (struct memory){.allocated = *out});
+    if (make_room(device, error) < 0)
+        return -ENOMEM;
+    ENTER_CONTEXT();
+    CALL(cuMemHostAlloc, out, size, CU_MEMHOSTALLOC_DEVICEMAP);
+    device->memories[device->memory_count++] = (struct memory){.allocated = *out};
     return 0;
 }
 
 int device_pin(struct device *device, void *buffer, size_t size, struct error *error)
 {
-    TRY(cuCtxSetCurrent, device->context);
-    TRY(cuMemHostRegister, buffer, size, 0);
-    remember(device, (struct memory){.pinned = buffer});
+    if (make_room(device, error) < 0)
+        return -ENOMEM;
+    ENTER_CONTEXT();
+    CALL(cuMemHostRegister, buffer, size, 0);
+    device->memories[device->memory_count++] = (struct memory){.pinned = buffer};
     return 0;
+}
+
+int device_translate(struct device *device, const void *pointer, uint64_t *out, struct error *error)
+{
+    CUdeviceptr address = 0;
+
+    ENTER_CONTEXT();
+    CALL(cuPointerGetAttribute, &address, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, (uintptr_t)pointer);
+    *out = address;
+    return 0;
+}
+
+void *device_stream(const struct device *device, unsigned stream)
+{
+    return device->streams[stream];
 }
 
 int device_copy(struct device *device, unsigned stream, uint64_t to, uint64_t from, size_t size,
                 struct error *error)
 {
-    TRY(cuCtxSetCurrent, device->context);
-    TRY(cuMemcpyAsync, to, from, size, device->streams[stream]);
+    ENTER_CONTEXT();
+    CALL(cuMemcpyAsync, to, from, size, device->streams[stream]);
     return 0;
 }
 
-int device_launch(struct device *device, unsigned stream, struct launch launch, struct error *error)
+static uint32_t common_divisor(uint32_t a, uint32_t b)
+{
+    while (b) {
+        uint32_t rest = a % b;
+
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* With a divisor in common, the first turns of the tasks would all go to a few of the warps. */
+uint32_t device_parts(const struct device *device, uint32_t count)
+{
+    uint32_t warps = device->multiprocessors * (BLOCK_THREADS / WARP_THREADS);
+    uint32_t parts = MAX(MIN(TURNS_PER_WARP * warps / count, warps), 1);
+
+    while (common_divisor(parts, warps) > 1)
+        parts--;
+    return parts;
+}
+
+int device_launch(struct device *device, void *stream, struct launch launch, struct error *error)
 {
     void *arguments[] = {&launch};
+    size_t results = (size_t)launch.count * (size_t)__builtin_popcount(launch.set);
 
     launch.crcs = device->crcs;
+    launch.columns = launch.set;
     launch.shared_bytes = device->shared_bytes;
-    TRY(cuCtxSetCurrent, device->context);
-    TRY(cuLaunchKernel, device->kernel, MIN(launch.count, device->multiprocessors), 1, 1,
-        BLOCK_THREADS, 1, 1, device->shared_bytes, device->streams[stream], arguments, NULL);
+    ENTER_CONTEXT();
+    if (launch.parts > 1)
+        CALL(cuMemsetD8Async, launch.results, 0, results * sizeof(uint64_t), stream);
+    CALL(cuLaunchKernel, device->kernel, MIN(launch.count * launch.parts, device->multiprocessors),
+         1, 1, BLOCK_THREADS, 1, 1, device->shared_bytes, stream, arguments, NULL);
     return 0;
 }
 
 /* Waiting on the stream itself would spin; an event can be told to sleep. */
 int device_wait(struct device *device, unsigned stream, struct error *error)
 {
-    TRY(cuCtxSetCurrent, device->context);
-    TRY(cuEventRecord, device->events[stream], device->streams[stream]);
-    TRY(cuEventSynchronize, device->events[stream]);
+    ENTER_CONTEXT();
+    CALL(cuEventRecord, device->events[stream], device->streams[stream]);
+    CALL(cuEventSynchronize, device->events[stream]);
     return 0;
 }
 
-/* The library is never unloaded: it has threads of its own. */
-static int load_driver(struct device *device, struct error *error)
+static int retain_primary_context(struct device *device, struct error *error)
 {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    const char *missing = NULL;
-
-    if (!library)
-        return fail(error, -ENODEV, "there is no NVIDIA driver (%s)", dlerror());
-#define LOAD(function)                                    \
-    device->function = dlsym(library, TEXT_OF(function)); \
-    missing = device->function ? missing : #function;
-    FOR_EACH_FUNCTION(LOAD)
-    return missing ? fail(error, -ENOSYS, "the NVIDIA driver is too old: it has no %s", missing)
-                   : 0;
+    CALL(cuInit, 0);
+    CALL(cuDeviceGet, &device->handle, 0);
+    CALL(cuDevicePrimaryCtxRetain, &device->context, device->handle);
+    return 0;
 }
 
-static int open_context(struct device *device, struct error *error)
+static int load_kernel(struct device *device, struct error *error)
 {
     int multiprocessors, shared_limit;
 
-    TRY(cuInit, 0);
-    TRY(cuDeviceGet, &device->handle, 0);
-    TRY(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
-        device->handle);
-    TRY(cuDeviceGetAttribute, &shared_limit, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
-        device->handle);
+    ENTER_CONTEXT();
+    CALL(cuCtxGetDevice, &device->handle);
+    CALL(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+         device->handle);
+    CALL(cuDeviceGetAttribute, &shared_limit, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+         device->handle);
     device->multiprocessors = (uint32_t)multiprocessors;
 
     /* Chips that have nothing to opt in to may report 0. Every one has 32 KiB. */
@@ -180,53 +189,64 @@ static int open_context(struct device *device, struct error *error)
     while (device->shared_bytes > MAX((uint32_t)shared_limit, 32 * KIB))
         device->shared_bytes /= 2;
 
-    TRY(cuDevicePrimaryCtxRetain, &device->context, device->handle);
-    TRY(cuCtxSetCurrent, device->context);
-    TRY(cuModuleLoadData, &device->module, kernel_image);
-    TRY(cuModuleGetFunction, &device->kernel, device->module, KERNEL_NAME);
-    TRY(cuFuncSetAttribute, device->kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-        (int)device->shared_bytes);
+    CALL(cuModuleLoadData, &device->module, kernel_image);
+    CALL(cuModuleGetFunction, &device->kernel, device->module, KERNEL_NAME);
+    CALL(cuFuncSetAttribute, device->kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+         (int)device->shared_bytes);
     for (unsigned i = 0; i < LANE_STREAMS; i++) {
-        TRY(cuStreamCreate, &device->streams[i], CU_STREAM_NON_BLOCKING);
-        TRY(cuEventCreate, &device->events[i], CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING);
+        CALL(cuStreamCreate, &device->streams[i], CU_STREAM_NON_BLOCKING);
+        CALL(cuEventCreate, &device->events[i], CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING);
     }
     return 0;
 }
 
-static void describe_crc(enum sum_id id, struct warp_crc *crc)
+static void describe_crc(const struct crc *crc, uint64_t bytes, struct warp_crc *out)
 {
-    uint64_t bytes = sum_bytes(id), one = 1ULL << (8 * bytes - 1);
+    uint64_t one = 1ULL << (8 * bytes - 1);
 
-    *crc = (struct warp_crc){bytes, algorithms[id].polynomial};
+    *out = (struct warp_crc){bytes, crc->polynomial};
     for (uint64_t i = 0; i < 256 * bytes; i++)
-        crc->advance[i] = crc_shift(id, i % 256 << i / 256 * 8, ROW_BYTES);
+        out->advance[i] = best_kernel->shift(crc, i % 256 << i / 256 * 8, ROW_BYTES);
     for (uint64_t i = 0; i < ROW_BYTES / bytes; i++)
-        crc->position[i] = crc_shift(id, one, ROW_BYTES - i * bytes);
+        out->position[i] = best_kernel->shift(crc, one, ROW_BYTES - i * bytes);
+    for (size_t k = 0; k < ARRAY_SIZE(out->power); k++)
+        out->power[k] = best_kernel->shift(crc, one, 1ULL << k);
 }
 
 static int upload_crcs(struct device *device, struct error *error)
 {
-    size_t size = CRC_COUNT * sizeof(struct warp_crc);
+    size_t size = (PAIR_ID + 1) * sizeof(struct warp_crc);
     void *host = NULL;
     int result = device_alloc_host(device, size, &host, error);
 
     if (result < 0)
         return result;
     for_each_sum(id, SUMS_CRC)
-        describe_crc(id, (struct warp_crc *)host + id);
+        describe_crc(&crcs[id], sum_bytes(id), (struct warp_crc *)host + id);
+    describe_crc(&crc_pair, 8, (struct warp_crc *)host + PAIR_ID);
     result = device_alloc(device, size, &device->crcs, error);
     if (result == 0)
         result = device_copy(device, 0, device->crcs, (uintptr_t)host, size, error);
     return result < 0 ? result : device_wait(device, 0, error);
 }
 
-int device_open(struct device **out, struct error *error)
+int device_open(void *context, struct device **out, struct error *error)
 {
-    struct device *device = xcalloc(1, sizeof(*device));
-    int result = load_driver(device, error);
+    struct device *device = calloc(1, sizeof(*device));
 
+    if (!device)
+        return fail(error, -ENOMEM, "out of memory");
+    int result = driver_load(&device->driver, error);
+    if (result < 0) {
+        free(device);
+        return result;
+    }
+    device->context = context;
+    device->is_guest = context;
+    if (!context)
+        result = retain_primary_context(device, error);
     if (result == 0)
-        result = open_context(device, error);
+        result = load_kernel(device, error);
     if (result == 0)
         result = upload_crcs(device, error);
     if (result == 0)
@@ -237,35 +257,40 @@ int device_open(struct device **out, struct error *error)
 }
 
 /* Errors are ignored: after a fault every call fails, and the context takes the rest with it. */
-static void close_context(struct device *device)
+static void empty_context(struct device *device)
 {
-    device->cuCtxSetCurrent(device->context);
+    const struct driver *driver = &device->driver;
+
+    if (device->is_guest)
+        driver->cuCtxSynchronize(); /* its owner's streams may still be running the kernel */
     for (unsigned i = 0; i < LANE_STREAMS && device->streams[i]; i++) {
-        device->cuStreamSynchronize(device->streams[i]);
-        device->cuStreamDestroy(device->streams[i]);
+        driver->cuStreamSynchronize(device->streams[i]);
+        driver->cuStreamDestroy(device->streams[i]);
         if (device->events[i])
-            device->cuEventDestroy(device->events[i]);
+            driver->cuEventDestroy(device->events[i]);
     }
     for (size_t i = 0; i < device->memory_count; i++) {
         const struct memory *memory = &device->memories[i];
 
         if (memory->pinned)
-            device->cuMemHostUnregister(memory->pinned);
+            driver->cuMemHostUnregister(memory->pinned);
         else if (memory->allocated)
-            device->cuMemFreeHost(memory->allocated);
+            driver->cuMemFreeHost(memory->allocated);
         else
-            device->cuMemFree(memory->on_device);
+            driver->cuMemFree(memory->on_device);
     }
     if (device->module)
-        device->cuModuleUnload(device->module);
-    device->cuCtxSetCurrent(NULL);
-    device->cuDevicePrimaryCtxRelease(device->handle);
+        driver->cuModuleUnload(device->module);
 }
 
 void device_close(struct device *device)
 {
-    if (device->context)
-        close_context(device);
+    if (device->context && device->driver.cuCtxPushCurrent(device->context) == CUDA_SUCCESS) {
+        empty_context(device);
+        leave(&device);
+    }
+    if (device->context && !device->is_guest)
+        device->driver.cuDevicePrimaryCtxRelease(device->handle);
     free(device->memories);
     free(device);
 }

@@ -18,7 +18,7 @@ endif
 ifeq ($(NVCC),)
 GPU_OBJECTS := $(call objects,gpu/absent.c)
 else
-GPU_OBJECTS := $(call objects,gpu/device.c gpu/lane.c)
+GPU_OBJECTS := $(call objects,gpu/device.c gpu/driver.c gpu/guest.c gpu/lane.c)
 KERNEL_IMAGE := $(BUILD)/obj/gpu/kernel.fatbin
 
 # Machine code runs on the later chips of its generation, so the first of each is enough.
@@ -37,7 +37,7 @@ GPU_CPPFLAGS = $(addprefix -isystem ,$(CUDA_INCLUDE)) -DKERNEL_IMAGE='"$(KERNEL_
 $(GPU_OBJECTS): ALL_CPPFLAGS += $(GPU_CPPFLAGS)
 $(BUILD)/obj/gpu/device.o: $(KERNEL_IMAGE)
 
-$(KERNEL_IMAGE): gpu/kernel.cu gpu/block.h gpu/warp.h gpu/launch.h $(GPU_SETTINGS_FILE)
+$(KERNEL_IMAGE): gpu/kernel.cu $(addprefix gpu/,block.h warp.h part.h launch.h) $(GPU_SETTINGS_FILE)
 	$(if $(CUDA_ARCHS),,$(error $(NVCC) lists no chips: set CUDA_ARCHS, or build with NVCC=))
 	$(NVCC) -I. --fatbin -Wno-deprecated-gpu-targets $(if $(WERROR),-Werror all-warnings) \
 		$(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \

@@ -40,20 +40,22 @@ static void lane_close(struct lane *lane)
 
 static int lane_open(struct lane **out, struct error *error)
 {
-    struct device *device;
-    int result = device_open(&device, error);
+    struct lane *lane = calloc(1, sizeof(*lane));
 
-    if (result < 0)
+    if (!lane)
+        return fail(error, -ENOMEM, "out of memory");
+    int result = device_open(NULL, &lane->device, error);
+    if (result < 0) {
+        free(lane);
         return result;
-    struct lane *lane = xcalloc(1, sizeof(*lane));
-    lane->device = device;
+    }
     for (unsigned i = 0; i < LANE_STREAMS && result == 0; i++) {
         void *exchange = NULL;
 
-        result = device_alloc_host(device, sizeof(struct exchange), &exchange, error);
+        result = device_alloc_host(lane->device, sizeof(struct exchange), &exchange, error);
         lane->exchanges[i] = exchange;
         if (result == 0)
-            result = device_alloc(device, BUFFER_BYTES, &lane->buffers[i], error);
+            result = device_alloc(lane->device, BUFFER_BYTES, &lane->buffers[i], error);
     }
     if (result == 0)
         *out = lane;
@@ -103,23 +105,23 @@ static int send_batch(struct lane *lane, unsigned stream, const struct lane_batc
         stretch.size += span->size;
         for (size_t done = 0; done < span->size; done += TASK_BYTES)
             exchange->tasks[count++] = (struct task){lane->buffers[stream] + offset + done,
-                                                     (uint32_t)MIN(span->size - done, TASK_BYTES)};
+                                                     MIN(span->size - done, TASK_BYTES)};
     }
     int result = send_stretch(lane, stream, stretch, error);
     return result < 0 ? result : count;
 }
 
-static void combine_results(const struct exchange *exchange, size_t count, struct lane_batch *batch)
+static void combine_results(const struct exchange *exchange, struct lane_batch *batch)
 {
+    const uint64_t *result = exchange->results;
     size_t t = 0;
 
     for (struct span *span = batch->spans; span < batch->spans + batch->count; span++) {
         span->sums = (struct sums){0};
         for (size_t done = 0; done < span->size; done += TASK_BYTES, t++) {
             for_each_sum(id, batch->set)
-                span->sums.value[id] =
-                    crc_combine(id, span->sums.value[id], exchange->results[id * count + t],
-                                done ? exchange->tasks[t].size : 0);
+                span->sums.value[id] = crc_combine(id, span->sums.value[id], *result++,
+                                                   done ? exchange->tasks[t].size : 0);
         }
     }
 }
@@ -135,12 +137,13 @@ static int lane_run(struct lane *lane, unsigned stream, struct lane_batch *batch
     struct launch launch = {.tasks = (uintptr_t)exchange->tasks,
                             .results = (uintptr_t)exchange->results,
                             .count = (uint32_t)count,
-                            .set = batch->set};
-    int result = device_launch(lane->device, stream, launch, error);
+                            .set = batch->set,
+                            .parts = 1};
+    int result = device_launch(lane->device, device_stream(lane->device, stream), launch, error);
     if (result == 0)
         result = device_wait(lane->device, stream, error);
     if (result == 0)
-        combine_results(exchange, launch.count, batch);
+        combine_results(exchange, batch);
     return result;
 }
 

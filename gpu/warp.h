@@ -8,23 +8,15 @@
  * length and adds the word. It then multiplies each state by its distance from the end. The sum of
  * these over the warp is the CRC's state before the tail.
  */
+#include <stdbool.h>
 #include <string.h>
 
-#include "gpu/launch.h"
-
-#ifdef __CUDACC__
-#define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
-#define THREAD static __device__ __forceinline__
-#define UNROLLED _Pragma("unroll")
-#else
-#define KERNEL static void
-#define THREAD static inline
-#define UNROLLED
-#endif
+#include "gpu/part.h"
 
 #define WORDS (CHUNK_BYTES / sizeof(WORD))
 #define TABLE_WORDS (256 * sizeof(WORD))
-#define DEPTH 8 /* loads in flight */
+#define TOGETHER (sizeof(WORD) / 4)    /* tables that are interleaved */
+#define DEPTH (8 / (uint32_t)TOGETHER) /* loads in flight: as many as the registers hold */
 
 THREAD void NAME(load_chunk)(WORD *words, uint64_t address)
 {
@@ -57,10 +49,14 @@ THREAD uint32_t NAME(head_size)(struct task task)
 {
     uint32_t gap = (uint32_t)(-task.address % CHUNK_BYTES);
 
-    return gap < task.size ? gap : task.size;
+    return gap < task.size ? gap : (uint32_t)task.size;
 }
 
-/* The copies of the tables that fit. They are interleaved, word by word. */
+/*
+ * The copies of the tables that fit. They are interleaved, word by word, so that the threads which
+ * look up at once each stay in a bank of their own. With 64-bit words 16 threads do, and only 8
+ * copies fit. So there tables are interleaved in twos, and half the threads take the odd one first.
+ */
 THREAD uint32_t NAME(copies)(uint32_t shared_bytes)
 {
     return shared_bytes / sizeof(WORD) / TABLE_WORDS;
@@ -70,18 +66,30 @@ THREAD uint32_t NAME(copies)(uint32_t shared_bytes)
 THREAD void NAME(fill_tables)(const struct warp_crc *crc, WORD *shared, uint32_t copies,
                               uint32_t thread)
 {
-    for (uint32_t i = thread; i < TABLE_WORDS * copies; i += BLOCK_THREADS)
-        shared[i] = (WORD)crc->advance[i / copies];
+    for (uint32_t i = thread; i < TABLE_WORDS * copies; i += BLOCK_THREADS) {
+        uint32_t word = i / copies, table = word / (256 * TOGETHER) * TOGETHER + word % TOGETHER;
+
+        shared[i] = (WORD)crc->advance[256 * table + word / TOGETHER % 256];
+    }
 }
 
-THREAD WORD NAME(advance)(const WORD *copy, uint32_t copies, WORD state)
+THREAD WORD NAME(advance)(const WORD *shared, uint32_t copies, uint32_t rank, WORD state)
 {
+    uint32_t odd_first = TOGETHER > 1 && rank & copies;
     WORD product = 0;
 
     UNROLLED
-    for (uint32_t k = 0; k < sizeof(WORD); k++) {
-        uint32_t index = (256 * k + ((uint32_t)(state >> 8 * k) & 0xff)) * copies;
-        product ^= copy[index];
+    for (uint32_t turn = 0; turn < TOGETHER; turn++) {
+        uint32_t odd = turn ^ odd_first;
+        const WORD *copy = shared + odd * copies + (rank & (copies - 1));
+        WORD bytes = state >> 8 * odd;
+
+        UNROLLED
+        for (uint32_t k = 0; k < 4; k++) {
+            uint32_t byte = (uint32_t)(bytes >> 8 * TOGETHER * k) & 0xff;
+            uint32_t index = (256 * k + byte) * (uint32_t)TOGETHER * copies;
+            product ^= copy[index];
+        }
     }
     return product;
 }
@@ -104,22 +112,26 @@ THREAD WORD NAME(place)(WORD polynomial, const WORD *states, const uint64_t *pos
     return sum;
 }
 
-/* The term of thread `rank`, from 0 to WARP_THREADS - 1. */
-THREAD WORD NAME(term)(const struct warp_crc *crc, const WORD *shared, uint32_t copies,
-                       struct task task, uint32_t rank)
+THREAD bool NAME(has_chunks)(struct task task)
+{
+    return task.size - NAME(head_size)(task) >= CHUNK_BYTES;
+}
+
+/* The states of thread `rank` after the last row, for a CRC whose register begins as `start`. */
+THREAD void NAME(scan)(const struct warp_crc *crc, const WORD *shared, uint32_t copies,
+                       struct task task, uint32_t rank, WORD start, WORD *states)
 {
     uint32_t head = NAME(head_size)(task);
-    uint32_t chunks = (task.size - head) / CHUNK_BYTES;
-    uint32_t first = -chunks % WARP_THREADS; /* the rank that has the first chunk */
-    uint32_t rows = (first + chunks) / WARP_THREADS;
+    uint64_t chunks = (task.size - head) / CHUNK_BYTES;
+    uint32_t first = (uint32_t)-chunks % WARP_THREADS; /* the rank that has the first chunk */
+    uint32_t rows = (uint32_t)((first + chunks) / WARP_THREADS);
     uint64_t address = task.address + head + ((uint64_t)rank - first) * CHUNK_BYTES;
-    const WORD *copy = shared + (rank & (copies - 1));
-    WORD states[WORDS] = {0};
 
+    UNROLLED
+    for (uint32_t w = 0; w < WORDS; w++)
+        states[w] = 0;
     if (rank == first)
-        states[0] = NAME(add_bytes)((WORD)crc->polynomial, ~(WORD)0, task.address, head);
-    if (rows == 0)
-        return states[0];
+        states[0] = NAME(add_bytes)((WORD)crc->polynomial, start, task.address, head);
 
     for (uint32_t row = 0; row < rows; row += DEPTH) {
         WORD loaded[DEPTH][WORDS] = {{0}};
@@ -135,16 +147,43 @@ THREAD WORD NAME(term)(const struct warp_crc *crc, const WORD *shared, uint32_t 
             UNROLLED
             for (uint32_t w = 0; w < WORDS; w++)
                 states[w] =
-                    (row || i ? NAME(advance)(copy, copies, states[w]) : states[w]) ^ loaded[i][w];
+                    (row || i ? NAME(advance)(shared, copies, rank, states[w]) : states[w]) ^
+                    loaded[i][w];
         }
     }
-    return NAME(place)((WORD)crc->polynomial, states, crc->position + rank * WORDS);
+}
+
+/* The term of thread `rank`. A task with no chunk has no states, and thread 0 sums its head. */
+THREAD WORD NAME(term)(const struct warp_crc *crc, struct task task, uint32_t rank,
+                       const WORD *states)
+{
+    WORD polynomial = (WORD)crc->polynomial;
+
+    if (NAME(has_chunks)(task))
+        return NAME(place)(polynomial, states, crc->position + rank * WORDS);
+    return rank ? 0 : NAME(add_bytes)(polynomial, ~(WORD)0, task.address, NAME(head_size)(task));
 }
 
 /* The task's CRC, from the sum of the warp's terms. */
 THREAD WORD NAME(finish)(const struct warp_crc *crc, struct task task, WORD sum)
 {
-    uint32_t tail = (task.size - NAME(head_size)(task)) % CHUNK_BYTES;
+    uint32_t tail = (uint32_t)(task.size - NAME(head_size)(task)) % CHUNK_BYTES;
 
     return ~NAME(add_bytes)((WORD)crc->polynomial, sum, task.address + task.size - tail, tail);
+}
+
+/* As crc_shift(). */
+THREAD WORD NAME(shift)(const struct warp_crc *crc, WORD value, uint64_t count)
+{
+    for (const uint64_t *power = crc->power; count; count >>= 1, power++) {
+        if (!(count & 1))
+            continue;
+        WORD factor = (WORD)*power, product = 0;
+
+        for (uint32_t bit = 0; bit < 8 * sizeof(WORD); bit++)
+            product =
+                NAME(times_x)((WORD)crc->polynomial, product) ^ (value >> bit & 1 ? factor : 0);
+        value = product;
+    }
+    return value;
 }

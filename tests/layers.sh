@@ -5,7 +5,7 @@ set -eu
 objects=$(realpath "$1")
 cd "$(dirname "$0")/.."
 
-TOP='common crc db fs gpu tools'
+TOP='common crc db fs gpu lib tools'
 VOLUME_LAYERS='store home node journal record binding sources content namespace upkeep'
 
 # Prints "SOURCE HEADER includes", with a system header in its brackets.
@@ -74,11 +74,12 @@ matching -q ' calls ' || refuse "$objects" "holds no objects"
 layer common
 layer crc
 layer gpu 'crc/'
+layer lib 'crc/|gpu/(gpu.h|guest.h|.* calls (gpu_driver|guest_))'
 layer db 'crc/'
 layer fs/volume 'crc/|db/'
 layer fs/jobs 'crc/|db/|fs/volume/'
 layer fs/mount 'crc/|db/|fs/volume/|fs/jobs/|gpu/(gpu.h|.* calls gpu_(driver|build_description))|tools/cli\.'
-layer tools 'crc/|db/|fs/volume/|fs/jobs/|gpu/(gpu.h|.* calls gpu_(driver|build_description))'
+layer tools 'crc/|db/|fs/volume/|fs/jobs/|lib/(crcfs.h|.* calls crcfs_)|gpu/(gpu.h|.* calls gpu_(driver|build_description))'
 
 # Each of the volume's layers may use those before it, and all but the first the catalog.
 below='crc/'
@@ -91,13 +92,15 @@ refuse "$(find fs/volume/*/ -maxdepth 0 | grep -vE "$below")" "is in no layer"
 refuse "$(cycles)" "is part of a cycle"
 refuse "$(matching '^fs/jobs/.* calls catalog_' | grep -v '^fs/jobs/copies/')" \
     "a job asks the volume, unless its subject is a catalog"
+refuse "$(matching '^tools/sum/.* calls (pipeline_(open|run)|scheduler_|sums_compute|crc_)')" \
+    "crcfs-sum asks libcrcfs"
 
 only_in db '<sqlite3'
 only_in fs/mount '<(linux/)?fuse'
 only_in gpu '<cuda'
 
 # A header whose first words are "Inside FOLDER" is that folder's own.
-own=$(grep -rlE --include='*.h' '^(/\*| \*) Inside ' db fs)
+own=$(grep -rlE --include='*.h' '^(/\*| \*) Inside ' db fs lib)
 for header in $own; do
     only_in "$(dirname "$header")" "$header"
 done

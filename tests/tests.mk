@@ -13,9 +13,9 @@ export ASAN_OPTIONS := use_sigaltstack=0:intercept_tls_get_addr=0:$(ASAN_OPTIONS
 PYTEST_JOBS ?= 4
 PYTEST = CRCFS_BUILD='$(abspath $(BUILD))' $(PYTHON) -B -m pytest $(PYTEST_ARGS)
 
-source_files = $(shell find common crc db fs gpu tools tests -name '$(1)')
-WITHOUT_CUDA := $(if $(NVCC),,gpu/device.c gpu/lane.c %/fake_cuda.c %/fake_grid.c \
-	tests/bench/gpu.c tests/bench/nvcomp.c)
+source_files = $(shell find common crc db fs gpu lib tools tests -name '$(1)')
+WITHOUT_CUDA := $(if $(NVCC),,gpu/device.c gpu/driver.c gpu/guest.c gpu/lane.c \
+	%/fake_cuda.c %/fake_grid.c tests/bench/gpu.c tests/bench/nvcomp.c)
 TIDY_TARGETS := $(patsubst %,tidy/%,$(filter-out $(WITHOUT_CUDA),$(call source_files,*.c)))
 
 .PHONY: test test-mount test-gpu test-samba test-slurm soak lint lint-style format $(TIDY_TARGETS)

@@ -1,10 +1,7 @@
 /* The CUDA lane: on the stand-in for the driver, or with --real on a GPU. */
-#include <dlfcn.h>
 #include <errno.h>
-#include <libgen.h>
 #include <stdio.h>
 
-#include "common/path.h"
 #include "crc/lane.h"
 #include "gpu/gpu.h"
 #include "tests/unit/support/expect.h"
@@ -50,6 +47,7 @@ static void every_short_size_is_right_at_every_alignment(void **state)
             offset += filler + size;
         }
         assert_true(run_is_right(pipeline, SUMS_CRC, spans, count));
+        assert_true(run_is_right(pipeline, SUM_BIT(alignment % 2), spans, count)); /* no pair */
     }
     close_after_gpu_did_all(pipeline);
 }
@@ -153,17 +151,6 @@ static void a_failure_at_work_costs_one_log_line_and_no_sum(void **state)
         assert_int_equal(stats.cpu_bytes + stats.gpu_bytes, bytes);
         pipeline_close(pipeline);
     }
-}
-
-/* Once it is loaded, the lane's own dlopen() finds it by name. */
-static bool load_stand_in(char *program)
-{
-    AUTO_FREE char *path = path_join(dirname(program), "fake-cuda/libcuda.so.1");
-
-    if (dlopen(path, RTLD_NOW))
-        return true;
-    fprintf(stderr, "%s\n", dlerror());
-    return false;
 }
 
 int main(int argc, char **argv)

@@ -15,12 +15,17 @@ ARM_RUN ?= qemu-aarch64 -cpu max
 test-unit: $(UNIT_TESTS) $(TEST_SUPPORT)
 	@status=0; for test in $(UNIT_TESTS); do echo $$test; $$test || status=1; done; exit $$status
 
-test-unit-gpu: $(BUILD)/tests/test_gpu
-	$< --real
+GPU_TESTS := $(BUILD)/tests/test_gpu $(BUILD)/tests/test_library_gpu
 
-test-gpu-sanitized: $(BUILD)/tests/test_gpu
+test-unit-gpu: $(GPU_TESTS)
+	for test in $^; do $$test --real || exit; done
+
+# One test makes calls that must fail, which the sanitizer would count.
+test-gpu-sanitized: $(GPU_TESTS)
 	for tool in memcheck racecheck synccheck initcheck; do \
-		compute-sanitizer --tool $$tool --error-exitcode 1 $< --real || exit; done
+		compute-sanitizer --tool $$tool --error-exitcode 1 $< --real && \
+		compute-sanitizer --tool $$tool --error-exitcode 1 --report-api-errors no \
+			$(lastword $^) --real || exit; done
 
 test-arm: $(BUILD)/tests/arm-kernels
 	$(ARM_RUN) $<
@@ -34,6 +39,14 @@ $(BUILD)/tests/test_crc: $(call support,kernel_checks emulated_512)
 $(BUILD)/tests/test_listener: $(call objects,fs/mount/listener.c fs/mount/core.c)
 $(BUILD)/tests/test_pipeline $(BUILD)/tests/test_stream $(BUILD)/tests/test_gpu: \
 		$(call support,expect)
+$(BUILD)/tests/test_steering: $(call objects,lib/steering.c)
+
+# The library's tests get it as it is installed, and make its calls of these functions fail.
+LIBRARY_TESTS := $(BUILD)/tests/test_library $(BUILD)/tests/test_library_gpu
+FAULT_FLAGS := $(foreach name,malloc calloc reallocarray posix_memalign pthread_create \
+	XXH3_createState mmap64 mincore,-Wl,--wrap=$(name))
+$(LIBRARY_TESTS): $(call support,expect oracle faults) $(STATIC_LIBRARY)
+$(LIBRARY_TESTS): private LIBS += $(FAULT_FLAGS)
 
 $(FAKE_CUDA)/libcuda.so.1: $(call support,fake_cuda fake_grid)
 	@mkdir -p $(@D)

@@ -4,6 +4,7 @@
 
 #include "crc/xxh3.h"
 #include "tools/cli.h"
+#include "tools/sum/engine.h"
 #include "tools/sum/modes.h"
 
 #define BATCH_BUFFERS 32
@@ -24,66 +25,66 @@ static const struct {
     {ENGINE_AUTO, "both GB/s", "both_gb_per_s"},
 };
 
-/* Each has the batch in its own pipeline's buffers, since those are what its GPU can read. */
+/* Each has the batch in its own engine's buffers, since those are what its GPU can read. */
 struct rival {
-    struct pipeline *pipeline; /* NULL without a GPU */
+    struct crcfs_engine *engine; /* NULL without a GPU */
     void *buffers[BATCH_BUFFERS];
-    struct span spans[BATCH_BUFFERS];
+    struct crcfs_span spans[BATCH_BUFFERS];
     struct sums sums;
     int64_t ns[SUM_COUNT];
 };
 
-static int open_rival(struct rival *rival, struct pipeline_config config, struct error *error)
+static bool open_rival(struct rival *rival, enum engine kind, unsigned threads)
 {
-    int result = pipeline_open(&config, &rival->pipeline, error);
+    uint64_t ignored;
 
-    if (result < 0)
-        return result;
+    rival->engine = engine_open(kind, threads, kind == ENGINE_AUTO ? CRCFS_START_GPU : 0);
+    if (!rival->engine)
+        return false;
     for (size_t i = 0; i < BATCH_BUFFERS; i++)
-        rival->buffers[i] = pipeline_get_buffer(rival->pipeline);
-    if (config.engine == ENGINE_AUTO)
-        return pipeline_start_gpu(rival->pipeline, error);
+        if (crcfs_get_buffer(rival->engine, &rival->buffers[i]) < 0)
+            return false;
 
     /* The GPU's next run pins the buffers, so it must not be a timed one. */
-    pipeline_run(rival->pipeline, SUMS_CRC, &(struct span){"", 1}, 1);
-    return 0;
+    return crcfs_sum(rival->engine, CRCFS_CRC32, &(struct crcfs_span){"", 1}, 1, &ignored) == 0;
 }
 
 static void close_rival(struct rival *rival)
 {
-    for (size_t i = 0; rival->pipeline && i < BATCH_BUFFERS; i++)
-        pipeline_put_buffer(rival->pipeline, rival->buffers[i]);
-    pipeline_close(rival->pipeline);
-    rival->pipeline = NULL;
+    for (size_t i = 0; i < BATCH_BUFFERS; i++)
+        crcfs_put_buffer(rival->engine, rival->buffers[i]);
+    crcfs_close(rival->engine);
+    rival->engine = NULL;
 }
 
 static bool open_rivals(struct rival *rivals, const struct pipeline_config *config)
 {
-    struct error error;
-
     for (size_t i = 0; i < (config->engine == ENGINE_CPU ? 1 : RIVAL_COUNT); i++) {
-        struct pipeline_config own = {kinds[i].engine, config->threads, config->gpu};
-
-        if (open_rival(&rivals[i], own, &error) < 0) {
-            log_notice("%s", error.text);
+        if (!open_rival(&rivals[i], kinds[i].engine, config->threads)) {
+            log_notice("%s", crcfs_error());
             close_rival(&rivals[i]);
-            return config->engine != ENGINE_GPU;
+            return i != ON_CPU && config->engine != ENGINE_GPU;
         }
     }
     return true;
 }
 
-static void time_crcs(struct rival *rival, sum_set set, size_t count)
+static int time_crcs(struct rival *rival, sum_set set, size_t count)
 {
+    uint64_t values[BATCH_BUFFERS];
+
     for_each_sum(id, set & SUMS_CRC) {
         int64_t start = monotonic_ns();
+        int err = crcfs_sum(rival->engine, SUM_BIT(id), rival->spans, count, values);
 
-        pipeline_run(rival->pipeline, SUM_BIT(id), rival->spans, count);
         rival->ns[id] += monotonic_ns() - start;
-        for (const struct span *span = rival->spans; span < rival->spans + count; span++)
-            rival->sums.value[id] =
-                crc_combine(id, rival->sums.value[id], span->sums.value[id], span->size);
+        for (size_t i = 0; i < count && !err; i++)
+            err =
+                crcfs_combine(SUM_BIT(id), &rival->sums.value[id], values[i], rival->spans[i].size);
+        if (err)
+            return err;
     }
+    return 0;
 }
 
 /* Returns the number of buffers that hold data, or a negative errno. */
@@ -93,15 +94,15 @@ static int read_batch(struct rival *rivals, struct source *source, uint64_t *len
 
     for (; count < BATCH_BUFFERS; count++) {
         void *data = rivals[ON_CPU].buffers[count];
-        ssize_t size = source_read(source, data, PIPELINE_BUFFER_SIZE);
+        ssize_t size = source_read(source, data, CRCFS_BUFFER_SIZE);
 
         if (size <= 0)
             return size < 0 ? (int)size : count;
         *length += (uint64_t)size;
-        for (size_t i = 0; i < RIVAL_COUNT && rivals[i].pipeline; i++) {
+        for (size_t i = 0; i < RIVAL_COUNT && rivals[i].engine; i++) {
             if (i != ON_CPU)
                 memcpy(rivals[i].buffers[count], data, (size_t)size);
-            rivals[i].spans[count] = (struct span){rivals[i].buffers[count], (size_t)size};
+            rivals[i].spans[count] = (struct crcfs_span){rivals[i].buffers[count], (size_t)size};
         }
     }
     return count;
@@ -111,15 +112,15 @@ static int race(struct rival *rivals, sum_set set, struct source *source, uint64
 {
     struct xxh3_stream *xxh3 = xxh3_begin();
     struct rival *cpu = &rivals[ON_CPU];
-    int count;
+    int count = 0, err = 0;
 
     for (size_t i = 0; i < RIVAL_COUNT; i++) {
         rivals[i].sums = (struct sums){0};
         memset(rivals[i].ns, 0, sizeof(rivals[i].ns));
     }
-    while ((count = read_batch(rivals, source, length)) > 0) {
-        for (size_t i = 0; i < RIVAL_COUNT && rivals[i].pipeline; i++)
-            time_crcs(&rivals[i], set, (size_t)count);
+    while (!err && (count = read_batch(rivals, source, length)) > 0) {
+        for (size_t i = 0; i < RIVAL_COUNT && rivals[i].engine && !err; i++)
+            err = time_crcs(&rivals[i], set, (size_t)count);
 
         int64_t start = monotonic_ns();
         for (int i = 0; i < count && set & SUM_BIT(SUM_XXH3); i++)
@@ -127,7 +128,7 @@ static int race(struct rival *rivals, sum_set set, struct source *source, uint64
         cpu->ns[SUM_XXH3] += monotonic_ns() - start;
     }
     cpu->sums.value[SUM_XXH3] = xxh3_end(xxh3);
-    return count;
+    return err ? err : count;
 }
 
 static void print_row(const struct format *format, const struct input *input, uint64_t length,
@@ -173,7 +174,7 @@ static void print_table(const struct format *format, const struct input *input, 
 
 static bool engines_agree(const struct rival *rivals, const struct input *input)
 {
-    for (size_t i = ON_GPU; i < RIVAL_COUNT && rivals[i].pipeline; i++) {
+    for (size_t i = ON_GPU; i < RIVAL_COUNT && rivals[i].engine; i++) {
         for_each_sum(id, SUMS_CRC) {
             if (rivals[i].sums.value[id] != rivals[ON_CPU].sums.value[id]) {
                 log_error("%s: the CPU and the GPU disagree on %s; suspect the hardware",

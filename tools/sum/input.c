@@ -58,6 +58,14 @@ void inputs_free(struct inputs *inputs)
     free(inputs);
 }
 
+size_t inputs_at_most(const struct inputs *inputs)
+{
+    for (size_t i = 0; i < inputs->count; i++)
+        if (inputs->stack[i].directory)
+            return SIZE_MAX;
+    return inputs->count;
+}
+
 static int is_child(const struct dirent *entry)
 {
     return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;

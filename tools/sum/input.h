@@ -23,6 +23,9 @@ struct inputs;
 struct inputs *inputs_new(const struct input *arguments, size_t count, bool recursive);
 void inputs_free(struct inputs *inputs);
 
+/* How many are left; SIZE_MAX if a directory has yet to be listed. */
+size_t inputs_at_most(const struct inputs *inputs);
+
 /*
  * Gives the next input, whose path the caller frees: in argument order, and in a directory by
  * name. Returns 1; 0 at the end; or a negative errno for a directory that cannot be listed.

@@ -1,4 +1,4 @@
-/* crcfs-sum: the pipeline without a mount. */
+/* crcfs-sum: the sums of any files, from libcrcfs. */
 #include <getopt.h>
 #include <string.h>
 

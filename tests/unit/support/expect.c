@@ -1,8 +1,13 @@
 #include "tests/unit/support/expect.h"
 
+#include <dlfcn.h>
+#include <libgen.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "common/path.h"
 
 #define MAX_SPANS 24
 #define MAX_CAPTURE 4096
@@ -108,4 +113,14 @@ char *capture_end(void)
     close(real_stderr);
     assert_true(length >= 0);
     return text;
+}
+
+bool load_stand_in(char *program)
+{
+    AUTO_FREE char *path = path_join(dirname(program), "fake-cuda/libcuda.so.1");
+
+    if (dlopen(path, RTLD_NOW))
+        return true;
+    fprintf(stderr, "%s\n", dlerror());
+    return false;
 }

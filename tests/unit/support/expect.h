@@ -28,3 +28,6 @@ uint64_t run_random_batches(struct pipeline *pipeline, unsigned callers, unsigne
 /* Diverts standard error. capture_end() returns what was written, which the caller frees. */
 void capture_begin(void);
 char *capture_end(void);
+
+/* Loads the stand-in for CUDA's driver from beside `program`. dlopen() then finds it by name. */
+bool load_stand_in(char *program);

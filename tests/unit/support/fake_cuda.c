@@ -1,12 +1,14 @@
 /*
  * A stand-in for libcuda.so.1, for tests. It aborts on a misuse of the API: no current context,
- * memory that is out of bounds or not pinned, anything left when the context goes. A stream's work
- * is put off until someone waits for it, so a missing wait gives wrong sums.
+ * a stream or a kernel of another context, memory that is out of bounds or not pinned, anything
+ * left when a context goes. A stream's work is put off until someone waits for it, so a missing
+ * wait gives wrong sums.
  *
  * cuInit() reads
  *   FAKE_CUDA_FAIL=FUNCTION:N  that function's Nth call fails, and all calls after; or any:N
  *   FAKE_CUDA_WRONG=1          the kernel flips a bit of its first results
  *   FAKE_CUDA_SHARED=BYTES     the most shared memory that a block may ask for
+ *   FAKE_CUDA_LOG=FILE         gets a line for cuInit(), and one with the bytes of each kernel
  */
 #include <cuda.h>
 #include <pthread.h>
@@ -17,6 +19,7 @@
 #include "tests/unit/support/fake_grid.h"
 
 #define FATBIN_MAGIC 0xba55ed50
+#define MAX_NESTING 8
 #define DEFAULT_SHARED_BYTES (48 * 1024)
 
 #define REQUIRE(condition)                                                     \
@@ -31,7 +34,7 @@
 #define LOCKED() __attribute__((cleanup(unlock), unused)) int held = pthread_mutex_lock(&lock)
 #define IN_CONTEXT() \
     LOCKED();        \
-    REQUIRE(current &&driver.retained)
+    REQUIRE(current() && current()->users)
 #define FALLIBLE(prologue)  \
     prologue();             \
     if (injected(__func__)) \
@@ -45,12 +48,13 @@ enum kind {
 
 struct region {
     enum kind kind;
+    CUcontext context;
     CUdeviceptr start;
     size_t size;
 };
 
 struct operation {
-    CUdeviceptr to, from;
+    CUdeviceptr to, from; /* from 0 to clear */
     size_t size;
     unsigned blocks; /* 0 for a copy */
     struct launch launch;
@@ -59,6 +63,17 @@ struct operation {
 struct CUstream_st {
     struct operation *queued;
     size_t count;
+    CUcontext context;
+    CUstream next; /* of its context */
+};
+
+struct CUctx_st {
+    unsigned users, handles, regions;
+    struct CUstream_st null_stream; /* the first of its streams */
+};
+
+struct CUmod_st {
+    CUcontext context;
 };
 
 struct CUevent_st {
@@ -66,9 +81,10 @@ struct CUevent_st {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local CUcontext current;
+static _Thread_local CUcontext stack[1 + MAX_NESTING];
+static _Thread_local size_t depth;
 static struct {
-    unsigned retained, handles;
+    struct CUctx_st primary;
     struct region regions[1024];
     size_t region_count;
     int shared_limit, shared_allowed;
@@ -76,6 +92,22 @@ static struct {
     long calls_left;
     bool failed, wrong;
 } driver;
+
+static CUcontext current(void)
+{
+    return stack[depth];
+}
+
+static void note(const char *what, uint64_t bytes)
+{
+    const char *path = getenv("FAKE_CUDA_LOG");
+    FILE *log = path ? fopen(path, "ae") : NULL;
+
+    if (log) {
+        fprintf(log, "%s %llu\n", what, (unsigned long long)bytes);
+        fclose(log);
+    }
+}
 
 static void unlock(const int *held)
 {
@@ -103,7 +135,9 @@ static CUresult add_region(enum kind kind, const void *start, size_t size)
 {
     REQUIRE(start && size && !find(~0U, (uintptr_t)start, 1));
     REQUIRE(driver.region_count < ARRAY_SIZE(driver.regions));
-    driver.regions[driver.region_count++] = (struct region){kind, (uintptr_t)start, size};
+    driver.regions[driver.region_count++] =
+        (struct region){kind, current(), (uintptr_t)start, size};
+    current()->regions++;
     return CUDA_SUCCESS;
 }
 
@@ -112,7 +146,8 @@ static CUresult remove_region(enum kind kind, CUdeviceptr start)
     IN_CONTEXT();
     struct region *region = find(kind, start, 1);
 
-    REQUIRE(region && region->start == start);
+    REQUIRE(region && region->start == start && region->context == current());
+    current()->regions--;
     *region = driver.regions[--driver.region_count];
     if (kind != REGISTERED)
         free((void *)start);
@@ -129,14 +164,14 @@ static void *allocate(size_t size)
 
 static void *new_handle(size_t size)
 {
-    driver.handles++;
+    current()->handles++;
     return memset(allocate(size), 0, size);
 }
 
 static CUresult free_handle(void *handle)
 {
     IN_CONTEXT();
-    driver.handles--;
+    REQUIRE(current()->handles-- > 0);
     free(handle);
     return CUDA_SUCCESS;
 }
@@ -144,13 +179,15 @@ static CUresult free_handle(void *handle)
 static void run_kernel(struct launch launch, unsigned blocks)
 {
     const struct task *tasks = (const struct task *)launch.tasks;
-    size_t sums = 32 - (size_t)__builtin_clz(launch.set);
+    size_t sums = (size_t)__builtin_popcount(launch.columns);
+    uint64_t bytes = 0;
 
-    REQUIRE(find(ON_DEVICE, launch.crcs, sums * sizeof(struct warp_crc)));
+    REQUIRE(find(ON_DEVICE, launch.crcs, (PAIR_ID + 1) * sizeof(struct warp_crc)));
     REQUIRE(find(ON_DEVICE | ALLOCATED, launch.tasks, launch.count * sizeof(*tasks)));
     REQUIRE(find(ON_DEVICE | ALLOCATED, launch.results, sums * launch.count * sizeof(uint64_t)));
-    for (uint32_t t = 0; t < launch.count; t++)
-        REQUIRE(find(ON_DEVICE, tasks[t].address, tasks[t].size));
+    for (uint32_t t = 0; t < launch.count; bytes += tasks[t++].size)
+        REQUIRE(!tasks[t].size || find(ON_DEVICE | ALLOCATED, tasks[t].address, tasks[t].size));
+    note("kernel", bytes);
     fake_grid_run(launch, blocks);
     *(uint64_t *)launch.results ^= driver.wrong;
 }
@@ -162,14 +199,23 @@ static void drain(CUstream stream)
 
         if (operation->blocks)
             run_kernel(operation->launch, operation->blocks);
+        else if (!operation->from)
+            memset((void *)operation->to, 0, operation->size);
         else
             memcpy((void *)operation->to, (const void *)operation->from, operation->size);
     }
     stream->count = 0;
 }
 
-static CUresult enqueue(CUstream stream, struct operation operation)
+static CUstream resolve(CUstream stream)
 {
+    REQUIRE(!stream || stream->context == current());
+    return stream ? stream : &current()->null_stream;
+}
+
+static CUresult enqueue(CUstream given, struct operation operation)
+{
+    CUstream stream = resolve(given);
     struct operation *queued = reallocarray(stream->queued, stream->count + 1, sizeof(operation));
 
     REQUIRE(queued);
@@ -187,6 +233,7 @@ CUresult cuInit(unsigned flags)
     snprintf(driver.failing, sizeof(driver.failing), "%.*s", colon ? (int)(colon - failure) : 0,
              colon ? failure : "");
     driver.calls_left = colon ? strtol(colon + 1, NULL, 10) : 0;
+    note("cuInit", 0);
     driver.failed = false;
     driver.wrong = getenv("FAKE_CUDA_WRONG");
     driver.shared_limit = shared ? (int)strtol(shared, NULL, 10) : 227 * 1024;
@@ -195,7 +242,7 @@ CUresult cuInit(unsigned flags)
 
 CUresult cuGetErrorString(CUresult error, const char **text)
 {
-    *text = "injected failure";
+    *text = error == CUDA_ERROR_UNKNOWN ? "injected failure" : "invalid argument or context";
     return CUDA_SUCCESS;
 }
 
@@ -219,23 +266,82 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
     FALLIBLE(LOCKED);
-    driver.retained++;
-    *context = (CUcontext)&driver;
+    driver.primary.users++;
+    *context = &driver.primary;
     return CUDA_SUCCESS;
+}
+
+static void release(CUcontext context)
+{
+    REQUIRE(context->users-- > 0);
+    if (context->users)
+        return;
+    REQUIRE(!context->handles && !context->regions);
+    free(context->null_stream.queued);
+    *context = (struct CUctx_st){0};
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device)
 {
     LOCKED();
-    REQUIRE(driver.retained-- > 0);
-    REQUIRE(driver.retained || (!driver.handles && !driver.region_count));
+    release(&driver.primary);
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSetCurrent(CUcontext context)
+/* These two work after a fault, as the real ones do. */
+CUresult cuCtxPushCurrent(CUcontext context)
 {
-    current = context;
-    FALLIBLE(LOCKED);
+    REQUIRE(context && depth < MAX_NESTING);
+    stack[++depth] = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context)
+{
+    REQUIRE(depth > 0);
+    *context = stack[depth--];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context)
+{
+    *context = current();
+    return CUDA_SUCCESS;
+}
+
+/* Every driver has this version, whichever one cuda.h declares. */
+#if CUDA_VERSION >= 13000
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device);
+#endif
+
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
+{
+    *context = allocate(sizeof(**context));
+    **context = (struct CUctx_st){.users = 1};
+    return cuCtxPushCurrent(*context);
+}
+
+CUresult cuCtxDestroy(CUcontext context)
+{
+    LOCKED();
+    depth -= context == current();
+    release(context);
+    free(context);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    FALLIBLE(IN_CONTEXT);
+    *device = 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize(void)
+{
+    FALLIBLE(IN_CONTEXT);
+    for (CUstream stream = &current()->null_stream; stream; stream = stream->next)
+        drain(stream);
     return CUDA_SUCCESS;
 }
 
@@ -243,7 +349,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
     FALLIBLE(IN_CONTEXT);
     REQUIRE((uintptr_t)image % 8 == 0 && *(const uint32_t *)image == FATBIN_MAGIC);
-    *module = new_handle(1);
+    *module = new_handle(sizeof(**module));
+    (*module)->context = current();
     return CUDA_SUCCESS;
 }
 
@@ -274,18 +381,33 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 {
     FALLIBLE(IN_CONTEXT);
     *stream = new_handle(sizeof(**stream));
+    (*stream)->context = current();
+    (*stream)->next = current()->null_stream.next;
+    current()->null_stream.next = *stream;
     return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
+{
+    FALLIBLE(LOCKED);
+    *context = stream ? stream->context : current();
+    return *context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 CUresult cuStreamSynchronize(CUstream stream)
 {
     FALLIBLE(IN_CONTEXT);
-    drain(stream);
+    drain(resolve(stream));
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamDestroy(CUstream stream)
 {
+    pthread_mutex_lock(&lock);
+    for (CUstream before = &stream->context->null_stream; before; before = before->next)
+        if (before->next == stream)
+            before->next = stream->next;
+    pthread_mutex_unlock(&lock);
     free(stream->queued);
     return free_handle(stream);
 }
@@ -356,6 +478,21 @@ CUresult cuMemHostUnregister(void *memory)
     return remove_region(REGISTERED, (uintptr_t)memory);
 }
 
+CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr pointer)
+{
+    FALLIBLE(IN_CONTEXT);
+    REQUIRE(attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
+    *(CUdeviceptr *)data = pointer;
+    return find(~0U, pointer, 1) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream)
+{
+    FALLIBLE(IN_CONTEXT);
+    REQUIRE(value == 0 && find(~0U, to, size));
+    return enqueue(stream, (struct operation){to, 0, size});
+}
+
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)
 {
     FALLIBLE(IN_CONTEXT);
@@ -371,8 +508,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     struct launch launch = *(const struct launch *)arguments[0];
 
     REQUIRE(function && grid_x > 0 && grid_y == 1 && grid_z == 1);
+    REQUIRE(((CUmodule)function)->context == current());
     REQUIRE(block_x == BLOCK_THREADS && block_y == 1 && block_z == 1);
     REQUIRE(launch.shared_bytes <= shared_bytes && (int)shared_bytes <= driver.shared_allowed);
-    REQUIRE(launch.set && !(launch.set & ~SUMS_CRC));
+    REQUIRE(launch.set && !(launch.set & ~SUMS_CRC) && launch.parts > 0);
     return enqueue(stream, (struct operation){.blocks = grid_x, .launch = launch});
 }

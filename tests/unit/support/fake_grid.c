@@ -29,10 +29,17 @@ static uint64_t shuffle_xor(uint32_t members, uint64_t value, int distance)
     return partner > rank ? values[partner] : POISON;
 }
 
+static void xor_into(unsigned long long *word, unsigned long long value)
+{
+    *word ^= value;
+}
+
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-suspicious-include): these names are CUDA's
 #define __shared__
 #define __syncthreads()
 #define __shfl_xor_sync shuffle_xor
+#define __popc __builtin_popcount
+#define atomicXor xor_into
 #include "gpu/kernel.cu"
 // NOLINTEND(bugprone-reserved-identifier, bugprone-suspicious-include)
 
@@ -50,11 +57,11 @@ static void run_block(struct launch launch)
 void fake_grid_run(struct launch launch, unsigned blocks)
 {
     gridDim.x = blocks;
-    for (uint32_t rest = launch.set; rest; rest &= rest - 1) {
+    for (uint32_t rest = launch.set; rest; rest &= ~launch.set) {
         struct launch idle = launch;
 
         idle.count = 0;
-        idle.set = launch.set = rest & -rest;
+        idle.set = launch.set = (rest & PAIR_SET) == PAIR_SET ? PAIR_SET : rest & -rest;
         memset(shared, 0, sizeof(shared));
         run_block(idle);
         for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++)
