@@ -125,6 +125,36 @@ void must(int result, const struct error *error)
     }
 }
 
+void must_succeed(int result)
+{
+    if (result < 0) {
+        log_error("%s", crcfs_error());
+        exit(1);
+    }
+}
+
+const char *missing_gpu(void)
+{
+    struct crcfs_options options = {sizeof(options), CRCFS_GPU, 1};
+    struct crcfs_engine *engine;
+
+    if (crcfs_open(&options, &engine) < 0)
+        return crcfs_error();
+    crcfs_close(engine);
+    return NULL;
+}
+
+struct crcfs_engine *open_engine(unsigned kind, unsigned threads)
+{
+    struct crcfs_options options = {sizeof(options), kind, threads};
+    struct crcfs_engine *engine;
+
+    if (kind == CRCFS_AUTO && !missing_gpu())
+        options.flags = CRCFS_START_GPU;
+    must_succeed(crcfs_open(&options, &engine));
+    return engine;
+}
+
 void *peer_function(const char *library, const char *symbol, const char *package)
 {
     const char *peers = getenv("PEERS");

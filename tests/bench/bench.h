@@ -4,9 +4,12 @@
 #include <time.h>
 
 #include "common/log.h"
+#include "lib/crcfs.h"
 
 #define MAX_CONTENDERS 6
-#define GPU_ROWS "GPU: on the device at 64 KiB, 4 KiB and mixed lengths; from pinned host memory"
+#define GPU_ROWS                                                                    \
+    "GPU: on the device at 64 KiB, 4 KiB and mixed lengths; two sums in one scan; " \
+    "from pinned host memory"
 
 struct contender {
     const char *name;
@@ -33,6 +36,15 @@ void not_measured(const char *what, const char *why);
 
 /* Exits with the error if `result` is negative. */
 void must(int result, const struct error *error);
+
+/* The same for a call of libcrcfs. */
+void must_succeed(int result);
+
+/* With its GPU started, unless it is the CPU's or there is none. */
+struct crcfs_engine *open_engine(unsigned kind, unsigned threads);
+
+/* Why there is no GPU; or NULL if there is one. */
+const char *missing_gpu(void);
 
 /* A function of a library in $PEERS or the system's. If absent: NULL, and how to install it. */
 void *peer_function(const char *library, const char *symbol, const char *package);

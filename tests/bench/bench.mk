@@ -20,7 +20,8 @@ bench-volumes: all
 bench-crc: $(BUILD)/bench-crc $(BUILD)/crcfs-sum
 	PEERS='$(PEERS)' CRCFS_SUM='$(BUILD)/crcfs-sum' $< $(BENCH_PARTS)
 
-$(BUILD)/bench-crc: $(call objects,$(BENCH_SOURCES:%=tests/bench/%.c)) $(LIBRARY)
+$(BUILD)/bench-crc: $(call objects,$(BENCH_SOURCES:%=tests/bench/%.c)) $(PUBLIC_OBJECTS) \
+		$(LIBRARY)
 	$(LINK)
 
 # Whether it finds nvCOMP depends on PEERS, so it is always compiled.

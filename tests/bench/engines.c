@@ -1,8 +1,7 @@
-/* The engine auto, with its GPU started, beside the engine cpu. */
+/* The engine auto, with its GPU started if there is one, beside the engine cpu. */
 #include <pthread.h>
 
-#include "crc/pipeline.h"
-#include "gpu/gpu.h"
+#include "common/text.h"
 #include "tests/bench/bench.h"
 #include "tests/unit/support/random.h"
 
@@ -16,13 +15,14 @@ struct load {
 };
 
 struct side {
-    struct pipeline *pipeline;
+    struct crcfs_engine *engine;
     char *buffers[BUFFERS];
     struct load load;
     struct source {
         struct side *side;
         pthread_t thread;
-        struct span *spans;
+        struct crcfs_span *spans;
+        uint64_t *values; /* two for each span */
         unsigned repeats;
     } sources[MAX_SOURCES];
 };
@@ -38,18 +38,17 @@ static void *source_main(void *argument)
     struct source *source = argument;
     struct side *side = source->side;
     size_t size = MIN(side->load.batch_bytes, SEGMENT), count = span_count(side->load);
-    size_t share = BUFFERS / side->load.sources * PIPELINE_BUFFER_SIZE;
+    size_t share = BUFFERS / side->load.sources * CRCFS_BUFFER_SIZE;
 
     /* The last batch is the same whatever the repeats, so that the answers can be compared. */
     for (uint64_t left = source->repeats; left-- > 0;) {
         size_t at = (size_t)(source - side->sources) * share + left * side->load.batch_bytes;
 
         for (size_t i = 0; i < count; i++, at += size)
-            source->spans[i] = (struct span){side->buffers[at / PIPELINE_BUFFER_SIZE % BUFFERS] +
-                                                 at % PIPELINE_BUFFER_SIZE,
-                                             size};
-        pipeline_run(side->pipeline, SUM_BIT(SUM_CRC32) | SUM_BIT(SUM_CRC32C), source->spans,
-                     count);
+            source->spans[i] = (struct crcfs_span){
+                side->buffers[at / CRCFS_BUFFER_SIZE % BUFFERS] + at % CRCFS_BUFFER_SIZE, size};
+        must_succeed(crcfs_sum(side->engine, CRCFS_CRC32 | CRCFS_CRC32C, source->spans, count,
+                               source->values));
     }
     return NULL;
 }
@@ -73,24 +72,27 @@ static uint64_t answer_of(void *context)
     uint64_t answer = 0;
 
     for (size_t s = 0; s < side->load.sources; s++)
-        for (size_t i = 0; i < span_count(side->load); i++)
-            for_each_sum(id, SUMS_CRC)
-                answer += side->sources[s].spans[i].sums.value[id];
+        for (size_t i = 0; i < 2 * span_count(side->load); i++)
+            answer += side->sources[s].values[i];
     return answer;
 }
 
-static void open_side(struct side *side, enum engine engine, unsigned threads)
+static void open_side(struct side *side, unsigned kind, unsigned threads)
 {
-    struct error error;
+    side->engine = open_engine(kind, threads);
+    for (uint64_t i = 0; i < BUFFERS; i++) {
+        void *buffer;
 
-    must(pipeline_open(&(struct pipeline_config){engine, threads, gpu_driver()}, &side->pipeline,
-                       &error),
-         &error);
-    for (uint64_t i = 0; i < BUFFERS; i++)
-        side->buffers[i] =
-            random_fill(&(uint64_t){i}, pipeline_get_buffer(side->pipeline), PIPELINE_BUFFER_SIZE);
-    if (engine == ENGINE_AUTO)
-        must(pipeline_start_gpu(side->pipeline, &error), &error);
+        must_succeed(crcfs_get_buffer(side->engine, &buffer));
+        side->buffers[i] = random_fill(&(uint64_t){i}, buffer, CRCFS_BUFFER_SIZE);
+    }
+}
+
+static void close_side(struct side *side)
+{
+    for (size_t i = 0; i < BUFFERS; i++)
+        crcfs_put_buffer(side->engine, side->buffers[i]);
+    crcfs_close(side->engine);
 }
 
 static void race_load(struct side *sides, struct load load)
@@ -98,13 +100,15 @@ static void race_load(struct side *sides, struct load load)
     AUTO_FREE char *title =
         xasprintf("Batches of %s from %u sources, threads=%u", format_size(load.batch_bytes).text,
                   load.sources, load.threads);
-    AUTO_FREE struct span *spans = xcalloc(span_count(load) * load.sources * 2, sizeof(*spans));
+    size_t count = span_count(load) * load.sources * 2, first = 0;
+    AUTO_FREE struct crcfs_span *spans = xcalloc(count, sizeof(*spans));
+    AUTO_FREE uint64_t *values = xcalloc(2 * count, sizeof(*values));
 
     for (size_t i = 0; i < 2; i++) {
         sides[i].load = load;
-        for (size_t s = 0; s < load.sources; s++)
-            sides[i].sources[s] = (struct source){
-                &sides[i], .spans = spans + (i * load.sources + s) * span_count(load)};
+        for (size_t s = 0; s < load.sources; s++, first += span_count(load))
+            sides[i].sources[s] =
+                (struct source){&sides[i], .spans = spans + first, values + 2 * first};
     }
     run_race(&(struct race){
         title,
@@ -117,27 +121,22 @@ static void race_threads(unsigned threads)
 {
     struct side sides[2];
 
-    open_side(&sides[0], ENGINE_AUTO, threads);
-    open_side(&sides[1], ENGINE_CPU, threads);
+    open_side(&sides[0], CRCFS_AUTO, threads);
+    open_side(&sides[1], CRCFS_CPU, threads);
     if (threads <= 2)
-        race_load(sides, (struct load){12, threads, PIPELINE_BUFFER_SIZE});
+        race_load(sides, (struct load){12, threads, CRCFS_BUFFER_SIZE});
     for (uint64_t bytes = 4 * KIB; bytes <= GIB; bytes *= 8)
         race_load(sides, (struct load){bytes < GIB ? threads : 1, threads, bytes});
-    pipeline_close(sides[0].pipeline);
-    pipeline_close(sides[1].pipeline);
+    close_side(&sides[0]);
+    close_side(&sides[1]);
 }
 
 void bench_engines(void)
 {
-    struct pipeline *probe;
-    struct error error;
+    const char *why = missing_gpu();
 
-    if (pipeline_open(&(struct pipeline_config){ENGINE_GPU, 1, gpu_driver()}, &probe, &error) < 0) {
-        not_measured("auto beside cpu: 12 sources on 2 threads; 4 KiB to 1 GiB on 1 to 16 threads",
-                     error.text);
-        return;
-    }
-    pipeline_close(probe);
+    if (why)
+        not_measured("auto with a GPU; the rows below have the CPU alone", why);
     for (unsigned threads = 1; threads <= MAX_SOURCES; threads *= 2)
         race_threads(threads);
 }
