@@ -106,6 +106,25 @@ def test_holes_are_summed_as_zeros():
     assert lines("sparse") == [line(Path("sparse").read_bytes(), "sparse")]
 
 
+def test_a_file_that_is_cut_meanwhile_gives_an_error_or_a_true_sum():
+    data = noise("big", 24 * MIB)
+    with subprocess.Popen([BUILD / "crcfs-sum", *["big"] * 10000], stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE, text=True) as process:
+        os.read(process.stdout.fileno(), len(line(data, "big")) + 1)
+        os.truncate("big", 0)
+        printed, errors = process.communicate(timeout=120)
+    assert process.returncode == (2 if errors else 0)
+    assert set(printed.splitlines()) == {line(data, "big"), line(b"", "big")}
+    assert all("shrank" in error for error in errors.splitlines())
+
+
+def test_libcrypto_is_loaded_only_for_a_digest():
+    def loads_it(sums):
+        return b"libcrypto" in run("-a", sums, "check", env={"LD_DEBUG": "files"}).stderr
+
+    assert loads_it("md5") and not loads_it(ALL)
+
+
 def test_a_file_with_no_size_is_read_to_its_end():
     assert lines("/proc/version") == [line(Path("/proc/version").read_bytes(), "/proc/version")]
 
@@ -188,6 +207,28 @@ def test_a_gpu_that_fails_midway_costs_one_line(fake_gpu):
     result = run("--engine", "gpu", "big", env={**fake_gpu, "FAKE_CUDA_FAIL": "cuLaunchKernel:15"})
     assert result.stdout.decode() == line(data, "big") + "\n"
     assert result.stderr.count(b"\n") == 1 and b"the GPU failed" in result.stderr
+
+
+@pytest.mark.cuda
+def test_auto_reaches_the_gpu_in_a_long_job_and_leaves_it_alone_in_a_short_one(fake_gpu):
+    os.mkdir("sources")
+    names = [f"sources/{i:02}" for i in range(12)]
+    expected = [line(noise(name, 12 * MIB + i), name) for i, name in enumerate(names)]
+    log = Path("log")
+
+    def launches(engine, passes):
+        """None if the driver was not started."""
+        log.unlink(missing_ok=True)
+        assert lines("--engine", engine, "-j", "2", "-r", *["sources"] * passes,
+                     env={**fake_gpu, "FAKE_CUDA_LOG": str(log)}) == expected * passes
+        return log.read_text().count("kernel") if log.exists() else None
+
+    assert launches("auto", 1) is None
+    assert lines("--engine", "gpu", "/dev/null", env={**fake_gpu, "FAKE_CUDA_LOG": str(log)})
+    of_starting = log.read_text().count("kernel")
+
+    # The job grows until it is long for this machine.
+    assert any((launches("auto", 2 ** n) or 0) > of_starting for n in range(8, 14))
 
 
 @pytest.mark.cuda

@@ -73,7 +73,9 @@ prove_deb() {
     inside <<'END'
 apt-get install -y -qq --no-install-recommends ./crcfs.deb
 ./main_job.sh
+ldconfig -p | grep libcrcfs.so.1
 apt-get purge -y -qq crcfs
+if ldconfig -p | grep libcrcfs; then exit 1; fi
 if find /usr /etc /var/lib -name '*crcfs*' | grep .; then exit 1; fi
 END
 }

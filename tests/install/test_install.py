@@ -106,6 +106,17 @@ def test_the_package_is_roots_and_readable_whatever_the_umask(package):
     assert {row[0] for row in rows} == {"drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx"}
 
 
+def test_the_package_has_the_library_where_the_loader_looks(scratch, package):
+    output("dpkg-deb", "--raw-extract", package, scratch / "tree")
+    triplet = output("dpkg-architecture", "-qDEB_HOST_MULTIARCH").strip()
+    usr = scratch / "tree/usr"
+    for name in ("include/crcfs.h", "share/man/man3/crcfs_sum.3.gz", f"lib/{triplet}/libcrcfs.so",
+                 f"lib/{triplet}/libcrcfs.a"):
+        assert (usr / name).is_file()
+    assert f"libdir=/usr/lib/{triplet}\n" in (usr / f"lib/{triplet}/pkgconfig/crcfs.pc").read_text()
+    assert (scratch / "tree/DEBIAN/triggers").read_text() == "activate-noawait ldconfig\n"
+
+
 def test_destdir_holds_everything_and_is_named_in_nothing(scratch):
     stage = scratch / "a stage"
     succeeds(make_from_build("install", f"DESTDIR={stage}", f"PREFIX={scratch}/prefix"))
