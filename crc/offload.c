@@ -106,7 +106,7 @@ int offload_open(struct offload *offload, struct gpu_costs *costs, struct error 
 
     if (result < 0)
         return result;
-    AUTO_FREE struct lane_batch *batch = calloc(1, sizeof(*batch));
+    struct lane_batch *batch = calloc(1, sizeof(*batch));
     void *noise = pool_get(offload->pool);
 
     if (batch && noise)
@@ -116,6 +116,7 @@ int offload_open(struct offload *offload, struct gpu_costs *costs, struct error 
     if (result < 0)
         offload_close(offload);
     pool_put(offload->pool, noise);
+    free(batch);
     return result;
 }
 

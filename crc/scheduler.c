@@ -5,7 +5,7 @@
  * GPU's streams, gathers from the queue what costs.c says will pay.
  *
  * A caller can also hand a request over to the GPU and go on. Those wait in a queue of their own,
- * which the feeders serve first. If the GPU fails, each is left to its caller.
+ * which only the feeders serve. If the GPU fails, each is left to its caller.
  *
  * One lock guards everything, and is never held while summing. Whoever changes the queue or frees
  * a seat calls rouse(), so work never waits beside a lane that could do it.
@@ -59,7 +59,7 @@ struct scheduler {
     uint64_t in_flight; /* bytes on the GPU */
     bool has_starter;
     pthread_t starter;
-    unsigned feeder_count;
+    unsigned feeder_count, turns;
     struct feeder *feeders;
     pthread_cond_t wake_feeder;
 
@@ -161,9 +161,17 @@ static void give_up_gpu(struct scheduler *s, const struct error *error)
         report(s, &line);
 }
 
+/* When no worker serves the main queue, the two take turns. */
+static struct queue *queue_to_serve(struct scheduler *s)
+{
+    if (TAILQ_EMPTY(&s->handed) || (gpu_takes_all(s) && !TAILQ_EMPTY(&s->queue) && s->turns++ % 2))
+        return &s->queue;
+    return &s->handed;
+}
+
 static void gather(struct scheduler *s, struct load *load)
 {
-    struct queue *queue = TAILQ_EMPTY(&s->handed) ? &s->queue : &s->handed;
+    struct queue *queue = queue_to_serve(s);
 
     for (struct request *r = TAILQ_FIRST(queue), *next; r; r = next) {
         next = TAILQ_NEXT(r, link);

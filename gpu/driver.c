@@ -20,13 +20,11 @@ int driver_load(struct driver *driver, struct error *error)
                    : 0;
 }
 
-int driver_explain(const struct driver *driver, const char *call, CUresult result,
-                   struct error *error)
+void driver_explain(const struct driver *driver, const char *call, CUresult result,
+                    struct error *error)
 {
     const char *text = NULL;
-    bool absent = result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY;
 
     driver->cuGetErrorString(result, &text);
-    return fail(error, absent ? -ENODEV : -EIO, "%s: %s (CUDA error %d)", call,
-                text ? text : "unknown", (int)result);
+    fail(error, 0, "%s: %s (CUDA error %d)", call, text ? text : "unknown", (int)result);
 }

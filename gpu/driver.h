@@ -49,14 +49,21 @@ struct driver {
 /* -ENODEV if there is none. */
 int driver_load(struct driver *driver, struct error *error);
 
-/* Puts a call's failure into words, and returns a negative errno. */
-int driver_explain(const struct driver *driver, const char *call, CUresult result,
-                   struct error *error);
+/* Puts a call's failure into words. */
+void driver_explain(const struct driver *driver, const char *call, CUresult result,
+                    struct error *error);
+
+static inline int driver_errno(CUresult result)
+{
+    return result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY ? -ENODEV : -EIO;
+}
 
 /* Calls the driver, and returns from the calling function if that fails. */
-#define TRY(driver, function, ...)                                    \
-    do {                                                              \
-        CUresult result_ = (driver)->function(__VA_ARGS__);           \
-        if (result_ != CUDA_SUCCESS)                                  \
-            return driver_explain(driver, #function, result_, error); \
+#define TRY(driver, function, ...)                             \
+    do {                                                       \
+        CUresult result_ = (driver)->function(__VA_ARGS__);    \
+        if (result_ != CUDA_SUCCESS) {                         \
+            driver_explain(driver, #function, result_, error); \
+            return driver_errno(result_);                      \
+        }                                                      \
     } while (0)

@@ -74,18 +74,10 @@ static int read_options(const struct crcfs_options *given, struct crcfs_options 
     return 0;
 }
 
-int crcfs_open(const struct crcfs_options *given, struct crcfs_engine **out)
+static int open_engine(struct crcfs_options options, struct crcfs_engine **out)
 {
-    struct crcfs_options options = {0};
-
-    if (!out)
-        return refuse(-EINVAL, "the place for the engine is NULL");
-    *out = NULL;
-    int err = given ? read_options(given, &options) : 0;
-    if (err)
-        return err;
-
     struct crcfs_engine *engine = calloc(1, sizeof(*engine));
+
     if (!engine)
         return refuse(-ENOMEM, "out of memory");
     engine->kind = (enum engine)options.kind;
@@ -94,8 +86,8 @@ int crcfs_open(const struct crcfs_options *given, struct crcfs_engine **out)
     pthread_mutex_init(&engine->lock, NULL);
 
     struct pipeline_config config = {engine->kind, engine->threads, gpu_driver()};
-    err = pipeline_open_reporting(&config, (struct reporter){options.log, options.log_context},
-                                  &engine->pipeline, last_error());
+    int err = pipeline_open_reporting(&config, (struct reporter){options.log, options.log_context},
+                                      &engine->pipeline, last_error());
     if (!err && options.flags & CRCFS_START_GPU)
         err = pipeline_start_gpu(engine->pipeline, last_error());
     if (err)
@@ -103,6 +95,18 @@ int crcfs_open(const struct crcfs_options *given, struct crcfs_engine **out)
     else
         *out = engine;
     return err;
+}
+
+int crcfs_open(const struct crcfs_options *options, struct crcfs_engine **engine)
+{
+    struct crcfs_options known = {0};
+
+    if (!engine)
+        return refuse(-EINVAL, "the place for the engine is NULL");
+    *engine = NULL;
+
+    int err = options ? read_options(options, &known) : 0;
+    return err ? err : open_engine(known, engine);
 }
 
 void crcfs_close(struct crcfs_engine *engine)

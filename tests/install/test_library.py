@@ -93,7 +93,7 @@ def test_both_libraries_export_what_the_header_declares_and_no_more(prefix):
 def test_the_library_needs_only_xxhash_and_cannot_print_or_exit(prefix):
     library = prefix / "lib/libcrcfs.so.1"
     needed = re.findall(r"NEEDED.*\[(.*?)[-.]", output("readelf", "-d", library))
-    assert {"libc", "libxxhash"} <= set(needed) <= {"libc", "libxxhash", "libdl", "libpthread", "ld"}
+    assert set(needed) - {"libdl", "libpthread", "ld"} == {"libc", "libxxhash"}
     forbidden = r"abort|exit|assert|(?<!sn)printf|put[sc]|write|syslog|perror|stderr|stdout"
     imported = symbols("-Du", library)
     assert "calloc" in imported and not [name for name in imported if re.search(forbidden, name)]
