@@ -16,7 +16,7 @@ struct load {
 
 struct side {
     struct crcfs_engine *engine;
-    char *buffers[BUFFERS];
+    char **buffers;
     struct load load;
     struct source {
         struct side *side;
@@ -77,24 +77,6 @@ static uint64_t answer_of(void *context)
     return answer;
 }
 
-static void open_side(struct side *side, unsigned kind, unsigned threads)
-{
-    side->engine = open_engine(kind, threads);
-    for (uint64_t i = 0; i < BUFFERS; i++) {
-        void *buffer;
-
-        must_succeed(crcfs_get_buffer(side->engine, &buffer));
-        side->buffers[i] = random_fill(&(uint64_t){i}, buffer, CRCFS_BUFFER_SIZE);
-    }
-}
-
-static void close_side(struct side *side)
-{
-    for (size_t i = 0; i < BUFFERS; i++)
-        crcfs_put_buffer(side->engine, side->buffers[i]);
-    crcfs_close(side->engine);
-}
-
 static void race_load(struct side *sides, struct load load)
 {
     AUTO_FREE char *title =
@@ -117,18 +99,27 @@ static void race_load(struct side *sides, struct load load)
         {{"auto", run_side, answer_of, &sides[0]}, {"cpu", run_side, answer_of, &sides[1]}}});
 }
 
+/* Both read the buffers of auto, as one part of memory can be slower than another. */
 static void race_threads(unsigned threads)
 {
-    struct side sides[2];
+    char *buffers[BUFFERS];
+    struct side sides[] = {{open_engine(CRCFS_AUTO, threads), buffers},
+                           {open_engine(CRCFS_CPU, threads), buffers}};
 
-    open_side(&sides[0], CRCFS_AUTO, threads);
-    open_side(&sides[1], CRCFS_CPU, threads);
+    for (uint64_t i = 0; i < BUFFERS; i++) {
+        void *buffer;
+
+        must_succeed(crcfs_get_buffer(sides[0].engine, &buffer));
+        buffers[i] = random_fill(&(uint64_t){i}, buffer, CRCFS_BUFFER_SIZE);
+    }
     if (threads <= 2)
         race_load(sides, (struct load){12, threads, CRCFS_BUFFER_SIZE});
     for (uint64_t bytes = 4 * KIB; bytes <= GIB; bytes *= 8)
         race_load(sides, (struct load){bytes < GIB ? threads : 1, threads, bytes});
-    close_side(&sides[0]);
-    close_side(&sides[1]);
+    for (size_t i = 0; i < BUFFERS; i++)
+        crcfs_put_buffer(sides[0].engine, buffers[i]);
+    crcfs_close(sides[0].engine);
+    crcfs_close(sides[1].engine);
 }
 
 void bench_engines(void)
