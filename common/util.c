@@ -90,6 +90,18 @@ ssize_t pread_full(int fd, void *buffer, size_t size, uint64_t offset)
     return (ssize_t)done;
 }
 
+ssize_t read_full(int fd, void *buffer, size_t size)
+{
+    size_t done = 0;
+
+    for (ssize_t count = -1; done < size && count != 0; done += (size_t)MAX(count, 0)) {
+        count = read(fd, (char *)buffer + done, size - done);
+        if (count < 0 && errno != EINTR)
+            return -errno;
+    }
+    return (ssize_t)done;
+}
+
 int pwrite_full(int fd, const void *data, size_t size, uint64_t offset)
 {
     for (size_t done = 0; done < size;) {

@@ -48,6 +48,9 @@ int sys_result(int result);
 /* Reads until `size` bytes or the end of the file. Returns the count or a negative errno. */
 ssize_t pread_full(int fd, void *buffer, size_t size, uint64_t offset);
 
+/* The same from the descriptor's position. */
+ssize_t read_full(int fd, void *buffer, size_t size);
+
 /* Writes all of it, or returns a negative errno. */
 int pwrite_full(int fd, const void *data, size_t size, uint64_t offset);
 

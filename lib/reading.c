@@ -1,7 +1,5 @@
 #include "lib/reading.h"
 
-#include <unistd.h>
-
 #include "crc/scheduler.h"
 #include "crc/xxh3.h"
 
@@ -19,18 +17,6 @@ struct slot {
     struct span span; /* empty unless it is */
     struct request request;
 };
-
-static ssize_t read_full(int fd, char *buffer, size_t size)
-{
-    size_t done = 0;
-
-    for (ssize_t count = -1; done < size && count != 0; done += (size_t)MAX(count, 0)) {
-        count = read(fd, buffer + done, size - done);
-        if (count < 0 && errno != EINTR)
-            return -errno;
-    }
-    return (ssize_t)done;
-}
 
 /* Reads the next bytes, and does all but their CRCs. Returns 0 at the end. */
 static ssize_t read_next(struct reader *reader, void *buffer, size_t room)

@@ -122,18 +122,6 @@ int inputs_next(struct inputs *inputs, struct input *input)
     return 0;
 }
 
-static ssize_t read_full(int fd, char *buffer, size_t size)
-{
-    size_t done = 0;
-
-    for (ssize_t count = -1; done < size && count != 0; done += (size_t)MAX(count, 0)) {
-        count = read(fd, buffer + done, size - done);
-        if (count < 0 && errno != EINTR)
-            return -errno;
-    }
-    return (ssize_t)done;
-}
-
 static int skip(int fd, uint64_t bytes)
 {
     char discarded[64 * KIB];
