@@ -52,8 +52,6 @@ $(BUILD)/crcfs-verify: $(call objects,tools/verify/*.c tools/*.c) $(LIBRARY)
 $(BUILD)/crcfs-ctl: $(call objects,tools/ctl/*.c tools/*.c) $(LIBRARY)
 	$(LINK)
 
-# It loads libcrypto when it needs it.
-$(BUILD)/crcfs-sum: private LIBS := $(filter-out -lcrypto,$(LIBS))
 $(BUILD)/crcfs-sum: $(call objects,tools/sum/*.c tools/*.c) $(PUBLIC_OBJECTS) $(LIBRARY)
 	$(LINK)
 

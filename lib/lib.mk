@@ -18,7 +18,7 @@ $(ENGINE_OBJECTS): ALL_CFLAGS += -fPIC -fvisibility=hidden -ffunction-sections -
 $(ENGINE_OBJECTS): lib/lib.mk
 
 # It is never unloaded, as a signal handler or the end of a thread may still be in it.
-$(SHARED_LIBRARY): private LIBS = -lxxhash -ldl
+$(SHARED_LIBRARY): LIBS = -lxxhash -ldl
 $(SHARED_LIBRARY): $(ENGINE_OBJECTS) lib/exports.map
 	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script=lib/exports.map,--gc-sections,-z,nodelete
 	ln -sf $(SONAME) $(BUILD)/libcrcfs.so

@@ -15,13 +15,13 @@ includes() {
         sed -E 's/:#include "?([^" ]*).*/ \1 includes/'
 }
 
-# Prints "SOURCE SOURCE calls SYMBOL". What stands for libcrypto counts as libcrypto.
+# Prints "SOURCE SOURCE calls SYMBOL".
 calls() {
     # shellcheck disable=SC2086
     find $TOP -name '*.c' | while read -r source; do
         [ ! -e "$objects/${source%.c}.o" ] || nm -g "$objects/${source%.c}.o" | sed "s|^|$source |"
     done | awk '$(NF - 1) == "U" { needs[$1 " " $NF]; next }
-                $1 != "tools/sum/late_crypto.c" { home[$NF] = $1 }
+                { home[$NF] = $1 }
                 END { for (need in needs) {
                     split(need, part, " ")
                     if (part[2] in home) print part[1], home[part[2]], "calls", part[2] } }'

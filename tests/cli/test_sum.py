@@ -118,13 +118,6 @@ def test_a_file_that_is_cut_meanwhile_gives_an_error_or_a_true_sum():
     assert all("shrank" in error for error in errors.splitlines())
 
 
-def test_libcrypto_is_loaded_only_for_a_digest():
-    def loads_it(sums):
-        return b"libcrypto" in run("-a", sums, "check", env={"LD_DEBUG": "files"}).stderr
-
-    assert loads_it("md5") and not loads_it(ALL)
-
-
 def test_a_file_with_no_size_is_read_to_its_end():
     assert lines("/proc/version") == [line(Path("/proc/version").read_bytes(), "/proc/version")]
 
