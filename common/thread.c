@@ -6,9 +6,12 @@
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
+    static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV}; /* if blocked, these kill */
     sigset_t all, before;
 
     sigfillset(&all);
+    for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+        sigdelset(&all, faults[i]);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     int err = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -5,7 +5,7 @@
 
 #include "common/util.h"
 
-/* As pthread_create(), with every signal blocked. Returns 0 or a negative errno. */
+/* As pthread_create(), with signals blocked, but for faults. Returns 0 or a negative errno. */
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /*

@@ -38,17 +38,36 @@ struct device {
 
 #define CALL(function, ...) TRY(&device->driver, function, __VA_ARGS__)
 
-static void leave(struct device *const *device)
+/* The thread may be a program's own, with a context and a mode of capture of its own. */
+struct visit {
+    struct device *device;
+    CUstreamCaptureMode mode;
+};
+
+/* In any other mode, allocating would spoil a graph that some thread of the program is capturing.
+ */
+static struct visit begin_visit(struct device *device)
+{
+    struct visit visit = {device, CU_STREAM_CAPTURE_MODE_RELAXED};
+
+    device->driver.cuThreadExchangeStreamCaptureMode(&visit.mode);
+    return visit;
+}
+
+static void end_visit(struct visit *visit)
 {
     CUcontext context;
 
-    (*device)->driver.cuCtxPopCurrent(&context);
+    visit->device->driver.cuThreadExchangeStreamCaptureMode(&visit->mode);
+    visit->device->driver.cuCtxPopCurrent(&context);
 }
 
-/* Until the function returns. The thread may be a program's own, with a context of its own. */
+#define VISIT() __attribute__((cleanup(end_visit), unused)) struct visit visit = begin_visit(device)
+
+/* Until the function returns. */
 #define ENTER_CONTEXT()                      \
     CALL(cuCtxPushCurrent, device->context); \
-    __attribute__((cleanup(leave), unused)) struct device *entered = device
+    VISIT()
 
 /* Comes before the allocation, so that nothing can fail after it. */
 static int make_room(struct device *device, struct error *error)
@@ -286,8 +305,8 @@ static void empty_context(struct device *device)
 void device_close(struct device *device)
 {
     if (device->context && device->driver.cuCtxPushCurrent(device->context) == CUDA_SUCCESS) {
+        VISIT();
         empty_context(device);
-        leave(&device);
     }
     if (device->context && !device->is_guest)
         device->driver.cuDevicePrimaryCtxRelease(device->handle);

@@ -6,38 +6,39 @@
 #include "common/log.h"
 
 /* cuda.h renames some of these to the version that it declares, such as cuMemAlloc_v2. */
-#define FOR_EACH_FUNCTION(X)     \
-    X(cuInit)                    \
-    X(cuGetErrorString)          \
-    X(cuDeviceGet)               \
-    X(cuDeviceGetAttribute)      \
-    X(cuDevicePrimaryCtxRetain)  \
-    X(cuDevicePrimaryCtxRelease) \
-    X(cuCtxPushCurrent)          \
-    X(cuCtxPopCurrent)           \
-    X(cuCtxGetDevice)            \
-    X(cuCtxSynchronize)          \
-    X(cuModuleLoadData)          \
-    X(cuModuleUnload)            \
-    X(cuModuleGetFunction)       \
-    X(cuFuncSetAttribute)        \
-    X(cuStreamCreate)            \
-    X(cuStreamGetCtx)            \
-    X(cuStreamSynchronize)       \
-    X(cuStreamDestroy)           \
-    X(cuEventCreate)             \
-    X(cuEventRecord)             \
-    X(cuEventSynchronize)        \
-    X(cuEventDestroy)            \
-    X(cuMemAlloc)                \
-    X(cuMemFree)                 \
-    X(cuMemHostAlloc)            \
-    X(cuMemFreeHost)             \
-    X(cuMemHostRegister)         \
-    X(cuMemHostUnregister)       \
-    X(cuPointerGetAttribute)     \
-    X(cuMemsetD8Async)           \
-    X(cuMemcpyAsync)             \
+#define FOR_EACH_FUNCTION(X)             \
+    X(cuInit)                            \
+    X(cuGetErrorString)                  \
+    X(cuDeviceGet)                       \
+    X(cuDeviceGetAttribute)              \
+    X(cuDevicePrimaryCtxRetain)          \
+    X(cuDevicePrimaryCtxRelease)         \
+    X(cuCtxPushCurrent)                  \
+    X(cuCtxPopCurrent)                   \
+    X(cuThreadExchangeStreamCaptureMode) \
+    X(cuCtxGetDevice)                    \
+    X(cuCtxSynchronize)                  \
+    X(cuModuleLoadData)                  \
+    X(cuModuleUnload)                    \
+    X(cuModuleGetFunction)               \
+    X(cuFuncSetAttribute)                \
+    X(cuStreamCreate)                    \
+    X(cuStreamGetCtx)                    \
+    X(cuStreamSynchronize)               \
+    X(cuStreamDestroy)                   \
+    X(cuEventCreate)                     \
+    X(cuEventRecord)                     \
+    X(cuEventSynchronize)                \
+    X(cuEventDestroy)                    \
+    X(cuMemAlloc)                        \
+    X(cuMemFree)                         \
+    X(cuMemHostAlloc)                    \
+    X(cuMemFreeHost)                     \
+    X(cuMemHostRegister)                 \
+    X(cuMemHostUnregister)               \
+    X(cuPointerGetAttribute)             \
+    X(cuMemsetD8Async)                   \
+    X(cuMemcpyAsync)                     \
     X(cuLaunchKernel)
 
 #define DECLARE(function) __typeof__(function) *(function);

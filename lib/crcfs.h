@@ -118,6 +118,8 @@ struct crcfs_range {
     /* Is shown every byte, in order, on any thread: for a digest of your own. May be NULL. */
     void (*tap)(void *context, const void *data, size_t size);
     void *tap_context;
+
+    uint64_t flags; /* 0; for later releases */
 };
 
 /* Reads and sums every range, several at once. Returns the first `result` that is not 0. */

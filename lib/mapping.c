@@ -88,7 +88,7 @@ static bool sum_or_escape(struct guard *guard, sum_set set, struct sums *sums)
     return true;
 }
 
-/* A fault kills the process if its signal is blocked, as it is in the engine's own threads. */
+/* A fault kills the process if its signal is blocked, as the caller's may be. */
 static bool sum_guarded(const char *data, size_t size, sum_set set, struct sums *sums)
 {
     struct guard guard = {data, size};

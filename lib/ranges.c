@@ -3,6 +3,7 @@
  * to spare. A range is read in order by one of them, unless it is a large part of a regular file
  * and only CRCs are wanted. That is shared in stripes, whose CRCs add up in any order.
  */
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,7 +14,7 @@
 struct progress {
     struct sums sums;
     uint64_t next, end; /* the offsets of the stripes that nobody has taken */
-    bool is_sparse;
+    bool is_sparse;     /* and so never mapped: on tmpfs that would fill its holes */
     struct progress *below;
 };
 
@@ -33,7 +34,7 @@ struct job {
 
 /*
  * False to read in order until the end. That suits a small file too, whose size may be a fiction,
- * as in /proc.
+ * as in /proc; and O_DIRECT, which takes no read of a ragged last stripe, and is not to be mapped.
  */
 static bool plan_stripes(const struct job *job, const struct crcfs_range *range,
                          struct progress *progress)
@@ -43,7 +44,7 @@ static bool plan_stripes(const struct job *job, const struct crcfs_range *range,
     if (range->tap || !job->set || job->set & ~SUMS_CRC || range->length <= way_stripe(WAY_READ))
         return false;
     if (fstat(range->fd, &st) < 0 || !S_ISREG(st.st_mode) ||
-        (uint64_t)st.st_size <= way_stripe(WAY_READ))
+        (uint64_t)st.st_size <= way_stripe(WAY_READ) || fcntl(range->fd, F_GETFL) & O_DIRECT)
         return false;
 
     bool moves = range->offset == CRCFS_HERE;
@@ -55,9 +56,7 @@ static bool plan_stripes(const struct job *job, const struct crcfs_range *range,
         return false;
     progress->next = start;
     progress->end = start + length;
-
-    /* Asking for holes moves the position, which is otherwise not ours to move. */
-    progress->is_sparse = moves && st.st_blocks < st.st_size / 512;
+    progress->is_sparse = st.st_blocks < st.st_size / 512;
     return true;
 }
 
@@ -113,7 +112,7 @@ static void take_stripe(struct job *job)
 {
     struct progress *progress = job->shared;
     struct crcfs_range *range = &job->ranges[progress - job->progress];
-    enum way way = stripe_choose_way(job->engine);
+    enum way way = stripe_choose_way(job->engine, !progress->is_sparse);
     struct reading stripe = {job->engine, range, job->set, progress->next,
                              MIN(way_stripe(way), progress->end - progress->next)};
     uint64_t end = stripe.offset + stripe.length;
@@ -126,7 +125,10 @@ static void take_stripe(struct job *job)
         return;
     recruit(job);
     pthread_mutex_unlock(&job->lock);
-    if (progress->is_sparse && is_hole(range->fd, stripe.offset, end)) {
+
+    /* Asking for holes moves the position, which is otherwise not ours to move. */
+    if (progress->is_sparse && range->offset == CRCFS_HERE &&
+        is_hole(range->fd, stripe.offset, end)) {
         for_each_sum(id, job->set)
             stripe.sums.value[id] = crc_extend_zeros(id, 0, stripe.length);
     } else {
@@ -219,6 +221,11 @@ int crcfs_sum_ranges(struct crcfs_engine *engine, unsigned sums, struct crcfs_ra
                      size_t count, uint64_t *values)
 {
     int err = check_batch(engine, sums, ranges, count, values);
+
+    for (size_t i = 0; !err && i < count; i++)
+        if (ranges[i].flags)
+            err = refuse(-EINVAL, "range %zu has a flag that this libcrcfs does not have", i);
+
     AUTO_FREE struct progress *progress = err || !count ? NULL : calloc(count, sizeof(*progress));
 
     if (!progress) {

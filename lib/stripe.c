@@ -5,9 +5,9 @@
 #include "crc/scheduler.h"
 #include "lib/mapping.h"
 
-enum way stripe_choose_way(struct crcfs_engine *engine)
+enum way stripe_choose_way(struct crcfs_engine *engine, bool may_map)
 {
-    unsigned open = WAY_BIT(WAY_READ) | (engine->maps_files ? WAY_BIT(WAY_MAP) : 0);
+    unsigned open = WAY_BIT(WAY_READ) | (may_map && engine->maps_files ? WAY_BIT(WAY_MAP) : 0);
 
     if (scheduler_has_gpu(pipeline_scheduler(engine->pipeline))) {
         if (engine->kind == ENGINE_GPU)

@@ -61,8 +61,7 @@ def test_the_manuals_example_builds_by_pkg_config_and_is_right(prefix, tmp_path,
     (tmp_path / f"example.{language}").write_text(example(prefix, "c"))
     found = flags(prefix, "--cflags", "--libs", *["--static"] * static)
     if static:
-        found = [part for flag in found for part in
-                 (["-Wl,-Bstatic", flag, "-Wl,-Bdynamic"] if flag == "-lcrcfs" else [flag])]
+        found = ["-l:libcrcfs.a" if flag == "-lcrcfs" else flag for flag in found]
     output(*COMPILERS[language], *STRICT, f"example.{language}", *found, cwd=tmp_path)
     assert ("libcrcfs.so.1" in output("readelf", "-d", tmp_path / "a.out")) != static
 
@@ -72,6 +71,14 @@ def test_the_manuals_example_builds_by_pkg_config_and_is_right(prefix, tmp_path,
     data = noise(300_001)
     assert run(data) == f"123456789: {crc32(b'123456789')}\ninput: {crc32(data)} {crc32c(data)}\n"
     assert "".join(f"    {line}\n" for line in run(b"123456789").splitlines()) in manual(prefix)
+
+
+def test_a_plugin_with_the_archive_in_it_is_never_unloaded(prefix, tmp_path):
+    """Its handler of SIGBUS would be left behind."""
+    (tmp_path / "plugin.c").write_text(example(prefix, "c"))
+    output("cc", "-shared", "-fPIC", "plugin.c", prefix / "lib/libcrcfs.a",
+           *flags(prefix, "--cflags", "--libs", "--static"), cwd=tmp_path)
+    assert "NODELETE" in output("readelf", "-d", tmp_path / "a.out")
 
 
 @pytest.mark.cuda

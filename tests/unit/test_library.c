@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -182,6 +183,51 @@ static void nothing_is_mapped_once_the_program_has_taken_the_signal(void **state
     assert_int_equal(crcfs_sum_ranges(engine, CRCFS_CRC32, &range, 1, &value), 0);
     assert_values(&value, CRCFS_CRC32, noise, NOISE_SIZE);
     assert_int_equal(files_mapped, 0);
+    crcfs_close(engine);
+}
+
+static void summing_a_file_leaves_its_holes_as_they_are(void **state)
+{
+    AUTO_CLOSE int fd = file_of("", 0);
+    AUTO_FREE char *content = xcalloc(4, STRIPE);
+    struct stat before, after;
+
+    give_back_the_signal();
+    for (size_t at = STRIPE - 1; at < 4 * STRIPE; at += STRIPE)
+        assert_int_equal(pwrite(fd, memset(content + at, 'x', 1), 1, (off_t)at), 1);
+    assert_int_equal(fstat(fd, &before), 0);
+    for (int here = 0; here < 2; here++) {
+        struct crcfs_engine *engine = open_engine(CRCFS_CPU, 2, CRCFS_MAP_FILES);
+        struct crcfs_range range = {fd, .offset = here ? CRCFS_HERE : 0, .length = CRCFS_TO_END};
+        uint64_t value;
+
+        assert_int_equal(crcfs_sum_ranges(engine, CRCFS_CRC32, &range, 1, &value), 0);
+        assert_values(&value, CRCFS_CRC32, content, 4 * STRIPE);
+        crcfs_close(engine);
+    }
+    assert_int_equal(fstat(fd, &after), 0);
+    assert_int_equal(after.st_blocks, before.st_blocks);
+}
+
+static void a_ragged_file_is_read_to_its_end_past_the_cache(void **state)
+{
+    AUTO_CLOSE int fd = open(temporary_directory(), O_TMPFILE | O_RDWR, 0600);
+    struct crcfs_range range = {fd, .length = CRCFS_TO_END};
+    uint64_t value;
+
+    assert_int_equal(pwrite_full(fd, noise, NOISE_SIZE, 0), 0);
+    if (fcntl(fd, F_SETFL, O_DIRECT) < 0)
+        skip();
+
+    struct crcfs_engine *engine = open_engine(CRCFS_CPU, 2, CRCFS_MAP_FILES);
+    give_back_the_signal();
+    files_mapped = 0;
+    assert_int_equal(crcfs_sum_ranges(engine, CRCFS_CRC32, &range, 1, &value), 0);
+    assert_values(&value, CRCFS_CRC32, noise, NOISE_SIZE);
+    assert_int_equal(files_mapped, 0);
+
+    range.flags = 1;
+    assert_refused(crcfs_sum_ranges(engine, CRCFS_CRC32, &range, 1, &value), EINVAL, "flag");
     crcfs_close(engine);
 }
 
@@ -371,8 +417,32 @@ static int fault_outside_the_library(void)
     return *beyond;
 }
 
+static pid_t caller;
+
+/* The caller waits here, so that some other thread has to meet a fault. */
+static void exit_42_unless_caller(int number)
+{
+    while (gettid() == caller)
+        pause();
+    _exit(42);
+}
+
+static int fault_in_a_worker(void)
+{
+    AUTO_CLOSE int fd = file_of("", 0);
+    struct crcfs_span beyond = {mmap(NULL, 64 * MIB, PROT_READ, MAP_SHARED, fd, 0), 64 * MIB};
+    uint64_t value;
+
+    caller = gettid();
+    alarm(60);
+    signal(SIGBUS, exit_42_unless_caller);
+    return crcfs_sum(open_engine(CRCFS_CPU, 2, 0), CRCFS_CRC32, &beyond, 1, &value);
+}
+
 static int act(const char *scene)
 {
+    if (strcmp(scene, "worker") == 0)
+        return fault_in_a_worker();
     signal(SIGBUS, strcmp(scene, "own handler") == 0 ? exit_42 : SIG_DFL);
     if (strcmp(scene, "cut") == 0) {
         static const off_t sizes[] = {0, MIB + 1, STRIPE - 1, 2 * STRIPE - 1};
@@ -393,6 +463,7 @@ static void a_file_that_shrinks_while_it_is_mapped_is_an_error(void **state)
 static void the_programs_own_bus_errors_go_where_they_did(void **state)
 {
     assert_int_equal(play("own handler"), 42);
+    assert_int_equal(play("worker"), 42);
     assert_int_equal(play("no handler"), -SIGBUS);
 }
 
@@ -408,6 +479,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(reading_from_here_moves_on_through_a_pipe_or_a_file_with_holes),
         cmocka_unit_test(ranges_of_any_size_are_right_and_leave_the_position_alone),
         cmocka_unit_test(nothing_is_mapped_once_the_program_has_taken_the_signal),
+        cmocka_unit_test(summing_a_file_leaves_its_holes_as_they_are),
+        cmocka_unit_test(a_ragged_file_is_read_to_its_end_past_the_cache),
         cmocka_unit_test(a_tap_sees_every_byte_in_order),
         cmocka_unit_test(more_callers_than_threads_each_get_their_own_sum),
         cmocka_unit_test(lack_of_memory_or_threads_gives_an_error_or_the_right_sums),

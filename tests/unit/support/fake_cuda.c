@@ -289,9 +289,21 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device)
 }
 
 /* These two work after a fault, as the real ones do. */
+static _Thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    CUstreamCaptureMode before = capture_mode;
+
+    capture_mode = *mode;
+    *mode = before;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxPushCurrent(CUcontext context)
 {
     REQUIRE(context && depth < MAX_NESTING);
+    REQUIRE(depth > 0 || capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL); /* it was put back */
     stack[++depth] = context;
     return CUDA_SUCCESS;
 }
@@ -470,6 +482,7 @@ CUresult cuMemFreeHost(void *memory)
 CUresult cuMemHostRegister(void *memory, size_t size, unsigned flags)
 {
     FALLIBLE(IN_CONTEXT);
+    REQUIRE(capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED); /* as if another thread captured */
     return add_region(REGISTERED, memory, size);
 }
 
