@@ -45,8 +45,9 @@ void catalog_watch(struct catalog *catalog, file_locator *locator, void *context
 int catalog_stay_in_place(struct catalog *catalog);
 
 /*
- * From now on a thread runs the commonest changes in batches, and they return at once. If one meets
- * damage, nothing commits any more. Without that thread, which may fail to start, all is as before.
+ * From now on a thread runs the commonest changes in batches, and they return at once. One that
+ * fails is like a commit that fails. Without that thread, which may fail to start, all is as
+ * before.
  */
 void catalog_start_clerk(struct catalog *catalog);
 

@@ -164,8 +164,12 @@ int catalog_abandon_stripes(struct catalog *catalog, int64_t id)
 {
     AUTO_STRIPE struct stripe stripe = {0};
 
-    return catalog_next_stripe(catalog, id, 0, &stripe) ? catalog_delete_due(catalog, id)
-                                                        : catalog_put_due(catalog, id, 0);
+    if (!catalog_next_stripe(catalog, id, 0, &stripe))
+        return catalog_put_due(catalog, id, 0);
+    return may_be_due(catalog, id)
+               ? query_change(catalog, "DELETE FROM due WHERE record = ?1 AND " IS_DELETED,
+                              ABOUT(SUBJECT(OF_DUE, id), INT(id)))
+               : 0;
 }
 
 struct due {

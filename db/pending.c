@@ -4,7 +4,10 @@
  * The last of them may not have run at all. Making a small file takes three changes, and nothing
  * reads them for a while. So a change that names its subjects can be *deferred*, for the clerk to
  * run. A query that names its own waits for that only if some deferred change shares it. Any other
- * statement runs them all first. They keep their order, so nothing can tell that they were put off.
+ * statement runs them all first. So no query sees a row as it was before a change.
+ *
+ * A deferred change has been promised, and is never given up. If it fails it is tried again, and
+ * until it succeeds nothing commits, and each query that would have to wait for it fails.
  */
 #include "db/pending.h"
 
@@ -56,10 +59,10 @@ static void pass_unrun(struct catalog *catalog)
     catalog->unrun = change->next;
 }
 
-/* On a disk that is full or failing, the caller is to hear of trouble at once. */
+/* On a disk that is full or failing, the caller hears of trouble at once, if it is its own. */
 int pending_add(struct catalog *catalog, const char *sql, struct values values)
 {
-    if (catalog->clerk && values.subjects[0] && catalog->untroubled) {
+    if (catalog->clerk && values.subjects[0] && (catalog->untroubled || catalog->unrun)) {
         defer(catalog, append(catalog, sql, values), values);
         return 0;
     }
@@ -93,7 +96,7 @@ static int run(struct catalog *catalog, const struct pending_change *change)
 {
     struct values values = {change->values, change->count};
 
-    return change->sql ? query_errno(catalog, query_execute(catalog, change->sql, values)) : 0;
+    return query_errno(catalog, query_execute(catalog, change->sql, values));
 }
 
 /*
@@ -121,31 +124,17 @@ int pending_resume(struct catalog *catalog, bool for_writing)
     return err;
 }
 
-/*
- * Most errors pass, and the change is tried again. One that meets damage would hold up every query
- * for good, so it is given up. Then nothing may commit, and the next owner recovers as from a
- * crash.
- */
 int pending_run_next(struct catalog *catalog)
 {
     int err = pending_resume(catalog, true);
 
-    if (err)
-        return err;
-    err = run(catalog, catalog->unrun);
+    if (!err)
+        err = run(catalog, catalog->unrun);
     if (err)
         query_execute(catalog, "ROLLBACK", NO_VALUES);
-    if (err && err != -ECATALOG)
-        return err;
-    if (err && !catalog->final_error)
-        log_error("cannot record a change: %s; changes to files are refused until the next mount",
-                  error_text(err));
-    if (err) {
-        catalog_abandon(catalog, err);
-        catalog->unrun->sql = NULL;
-    }
-    pass_unrun(catalog);
-    return 0;
+    else
+        pass_unrun(catalog);
+    return err;
 }
 
 int pending_catch_up(struct catalog *catalog)
@@ -162,5 +151,9 @@ int pending_prepare_query(struct catalog *catalog, uint64_t subject)
     bool affected =
         catalog->unrun && (!subject || hash_find(&catalog->unrun_subjects, subject_hash(subject)));
 
-    return affected ? pending_catch_up(catalog) : pending_resume(catalog, false);
+    if (!affected)
+        return pending_resume(catalog, false);
+
+    int err = pending_catch_up(catalog);
+    return err == -ECATALOG ? -EIO : err; /* the rows that are asked for may well be whole */
 }

@@ -6,7 +6,7 @@
 struct pending_change {
     struct pending_change *next;
     bool ends_group; /* a transaction may end after it */
-    const char *sql; /* NULL if it has been given up */
+    const char *sql;
     size_t count, size, subject_count;
     struct hash_link subjects[MAX_SUBJECTS]; /* while it is deferred */
     struct value values[];                   /* followed by the bytes that they point to */

@@ -98,7 +98,8 @@ enum topic {
 
 /*
  * As VALUES(), for a query that reads nothing but its one subject, or a change that alters no
- * subject but its one or two. That lets the change be deferred; see pending.c.
+ * subject but its one or two. That lets the change be deferred; see pending.c. Any other change
+ * runs at once, which is why some topics are only ever asked about.
  */
 #define ABOUT(subject, ...) ABOUT_BOTH(subject, 0, __VA_ARGS__)
 #define ABOUT_BOTH(first, second, ...) with_subjects(VALUES(__VA_ARGS__), first, second)

@@ -87,7 +87,7 @@ static int forget_orphan(struct catalog *catalog, int64_t id)
                         ABOUT(SUBJECT(OF_ORPHAN, id), INT(id)));
 }
 
-/* `sql` may leave the record, and then its chunks and its number stay too. */
+/* `sql` may leave the record, and then all that it has stays too. */
 static int delete_record(struct catalog *catalog, const char *sql, int64_t id, bool has_chunks)
 {
     catalog_lock(catalog);

@@ -138,7 +138,7 @@ static int commit(struct catalog *catalog)
     if (!err && catalog->unrun)
         err = pending_catch_up(catalog);
     if (!err)
-        err = catalog->final_error ? catalog->final_error : commit_in_parts(catalog);
+        err = commit_in_parts(catalog);
     catalog->depth--;
     if (err)
         catalog->untroubled = false;

@@ -9,9 +9,8 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <string.h>
-#include <sys/resource.h>
 
-#include "common/util.h"
+#include "common/thread.h"
 
 /* In /proc/PID/stat, counted from the end of the name, which may hold anything. */
 #define FIELD_OF_CORE 37
@@ -23,13 +22,29 @@ unsigned core_count(void)
     return sched_getaffinity(0, sizeof(allowed), &allowed) ? 1 : (unsigned)CPU_COUNT(&allowed);
 }
 
-/* Leaving SCHED_IDLE takes the same right as becoming less nice, which can always be undone. */
+static pthread_mutex_t trial = PTHREAD_MUTEX_INITIALIZER;
+
+static void *await_trial(void *unused)
+{
+    pthread_mutex_lock(&trial);
+    pthread_mutex_unlock(&trial);
+    return unused;
+}
+
+/* It is tried on a thread that has nothing to lose by staying idle. */
 bool core_may_give_way(void)
 {
-    int niceness = getpriority(PRIO_PROCESS, 0);
+    pthread_t thread;
 
-    return sched_getscheduler(0) == SCHED_OTHER && !setpriority(PRIO_PROCESS, 0, niceness - 1) &&
-           !setpriority(PRIO_PROCESS, 0, niceness);
+    pthread_mutex_lock(&trial);
+    bool started =
+        sched_getscheduler(0) == SCHED_OTHER && !thread_start(&thread, await_trial, NULL);
+    bool may = started && !pthread_setschedparam(thread, SCHED_IDLE, &(struct sched_param){0}) &&
+               !pthread_setschedparam(thread, SCHED_OTHER, &(struct sched_param){0});
+    pthread_mutex_unlock(&trial);
+    if (started)
+        pthread_detach(thread);
+    return may;
 }
 
 void core_give_way(void)

@@ -208,7 +208,7 @@ static bool has_request(int fd, int wait_ms)
     return poll(&(struct pollfd){fd, POLLIN}, 1, wait_ms) != 0;
 }
 
-/* A program does not wait for the others, so there is nobody to give way to. */
+/* No program waits for a FORGET or a RELEASE, so after one there is nobody to give way to. */
 static bool is_awaited(const struct fuse_in_header *request)
 {
     return request->opcode != FUSE_FORGET && request->opcode != FUSE_BATCH_FORGET &&
@@ -313,8 +313,7 @@ static bool should_give_way(const struct listener *listener)
            is_awaited(&self.request);
 }
 
-/* The sentry stays on watch if it sees a giver after a run has ended. So this looks after it too.
- */
+/* The run may have ended, and the sentry gone, before it could see a giver. So this asks again. */
 static ssize_t reply_giving_way(struct listener *listener, int fd, const struct iovec *parts,
                                 int count)
 {

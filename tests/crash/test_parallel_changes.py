@@ -138,3 +138,17 @@ def test_files_that_are_made_at_once_each_get_their_own_umask(quiet, shim):
         assert private.run_to(CHANGE | FILES) and public.run_to(CHANGE | FILES)
         private.run()
     assert (private.result(), public.result()) == (0o600, 0o664)
+
+
+def test_a_file_is_found_elsewhere_while_its_old_name_is_being_taken(quiet, shim):
+    old, new = furnish(quiet, shim, "old", "new")
+    (quiet.source / "old/file").rename(quiet.source / "new/moved")
+    with overlapping(shim) as request:
+        making = request((old / "file").write_bytes, NEW)
+        reading = request((new / "moved").read_bytes)
+        assert making.run_to(CHANGE | FILES) and making.run_to(LOOK | FILES)
+        reading.run()
+    assert (making.result(), reading.result()) == (len(NEW), OLD)
+    quiet.unmount()
+    assert quiet.sql("SELECT id FROM record WHERE id NOT IN (SELECT record FROM entry)") == []
+    quiet.assert_clean()

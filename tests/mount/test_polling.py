@@ -1,5 +1,7 @@
 """A run of quick requests sets the daemon polling, with all but one of its threads standing by."""
 
+import contextlib
+import ctypes
 import os
 import signal
 import subprocess
@@ -11,6 +13,7 @@ import pytest
 
 from harness.volume import TIMEOUT, is_mounted, wait_until
 
+PR_CAPBSET_DROP, CAP_SYS_NICE = 24, 23
 RUN = "import os, sys\nfor _ in range(2000): os.statvfs(sys.argv[1])\n"
 
 
@@ -75,3 +78,24 @@ def test_a_signal_in_the_midst_of_a_run_unmounts_cleanly(unmounted, client):
         assert volume.daemon.wait(30) == 0 and not is_mounted(volume.mnt), volume.log
         volume.daemon = None
         endless.kill()
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("niceness", [-20, 0, 10])
+@pytest.mark.parametrize("may_be_less_nice", [True, False])
+def test_a_run_leaves_every_thread_its_priority_and_its_cores(unmounted, client, niceness,
+                                                              may_be_less_nice):
+    def restrict():
+        os.setpriority(os.PRIO_PROCESS, 0, niceness)
+        assert may_be_less_nice or ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, CAP_SYS_NICE) == 0
+
+    def is_as_it_began():
+        with contextlib.suppress(ProcessLookupError):
+            threads = map(int, os.listdir(f"/proc/{volume.daemon.pid}/task"))
+            return all((os.sched_getscheduler(thread), os.getpriority(os.PRIO_PROCESS, thread),
+                        os.sched_getaffinity(thread))
+                       == (os.SCHED_OTHER, niceness, os.sched_getaffinity(0)) for thread in threads)
+
+    volume = unmounted.mount(preexec_fn=restrict)
+    assert client(volume.mnt, RUN).wait(TIMEOUT) == 0
+    wait_until(is_as_it_began, "every thread to be as it was", timeout=15)

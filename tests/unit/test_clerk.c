@@ -184,28 +184,40 @@ static void every_query_sees_every_change_before_it(void **state)
     check_all(f);
 }
 
-/* To crcfs, any complaint about its own SQL is damage. */
-static void a_deferred_change_that_meets_damage_stops_commits_and_no_query(void **state)
+static void run_elsewhere(const struct fixture *f, const char *sql)
 {
-    struct fixture *f = *state;
     AUTO_FREE char *path = xasprintf("%s/catalog", f->dir);
     sqlite3 *db;
 
-    store_record(f, FIRST_ID, 2);
-    assert_int_equal(catalog_sync(f->catalog), 0);
     assert_int_equal(sqlite3_open(path, &db), SQLITE_OK);
-    assert_int_equal(sqlite3_exec(db, "DROP TABLE intent", NULL, NULL, NULL), SQLITE_OK);
+    assert_int_equal(sqlite3_exec(db, sql, NULL, NULL, NULL), SQLITE_OK);
     sqlite3_close(db);
+}
+
+/* To crcfs, any complaint about its own SQL is damage. */
+static void no_query_gets_past_a_change_that_fails_and_none_is_lost(void **state)
+{
+    struct fixture *f = *state;
+    const int64_t changed = FIRST_ID, changed_later = FIRST_ID + 1, untouched = FIRST_ID + 2;
+    struct record record;
+
+    for (int64_t id = changed; id <= untouched; id++)
+        store_record(f, id, 2);
+    assert_int_equal(catalog_sync(f->catalog), 0);
+    run_elsewhere(f,
+                  "CREATE TRIGGER harm BEFORE INSERT ON intent BEGIN SELECT raise(FAIL, ''); END");
 
     assert_int_equal(catalog_put_intent(f->catalog, &(struct intent_row){1}), 0);
-    toggle_name(f, 0, FIRST_ID);
-    check_all(f);
+    store_record(f, changed, 4);
     assert_int_equal(catalog_sync(f->catalog), -ECATALOG);
     assert_int_equal(catalog_admit(f->catalog, DEMAND_GROW), -ECATALOG);
+    store_record(f, changed_later, 6);
+    assert_int_equal(catalog_get_record(f->catalog, changed, &record), -EIO);
+    assert_int_equal(catalog_get_record(f->catalog, changed_later, &record), -EIO);
+    check_record(f, untouched, 0);
 
-    catalog_close(f->catalog);
-    open_with_clerk(f);
-    f->entries[0] = f->records[FIRST_ID].names = 0; /* it came after the change that was lost */
+    run_elsewhere(f, "DROP TRIGGER harm");
+    assert_int_equal(catalog_sync(f->catalog), 0);
     check_all(f);
 }
 
@@ -214,9 +226,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(every_query_sees_every_change_before_it, make_catalog,
                                         remove_catalog),
-        cmocka_unit_test_setup_teardown(
-            a_deferred_change_that_meets_damage_stops_commits_and_no_query, make_catalog,
-            remove_catalog),
+        cmocka_unit_test_setup_teardown(no_query_gets_past_a_change_that_fails_and_none_is_lost,
+                                        make_catalog, remove_catalog),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;

@@ -126,7 +126,7 @@ int bind_made(struct binder *binder, struct node *node, const struct place *plac
 
 void bind_release(struct binder *binder, struct node *node, struct file *file)
 {
-    binder_lock_for(binder, &(struct claim){0});
+    lock_take(&binder->lock); /* this binds no name, so no claim is in its way */
     tie_remove(binder, node);
     binder_unlock(binder);
     file_put(file);

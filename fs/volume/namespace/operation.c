@@ -170,7 +170,12 @@ static bool is_solitary(const struct end *end)
 {
     if (end->node && (end_is_dir(end) || end->inode.st.st_nlink != 1 || node_alias(end->node)))
         return false;
-    return end->file ? !(file_view(end->file).condition.flags & RECORD_LINKED) : !end->has_entry;
+    if (!end->has_entry)
+        return true;
+
+    /* The record of a file that has left may be claimed by its new name, in any directory. */
+    return end->file && end->node && node_type(end->node) == S_IFREG &&
+           !(file_view(end->file).condition.flags & RECORD_LINKED);
 }
 
 void operation_step_out(struct operation *op)

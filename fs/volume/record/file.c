@@ -175,7 +175,8 @@ int file_orphan(struct file *file)
 static bool settle_orphan(struct file *file)
 {
     struct catalog *catalog = file->files->ledgers.catalog;
-    bool done = !file->ledger.dirty && !file->finding.state;
+    bool done =
+        !file->ledger.dirty && file->changes_stored == file->ledger.changes && !file->finding.state;
 
     if (done)
         catalog_discard_orphan(catalog, &file->ledger.record);
