@@ -46,12 +46,13 @@ static struct sums compute_in_turn(const struct kernel *kernel, sum_set set, con
 {
     bool paired = (set & SUMS_PAIR) == SUMS_PAIR;
     sum_set singles = paired ? set & ~SUMS_PAIR : set;
+    size_t tile = powerof2(set) ? size : TILE_SIZE; /* a lone sum has nobody to take turns with */
     struct sums states = {0};
 
     for_each_sum(id, set & SUMS_CRC)
         states.value[id] = crcs[id].ones;
-    for (size_t done = 0; done < size; done += TILE_SIZE) {
-        size_t length = MIN(size - done, TILE_SIZE);
+    for (size_t done = 0; done < size; done += tile) {
+        size_t length = MIN(size - done, tile);
 
         if (paired)
             kernel->update_pair(states.value, data + done, length);
