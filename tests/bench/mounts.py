@@ -25,7 +25,7 @@ REQUESTS = 15000
 CRCFS = [BUILD / "crcfs", "-f"]
 OURS = {"crcfs": CRCFS}
 PEERS = {"bindfs": ["bindfs", "-f", "--multithreaded"],
-         "mergerfs": ["mergerfs", "-f", "-o", "cache.files=off,minfreespace=0"]}
+         "mergerfs": ["mergerfs", "-f", "-o", "cache.files=off,use_ino,minfreespace=0"]}
 DIRECT = {"direct_writes": [*CRCFS, "-o", "direct_writes"]}
 
 # The other ways in which crcfs can wait for requests. A user's mount has the first by default.
@@ -66,7 +66,10 @@ def measure(volume, command, step):
     with mounted(volume, command) as daemon:
         touch_memory(step.memory)
         before = cpu_seconds(daemon)
-        return step.work(volume.mnt), cpu_seconds(daemon) - before
+        try:
+            return step.work(volume.mnt), cpu_seconds(daemon) - before
+        except subprocess.CalledProcessError as error:
+            raise SystemExit(f"{step.title} failed on {command}: {error}")
 
 
 def report(step, store, samples):
