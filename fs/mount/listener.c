@@ -4,9 +4,9 @@
  * a thread for each program, and no more than there are cores. A request would wake any other
  * thread that was in read(), so those stand by. The crew polls for its next request.
  *
- * A crew of one does better, if the daemon has the right. It moves to the program's core, *gives
- * way* as it replies (see core.c), and runs again when the program waits for its next reply. Then
- * nobody is woken on another core, and nobody spins.
+ * A crew of one has a second manner, if the daemon has the right. It moves to the program's core,
+ * *gives way* as it replies (see core.c), and runs again when the program waits for its next reply.
+ * Then nobody is woken on another core, and nobody spins. manner.c chooses between the two.
  *
  * The run ends when requests come late, or wait behind slow ones. Then every thread sleeps in
  * read(). A *sentry* keeps watch during a run, and ends it if a tick passes with no request taken,
@@ -24,6 +24,7 @@
 
 #include "common/lock.h"
 #include "fs/mount/core.h"
+#include "fs/mount/manner.h"
 
 #define LATE_NS (100 * NS_PER_US)
 #define WAKING_NS (150 * NS_PER_US) /* that a sleeping program and thread may add to that */
@@ -41,11 +42,13 @@
 #define PAYING_RUN 256
 
 struct listener {
-    bool eager, gives_way;
+    bool eager, may_give_way;
     unsigned cores;
     pthread_t sentry;
+    struct manner manner; /* the sentry's */
 
     atomic_bool running;
+    atomic_bool gives_way; /* if the crew is one */
     atomic_int credit; /* between runs, minus the rest that is left */
     atomic_uint crew;
     atomic_uint working; /* threads that are not standing by */
@@ -138,6 +141,14 @@ static void fit_crew(struct listener *listener)
     pthread_mutex_unlock(&listener->mutex);
 }
 
+/* A tick in which the run ended, or had several programs, says nothing of the manner. */
+static void fit_manner(struct listener *listener, unsigned requests, int64_t ns)
+{
+    if (listener->may_give_way && listener->running && listener->crew == 1)
+        manner_observe(&listener->manner, requests, ns);
+    listener->gives_way = listener->may_give_way && !manner_polls(&listener->manner);
+}
+
 /* False if the listener is being closed. */
 static bool wait_for_run(struct listener *listener)
 {
@@ -160,11 +171,13 @@ static void *keep_watch(void *argument)
         listener->callers = 0;
         do {
             unsigned taken = listener->taken;
+            int64_t began_at = monotonic_ns();
 
             sleep_ms(TICK_MS);
             if (listener->taken == taken)
                 end_run(listener);
             fit_crew(listener);
+            fit_manner(listener, listener->taken - taken, monotonic_ns() - began_at);
             running = listener->running;
         } while (rescue_giver(listener) || running);
     }
@@ -183,6 +196,7 @@ struct listener *listener_open(bool eager)
                                   .wanted = PTHREAD_COND_INITIALIZER,
                                   .begun = PTHREAD_COND_INITIALIZER,
                                   .rest = MIN_REST};
+    listener->gives_way = listener->may_give_way;
     if (eager && thread_start(&listener->sentry, keep_watch, listener))
         listener->eager = false;
     return listener;

@@ -129,7 +129,7 @@ static bool any_thread_is_idle(const struct fixture *f)
     return false;
 }
 
-/* A full pipe holds the thread in its reply, as busy cores would. */
+/* A full pipe holds the thread in its reply, as busy cores would. A first, short run gives way. */
 static void a_thread_that_is_held_up_as_it_gives_way_gets_its_priority_back(void **state)
 {
     struct fixture *f = *state;
@@ -139,7 +139,7 @@ static void a_thread_that_is_held_up_as_it_gives_way_gets_its_priority_back(void
     for (int round = 0; round < 10; round++) {
         struct fuse_out_header reply;
 
-        ask(f, RUN);
+        ask(f, round ? RUN : RUN / 20);
         assert_int_equal(write(f->replies[1], filling, (size_t)size), size);
         send_request(f, FUSE_STATFS);
         do
