@@ -75,7 +75,7 @@ static _Thread_local struct server {
     unsigned serial;
     int64_t taken_at, replied_at;
     int penalty;    /* for the requests that it has kept waiting */
-    unsigned apart; /* replies in a row after which the program ran elsewhere */
+    unsigned apart; /* times in a row that it gave way, and the program ran elsewhere */
 } self;
 
 /* ---- Runs ---- */
@@ -260,14 +260,20 @@ static void stand_by(struct listener *listener)
     pthread_setcancelstate(cancelling, NULL);
 }
 
+static bool shares_core(const struct listener *listener)
+{
+    return listener->gives_way && listener->crew == 1;
+}
+
 /* Moving costs as much as several requests, and may not help, so it is tried ever less often. */
 static void poll_for_request(struct listener *listener, int fd)
 {
-    self.apart = has_request(fd, 0) ? 0 : self.apart + 1;
-    while (self.apart && !has_request(fd, 0) && monotonic_ns() - self.replied_at < LATE_NS)
+    bool waits = !has_request(fd, 0);
+
+    self.apart = waits && shares_core(listener) ? self.apart + 1 : 0;
+    while (waits && !has_request(fd, 0) && monotonic_ns() - self.replied_at < LATE_NS)
         sched_yield();
-    if (listener->gives_way && listener->crew == 1 && self.apart > 1 && powerof2(self.apart) &&
-        has_request(fd, TICK_MS))
+    if (self.apart > 1 && powerof2(self.apart) && has_request(fd, TICK_MS))
         core_join((pid_t)self.request.pid);
 }
 
@@ -323,8 +329,7 @@ ssize_t listener_read(struct listener *listener, int fd, void *buffer, size_t si
 
 static bool should_give_way(const struct listener *listener)
 {
-    return listener->gives_way && listener->running && listener->crew == 1 && !self.penalty &&
-           is_awaited(&self.request);
+    return shares_core(listener) && listener->running && !self.penalty && is_awaited(&self.request);
 }
 
 /* The run may have ended, and the sentry gone, before it could see a giver. So this asks again. */
