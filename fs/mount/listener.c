@@ -49,7 +49,7 @@ struct listener {
 
     atomic_bool running;
     atomic_bool gives_way; /* if the crew is one */
-    atomic_int credit; /* between runs, minus the rest that is left */
+    atomic_int credit;     /* between runs, minus the rest that is left */
     atomic_uint crew;
     atomic_uint working; /* threads that are not standing by */
     atomic_uint reading;

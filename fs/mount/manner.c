@@ -1,7 +1,7 @@
 /*
- * Time is cut into *stints*. Now and then one is a *trial* of the other manner, and is compared with
- * the stint before it, whose requests were probably alike. Trials grow rarer while the favourite
- * wins them. It is replaced when it loses two in a row.
+ * Time is cut into *stints*. Now and then one is a *trial* of the other manner, and is compared
+ * with the stint before it, whose requests were probably alike. Trials grow rarer while the
+ * favourite wins them. It is replaced when it loses two in a row.
  */
 #include "fs/mount/manner.h"
 

@@ -1,7 +1,7 @@
 /*
  * How one thread serves a run of one program's requests: on that program's core, or polling on
  * another. The first spares the waking of a core, and the second lets the two work at once. Which
- * matters more depends on the machine, and either can be twice as fast. So both are timed.
+ * matters more depends on the machine. So both are timed.
  */
 #pragma once
 
