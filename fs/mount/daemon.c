@@ -8,8 +8,6 @@
 #include "fs/jobs/owner/owner.h"
 #include "fs/mount/process.h"
 
-#define MAX_THREADS 16
-
 /* How long to wait for a tool that has the volume. */
 #define PATIENCE_NS (10 * NS_PER_S)
 

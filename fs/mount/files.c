@@ -90,7 +90,7 @@ void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct f
     const void *data;
     ssize_t count = handle_read(handle_of(info), (uint64_t)offset, size, buffer, &data);
 
-    (void)ino;
+    refusals_note_caching(mount_of(req), ino);
     if (count < 0)
         reply_result(req, (int)count);
     else
@@ -102,21 +102,32 @@ void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off
               struct fuse_file_info *info)
 {
     AUTO_IDENTITY struct identity identity = {0};
+    struct mount *mount = mount_of(req);
     /* The pieces of an O_DIRECT write can arrive in any order. */
     bool appends = (info->flags & (O_APPEND | O_DIRECT)) == O_APPEND && !info->writepage;
     ssize_t count = handle_write(handle_of(info), (uint64_t)offset, size, data, appends,
                                  writer_of(req, &identity));
 
     /* The kernel follows a synchronous write with an FSYNC only if it went through the cache. */
-    bool syncs =
-        count > 0 && info->flags & O_DSYNC && bypass_has_writer(mount_of(req), node_of(req, ino));
+    bool syncs = count > 0 && info->flags & O_DSYNC && bypass_has_writer(mount, node_of(req, ino));
     int err =
         syncs ? handle_sync(handle_of(info), (info->flags & O_SYNC) != O_SYNC) : (int)MIN(count, 0);
 
+    /* What a mapping wrote is still mapped. Pages past the end are dropped as the file grows. */
+    bool drops = count < (ssize_t)size && !info->writepage;
+    struct range write = {(uint64_t)offset, (uint64_t)offset + size};
+    struct range refused = {write.start + (uint64_t)MAX(count, 0)};
+
+    if (drops)
+        refused.end = MIN(write.end, file_size(handle_file(handle_of(info))));
+    else
+        refusals_note_caching(mount, ino);
     if (err)
         reply_result(req, err);
     else
         fuse_reply_write(req, (size_t)count);
+    if (drops)
+        refusals_drop(mount, ino, write, refused);
 }
 
 void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t length,

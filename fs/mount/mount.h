@@ -16,6 +16,8 @@
 #include "fs/volume/namespace/names.h"
 #include "fs/volume/volume.h"
 
+#define MAX_THREADS 16
+
 struct mount {
     struct volume *volume;
     struct namespace *namespace;
@@ -35,6 +37,8 @@ struct mount {
     struct listener *listener;
     dev_t device; /* of the mount */
     atomic_flag reads_far_ahead;
+    atomic_uint dropping;               /* threads that are having the kernel drop pages */
+    _Atomic uint64_t dropped_pages[64]; /* see refusals.c */
     bool may_bypass;
     pthread_mutex_t bypass_mutex;
     struct hash_table open_files; /* under direct_writes; guarded by that */
@@ -114,6 +118,14 @@ bool bypass_has_writer(struct mount *mount, struct node *node);
 
 /* Frees the counts of files that were never closed. */
 void bypass_end(struct mount *mount);
+
+/* ---- refusals.c ---- */
+
+/* Before a reply that may leave a page of the file in the kernel's cache. */
+void refusals_note_caching(struct mount *mount, fuse_ino_t ino);
+
+/* After the reply to a `write` of which some bytes were `refused`. */
+void refusals_drop(struct mount *mount, fuse_ino_t ino, struct range write, struct range refused);
 
 /* ---- Handlers, as in struct fuse_lowlevel_ops. Each replies once. First, inodes.c ---- */
 

@@ -305,6 +305,8 @@ ssize_t handle_write(struct handle *handle, uint64_t offset, size_t length, cons
     struct edit e = {handle, caller, perform_write, range, data, .appends = appends};
     int err = length ? edit(&e, range.end) : 0;
 
+    if (err || e.written < length)
+        node_set_seen(handle->node, 0); /* the kernel cached the bytes before it asked */
     return err ? err : (ssize_t)e.written;
 }
 
