@@ -9,6 +9,7 @@
 #include "common/thread.h"
 #include "fs/mount/core.h"
 #include "fs/mount/listener.h"
+#include "fs/mount/manner.h"
 #include "tests/unit/support/expect.h"
 
 #define THREADS 4
@@ -26,6 +27,26 @@ struct fixture {
     atomic_uint left_idle; /* replies after which a thread's priority was not back */
     uint64_t unique;
 };
+
+static atomic_bool polling_wins;
+static atomic_uint times_given_way;
+
+/* In place of the one that goes by times. */
+void manner_observe(struct manner *manner, unsigned requests, int64_t ns)
+{
+    manner->favours_polling = polling_wins;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): these names are the linker's
+void __real_core_give_way(void);
+void __wrap_core_give_way(void);
+
+void __wrap_core_give_way(void)
+{
+    times_given_way++;
+    __real_core_give_way();
+}
+// NOLINTEND(bugprone-reserved-identifier)
 
 static void *serve(void *argument)
 {
@@ -118,6 +139,26 @@ static void every_thread_can_be_had_at_once_after_a_run(void **state)
         assert_int_equal(sem_wait(&f->stuck), 0);
 }
 
+static bool gives_way_in_a_run(struct fixture *f)
+{
+    unsigned before = times_given_way;
+
+    ask(f, 4 * RUN);
+    return times_given_way != before;
+}
+
+static void runs_are_served_in_the_manner_that_wins(void **state)
+{
+    if (!core_may_give_way())
+        skip();
+    polling_wins = true;
+    while (gives_way_in_a_run(*state))
+        continue;
+    polling_wins = false;
+    while (!gives_way_in_a_run(*state))
+        continue;
+}
+
 static bool any_thread_is_idle(const struct fixture *f)
 {
     for (size_t i = 0; i < THREADS; i++) {
@@ -129,7 +170,7 @@ static bool any_thread_is_idle(const struct fixture *f)
     return false;
 }
 
-/* A full pipe holds the thread in its reply, as busy cores would. A first, short run gives way. */
+/* A full pipe holds the thread in its reply, as busy cores would. */
 static void a_thread_that_is_held_up_as_it_gives_way_gets_its_priority_back(void **state)
 {
     struct fixture *f = *state;
@@ -139,7 +180,7 @@ static void a_thread_that_is_held_up_as_it_gives_way_gets_its_priority_back(void
     for (int round = 0; round < 10; round++) {
         struct fuse_out_header reply;
 
-        ask(f, round ? RUN : RUN / 20);
+        ask(f, RUN);
         assert_int_equal(write(f->replies[1], filling, (size_t)size), size);
         send_request(f, FUSE_STATFS);
         do
@@ -189,6 +230,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_THREADS(those_that_stand_by_take_over_from_each_stuck_thread),
         WITH_THREADS(every_thread_can_be_had_at_once_after_a_run),
+        WITH_THREADS(runs_are_served_in_the_manner_that_wins),
         WITH_THREADS(a_thread_that_is_held_up_as_it_gives_way_gets_its_priority_back),
         cmocka_unit_test(joining_a_core_keeps_to_the_cores_that_are_allowed_and_loses_none),
     };

@@ -36,7 +36,8 @@ $(call support,emulated_512): WARNINGS += -Wno-psabi
 $(call support,fake_cuda fake_grid): ALL_CPPFLAGS += -fPIC $(GPU_CPPFLAGS)
 
 $(BUILD)/tests/test_crc: $(call support,kernel_checks emulated_512)
-$(BUILD)/tests/test_listener: $(call objects,fs/mount/listener.c fs/mount/core.c fs/mount/manner.c)
+$(BUILD)/tests/test_listener: $(call objects,fs/mount/listener.c fs/mount/core.c)
+$(BUILD)/tests/test_listener: private LIBS += -Wl,--wrap=core_give_way
 $(BUILD)/tests/test_manner: $(call objects,fs/mount/manner.c)
 $(BUILD)/tests/test_pipeline $(BUILD)/tests/test_stream $(BUILD)/tests/test_gpu: \
 		$(call support,expect)
