@@ -133,7 +133,6 @@ def test_the_mount_makes_it_for_a_quiet_file_and_then_rests(unmounted, shim):
     assert heals(volume, "f", 3 * MIB) and heals(volume, "d/small", 0)
 
 
-@pytest.mark.soak
 def test_a_file_that_got_its_name_late_is_still_due_for_parity(unmounted):
     volume = unmounted.mount("parity=10")
     with open(os.open(volume.mnt, os.O_TMPFILE | os.O_WRONLY), "wb", buffering=0) as file:
@@ -145,6 +144,7 @@ def test_a_file_that_got_its_name_late_is_still_due_for_parity(unmounted):
     assert volume.sql("SELECT path FROM file_record JOIN due USING (record)") == [("late",)]
 
 
+@pytest.mark.soak
 def test_a_file_that_never_goes_quiet_is_not_read_again_and_again(unmounted, shim):
     plant(unmounted.source, {"quiet": 100})
     volume = unmounted.mount("parity=3", env=shim.env)
