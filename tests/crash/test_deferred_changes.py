@@ -67,3 +67,5 @@ def test_a_change_that_meets_damage_serves_no_wrong_byte_and_blames_no_file(worn
     worn.unmount(status=2)
     assert "the catalog is damaged" in worn.log and "kept/7" not in worn.log
     assert (worn.source / "kept/7").read_bytes() == OLD + ADDED
+    refused = worn.verify()
+    assert refused.status == 2 and "crcfs-ctl restore" in refused.stderr and not refused.findings
