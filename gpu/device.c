@@ -44,8 +44,7 @@ struct visit {
     CUstreamCaptureMode mode;
 };
 
-/* In any other mode, allocating would spoil a graph that some thread of the program is capturing.
- */
+/* In any other mode, allocating would spoil a graph that another thread is capturing. */
 static struct visit begin_visit(struct device *device)
 {
     struct visit visit = {device, CU_STREAM_CAPTURE_MODE_RELAXED};

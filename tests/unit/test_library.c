@@ -422,7 +422,7 @@ static pid_t caller;
 /* The caller waits here, so that some other thread has to meet a fault. */
 static void exit_42_unless_caller(int number)
 {
-    while (gettid() == caller)
+    while (gettid() == caller) // NOLINT(bugprone-signal-handler): it is a bare system call
         pause();
     _exit(42);
 }
