@@ -1,20 +1,18 @@
 """The mount beside bindfs and mergerfs, which check nothing: rates, and the daemons' CPU time."""
 
 import contextlib
-import ctypes
 import filecmp
 import json
 import os
 import statistics
 import subprocess
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable, NamedTuple
 
 from harness.disks import Disk
-from harness.volume import BUILD, unmount, wait_until, xattr
+from harness.volume import BUILD, cpu_seconds, unmount, wait_until, xattr
 from measure import (DISK, GIB, MIB, ROUNDS, TMPFS, call, compare, crc_of_blocks, installed,
                      new_volume, read_file, seconds, touch_memory, write_file)
 
@@ -53,12 +51,6 @@ def mounted(volume, command):
     finally:
         unmount(volume.mnt)
         assert daemon.wait() == 0, volume.log
-
-
-def cpu_seconds(process):
-    clock = ctypes.c_int()
-    assert ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock)) == 0
-    return time.clock_gettime(clock.value)
 
 
 def measure(volume, command, step):

@@ -4,12 +4,11 @@ import errno
 import mmap
 import os
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from harness import oracle
-from harness.volume import TIMEOUT, fails_with, wait_until
+from harness.volume import TIMEOUT, fails_with, io_count, wait_until
 from shim import FILES, WRITE
 
 OLD = oracle.noise(100_000, "old")
@@ -76,15 +75,13 @@ def test_more_programs_than_threads_can_try_again_and_again(volume, shim):
 
 def test_a_page_is_not_dropped_again_for_a_program_that_keeps_trying(volume, shim):
     """Each drop could wait for the next try, and so for ever if the daemon were being stopped."""
-    def write_calls():
-        return int(Path(f"/proc/{volume.daemon.pid}/io").read_text().split("syscw:")[1].split()[0])
-
     tries = 1000
     with open(volume.mnt / "f", "r+b") as file:
         shim.arm(errno.ENOSPC, WRITE | FILES, lasting=True)
-        before = write_calls()
+        before = io_count(volume.daemon, "syscw")
         for _ in range(tries):
             with fails_with(errno.ENOSPC):
                 os.pwrite(file.fileno(), b"Z", 5000)
-        assert write_calls() - before < 1.5 * tries  # a reply is one, and a drop another
+        # A reply is one call, and a drop another.
+        assert io_count(volume.daemon, "syscw") - before < 1.5 * tries
         shim.disarm()

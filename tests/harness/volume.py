@@ -1,6 +1,7 @@
 """A real volume in a temporary directory, driven through the programs as a user would."""
 
 import contextlib
+import ctypes
 import errno
 import json
 import os
@@ -57,6 +58,17 @@ def unmount_once_unused(path):
     """For a store, which a daemon that was just killed may still be letting go of."""
     wait_until(lambda: not subprocess.run(["umount", path], capture_output=True).returncode,
                f"{path} to be unused", timeout=30)
+
+
+def cpu_seconds(process):
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock)) == 0
+    return time.clock_gettime(clock.value)
+
+
+def io_count(process, name):
+    """From /proc/PID/io: such as rchar, the bytes read, or syscw, the calls that write."""
+    return int(Path(f"/proc/{process.pid}/io").read_text().split(f"{name}:")[1].split()[0])
 
 
 def xattr(path, name="user.crc32"):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.volume import TIMEOUT, is_mounted, wait_until
+from harness.volume import TIMEOUT, io_count, is_mounted, wait_until
 
 PR_CAPBSET_DROP, CAP_SYS_NICE = 24, 23
 RUN = "import os, sys\nfor _ in range(2000): os.statvfs(sys.argv[1])\n"
@@ -34,10 +34,6 @@ def client():
         process.stdout.close()
 
 
-def bytes_read(process):
-    return int(Path(f"/proc/{process.pid}/io").read_text().split()[1])
-
-
 @pytest.mark.parametrize("options", [(), ("nopoll",)])
 def test_an_endless_request_after_a_run_holds_up_no_other(unmounted, client, options):
     volume = unmounted.mount("compare", *options)
@@ -46,9 +42,10 @@ def test_an_endless_request_after_a_run_holds_up_no_other(unmounted, client, opt
     os.truncate(volume.mnt / "huge", 8 << 40)  # XXH3 has to go through all of it
 
     for _ in range(5):
-        before = bytes_read(volume.daemon)
+        before = io_count(volume.daemon, "rchar")
         asker = client(volume.mnt / "huge", "os.getxattr(sys.argv[1], 'user.xxh3')")
-        wait_until(lambda: bytes_read(volume.daemon) > before + (10 << 20), "the read to begin")
+        wait_until(lambda: io_count(volume.daemon, "rchar") > before + (10 << 20),
+                   "the read to begin")
         other = subprocess.Popen(["getfattr", "-n", "user.crc32", volume.mnt / "small"],
                                  stdout=subprocess.PIPE)
         assert b"cbf43926" in other.communicate(timeout=30)[0]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import oracle
-from harness.volume import BUILD, read_at, rot, xattr
+from harness.volume import BUILD, cpu_seconds, read_at, rot, xattr
 
 MIB, GIB, TIB = 1 << 20, 1 << 30, 1 << 40
 BASE_MEMORY, MEMORY_PER_INODE = 128 * MIB, 300
@@ -48,11 +48,6 @@ def catalog_size(volume):
     """The database with its log. The ballast beside them does not grow with the volume."""
     paths = (Path(f"{volume.catalog}{suffix}") for suffix in ("", "-wal"))
     return sum(path.stat().st_size for path in paths if path.exists())
-
-
-def cpu_seconds(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def peak_memory(process):

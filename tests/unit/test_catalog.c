@@ -1,18 +1,16 @@
 /* Walks of trees that are hard to make through a mount. */
-#include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "db/rows.h"
 #include "tests/unit/support/expect.h"
+#include "tests/unit/support/scratch.h"
 
 #define DEPTH 10000
 #define SMALL_STACK (256 * KIB)
 
 struct fixture {
-    char dir[32];
-    int dir_fd;
+    struct scratch scratch;
     struct catalog *catalog;
 
     int result;
@@ -22,23 +20,15 @@ struct fixture {
 static int open_catalog(void **state)
 {
     struct fixture *f = *state = xcalloc(1, sizeof(*f));
-    struct error error;
 
-    *f = (struct fixture){"/tmp/crcfs-test-XXXXXX"};
-    if (!mkdtemp(f->dir) || (f->dir_fd = open(f->dir, O_RDONLY | O_DIRECTORY)) < 0)
-        return -1;
-    return catalog_open(f->dir_fd, "catalog", f->dir, CATALOG_CREATE, &f->catalog, &error);
+    return scratch_open(&f->scratch, &f->catalog);
 }
 
 static int remove_catalog(void **state)
 {
     AUTO_FREE struct fixture *f = *state;
 
-    catalog_close(f->catalog);
-    unlinkat(f->dir_fd, "catalog", 0);
-    unlinkat(f->dir_fd, "catalog-ballast", 0);
-    close(f->dir_fd);
-    return rmdir(f->dir);
+    return scratch_remove(&f->scratch, f->catalog);
 }
 
 /* The directories d, d/d and so on, with the ids that follow the root's, and a file f in each. */

@@ -1,12 +1,11 @@
 /* Deferred changes: whoever asks, and whenever the clerk runs, the catalog agrees with a model. */
-#include <fcntl.h>
 #include <sqlite3.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "db/rows.h"
 #include "tests/unit/support/expect.h"
 #include "tests/unit/support/random.h"
+#include "tests/unit/support/scratch.h"
 
 #define NAMES 600
 #define RECORDS 400
@@ -14,8 +13,7 @@
 #define STEPS 60000
 
 struct fixture {
-    char dir[32];
-    int dir_fd;
+    struct scratch scratch;
     struct catalog *catalog;
 
     int64_t entries[NAMES]; /* the id at each name, or 0 */
@@ -28,10 +26,7 @@ struct fixture {
 
 static void open_with_clerk(struct fixture *f)
 {
-    struct error error;
-
-    assert_int_equal(
-        catalog_open(f->dir_fd, "catalog", f->dir, CATALOG_CREATE, &f->catalog, &error), 0);
+    assert_int_equal(scratch_open(&f->scratch, &f->catalog), 0);
     catalog_start_clerk(f->catalog);
 }
 
@@ -39,9 +34,6 @@ static int make_catalog(void **state)
 {
     struct fixture *f = *state = xcalloc(1, sizeof(*f));
 
-    *f = (struct fixture){"/tmp/crcfs-test-XXXXXX"};
-    if (!mkdtemp(f->dir) || (f->dir_fd = open(f->dir, O_RDONLY | O_DIRECTORY)) < 0)
-        return -1;
     open_with_clerk(f);
     return 0;
 }
@@ -50,11 +42,7 @@ static int remove_catalog(void **state)
 {
     AUTO_FREE struct fixture *f = *state;
 
-    catalog_close(f->catalog);
-    unlinkat(f->dir_fd, "catalog", 0);
-    unlinkat(f->dir_fd, "catalog-ballast", 0);
-    close(f->dir_fd);
-    return rmdir(f->dir);
+    return scratch_remove(&f->scratch, f->catalog);
 }
 
 static struct entry entry_at(const struct fixture *f, size_t name)
@@ -186,7 +174,7 @@ static void every_query_sees_every_change_before_it(void **state)
 
 static void run_elsewhere(const struct fixture *f, const char *sql)
 {
-    AUTO_FREE char *path = xasprintf("%s/catalog", f->dir);
+    AUTO_FREE char *path = xasprintf("%s/catalog", f->scratch.dir);
     sqlite3 *db;
 
     assert_int_equal(sqlite3_open(path, &db), SQLITE_OK);

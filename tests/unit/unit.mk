@@ -35,6 +35,7 @@ $(BUILD)/obj/tests/unit/%.o: WARNINGS += -Wno-unused-parameter
 $(call support,emulated_512): WARNINGS += -Wno-psabi
 $(call support,fake_cuda fake_grid): ALL_CPPFLAGS += -fPIC $(GPU_CPPFLAGS)
 
+$(BUILD)/tests/test_catalog $(BUILD)/tests/test_clerk: $(call support,scratch)
 $(BUILD)/tests/test_crc: $(call support,kernel_checks emulated_512)
 $(BUILD)/tests/test_listener: $(call objects,fs/mount/listener.c fs/mount/core.c)
 $(BUILD)/tests/test_listener: private LIBS += -Wl,--wrap=core_give_way
