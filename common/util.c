@@ -143,7 +143,7 @@ void raise_descriptor_limit(void)
     }
 }
 
-static int64_t clock_ns(clockid_t clock)
+int64_t clock_ns(clockid_t clock)
 {
     struct timespec now;
 

@@ -66,7 +66,8 @@ const char *temporary_directory(void);
 /* To the hard limit. */
 void raise_descriptor_limit(void);
 
-/* CLOCK_MONOTONIC, and CLOCK_REALTIME since 1970. */
+/* Of any clock; of CLOCK_MONOTONIC; and of CLOCK_REALTIME, since 1970. */
+int64_t clock_ns(clockid_t clock);
 int64_t monotonic_ns(void);
 int64_t realtime_ns(void);
 

@@ -29,11 +29,9 @@ int catalog_get_era(struct catalog *catalog, int64_t id, struct era *era)
         return err;
     err = query_next(catalog, "SELECT min(first) FROM era WHERE first > ?", ABOUT(OF_ERAS, INT(id)),
                      &next);
-    *era = (struct era){row[0],
-                        !err             ? next - 1
-                        : err == -ENOENT ? INT64_MAX
-                                         : id,
-                        (uint64_t)row[1]};
+    *era = (struct era){row[0], err ? id : next - 1, (uint64_t)row[1]};
+    if (err == -ENOENT)
+        era->last = INT64_MAX;
     return 0;
 }
 

@@ -128,18 +128,19 @@ int catalog_put_due(struct catalog *catalog, int64_t id, int64_t since)
                      ABOUT(SUBJECT(OF_DUE, id), INT(id), INT(since)));
 }
 
-static bool may_be_due(struct catalog *catalog, int64_t id)
+static int delete_if_due(struct catalog *catalog, const char *sql, int64_t id)
 {
-    return query_may_find(catalog, &catalog->due, "SELECT min(record) FROM due") &&
-           query_number(catalog, "SELECT 1 FROM due WHERE record = ?",
-                        ABOUT(SUBJECT(OF_DUE, id), INT(id)), &(int64_t){0}) != -ENOENT;
+    struct values values = ABOUT(SUBJECT(OF_DUE, id), INT(id));
+    bool may_be_due = query_may_find(catalog, &catalog->due, "SELECT min(record) FROM due") &&
+                      query_number(catalog, "SELECT 1 FROM due WHERE record = ?", values,
+                                   &(int64_t){0}) != -ENOENT;
+
+    return may_be_due ? query_change(catalog, sql, values) : 0;
 }
 
 int catalog_delete_due(struct catalog *catalog, int64_t id)
 {
-    return may_be_due(catalog, id) ? query_change(catalog, "DELETE FROM due WHERE record = ?",
-                                                  ABOUT(SUBJECT(OF_DUE, id), INT(id)))
-                                   : 0;
+    return delete_if_due(catalog, "DELETE FROM due WHERE record = ?", id);
 }
 
 int catalog_make_due_beyond(struct catalog *catalog, int64_t pack, uint64_t size)
@@ -166,10 +167,7 @@ int catalog_abandon_stripes(struct catalog *catalog, int64_t id)
 
     if (!catalog_next_stripe(catalog, id, 0, &stripe))
         return catalog_put_due(catalog, id, 0);
-    return may_be_due(catalog, id)
-               ? query_change(catalog, "DELETE FROM due WHERE record = ?1 AND " IS_DELETED,
-                              ABOUT(SUBJECT(OF_DUE, id), INT(id)))
-               : 0;
+    return delete_if_due(catalog, "DELETE FROM due WHERE record = ?1 AND " IS_DELETED, id);
 }
 
 struct due {

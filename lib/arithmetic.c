@@ -4,7 +4,7 @@
 /* Returns the sum_id. */
 static int check_crc(unsigned sum, const uint64_t *crc, uint64_t other)
 {
-    if (!(sum & SUMS_CRC) || sum & (sum - 1))
+    if (!(sum & SUMS_CRC) || !powerof2(sum))
         return refuse(-EINVAL, "%#x is not one CRC", sum);
     if (!crc)
         return refuse(-EINVAL, "the place of the CRC is NULL");

@@ -44,11 +44,7 @@ int check_batch(const struct crcfs_engine *engine, unsigned sums, const void *it
 
 void put_values(uint64_t *values, size_t index, sum_set set, const struct sums *sums)
 {
-    size_t columns = 0;
-
-    for_each_sum(id, set)
-        columns++;
-    index *= columns;
+    index *= (size_t)__builtin_popcount(set);
     for_each_sum(id, set)
         values[index++] = sums->value[id];
 }

@@ -20,14 +20,6 @@ enum way stripe_choose_way(struct crcfs_engine *engine, bool may_map)
     return way;
 }
 
-static int64_t thread_cpu_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 static bool sum_mapped(struct reading *stripe)
 {
     struct sums sums;
@@ -42,7 +34,7 @@ static bool sum_mapped(struct reading *stripe)
 int stripe_sum(struct reading *stripe, enum way way)
 {
     struct crcfs_engine *engine = stripe->engine;
-    int64_t start = monotonic_ns(), cpu_start = thread_cpu_ns();
+    int64_t start = monotonic_ns(), cpu_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     int err = 0;
 
     /* A stripe that could not be mapped counts against mapping, by the time that it takes. */
@@ -58,6 +50,7 @@ int stripe_sum(struct reading *stripe, enum way way)
         pthread_mutex_unlock(&engine->lock);
     }
     if (engine->readers >= engine->threads)
-        scheduler_note_crowding(pipeline_scheduler(engine->pipeline), thread_cpu_ns() - cpu_start);
+        scheduler_note_crowding(pipeline_scheduler(engine->pipeline),
+                                clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_start);
     return err;
 }

@@ -15,13 +15,6 @@
 /* In /proc/PID/stat, counted from the end of the name, which may hold anything. */
 #define FIELD_OF_CORE 37
 
-unsigned core_count(void)
-{
-    cpu_set_t allowed;
-
-    return sched_getaffinity(0, sizeof(allowed), &allowed) ? 1 : (unsigned)CPU_COUNT(&allowed);
-}
-
 static pthread_mutex_t trial = PTHREAD_MUTEX_INITIALIZER;
 
 static void *await_trial(void *unused)

@@ -4,9 +4,6 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* How many this thread may run on. */
-unsigned core_count(void);
-
 /* Whether threads like this one could undo core_give_way(). That takes CAP_SYS_NICE, as a rule. */
 bool core_may_give_way(void);
 

@@ -23,6 +23,7 @@
 #include <unistd.h>
 
 #include "common/lock.h"
+#include "crc/pipeline.h"
 #include "fs/mount/core.h"
 #include "fs/mount/manner.h"
 
@@ -190,7 +191,7 @@ struct listener *listener_open(bool eager)
 
     *listener = (struct listener){eager,
                                   eager && core_may_give_way(),
-                                  core_count(),
+                                  pipeline_default_threads(),
                                   .credit = -MIN_REST,
                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
                                   .wanted = PTHREAD_COND_INITIALIZER,

@@ -24,10 +24,8 @@ unit_dir = $(DESTDIR)$(PREFIX)/lib/systemd/system
 completion_dir = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
 
 # The prefix is written into the service, where these would need three kinds of escaping.
-check_prefix = @case '$(PREFIX)' in [!/]* | *[!-/._+@[:alnum:]]*) \
-	echo 'PREFIX=$(PREFIX): give an absolute path of letters, digits and -._+@' >&2; exit 2;; esac
-check_libdir = @case '$(LIBDIR)' in [!/]* | *[!-/._+@[:alnum:]]*) \
-	echo 'LIBDIR=$(LIBDIR): give an absolute path of letters, digits and -._+@' >&2; exit 2;; esac
+check_path = @case '$($(1))' in [!/]* | *[!-/._+@[:alnum:]]*) \
+	echo '$(1)=$($(1)): give an absolute path of letters, digits and -._+@' >&2; exit 2;; esac
 
 # The loader finds a library under /usr by its cache, which only root can renew.
 renew_cache = $(if $(DESTDIR),,$(if $(filter /usr/%,$(LIBDIR)),[ "$$(id -u)" != 0 ] || /sbin/ldconfig))
@@ -50,8 +48,8 @@ $(BUILD)/man/%: docs/%.md | $(BUILD)/man $(filter setup,$(MAKECMDGOALS))
 		-M date=$$(date -u -d @$(SOURCE_DATE_EPOCH) +%F) -o $@ $<
 
 install: all man
-	$(check_prefix)
-	$(check_libdir)
+	$(call check_path,PREFIX)
+	$(call check_path,LIBDIR)
 	install -D -t '$(bin_dir)' $(PROGRAMS)
 	install -D -m 644 -t '$(man_dir)' $(MAN_PAGES)
 	install -D -m 644 -t '$(doc_dir)' README.md
@@ -74,8 +72,8 @@ install: all man
 
 # Directories that other software shares stay, even if they are empty.
 uninstall:
-	$(check_prefix)
-	$(check_libdir)
+	$(call check_path,PREFIX)
+	$(call check_path,LIBDIR)
 	$(RM) $(NAMES:%='$(bin_dir)/%') $(NAMES:%='$(man_dir)/%.1') $(UNITS:%='$(unit_dir)/%') \
 		$(NAMES:%='$(completion_dir)/%')
 	$(RM) '$(include_dir)/crcfs.h' $(foreach name,libcrcfs $(PUBLIC_NAMES),'$(man3_dir)/$(name).3') \

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/path.h"
@@ -142,13 +143,14 @@ static int skip(int fd, uint64_t bytes)
 int source_open(const struct input *input, struct source *source)
 {
     const struct selection *range = &input->range;
+    struct stat st;
 
     source->bounded = range->given;
     source->left = range->given ? range->last - range->first + 1 : UINT64_MAX;
     source->fd = is_stdin(input) ? dup(STDIN_FILENO) : open(input->path, O_RDONLY | O_NOCTTY);
-    if (source->fd < 0 || fstat(source->fd, &source->stat) < 0)
+    if (source->fd < 0 || fstat(source->fd, &st) < 0)
         return -errno;
-    if (S_ISDIR(source->stat.st_mode))
+    if (S_ISDIR(st.st_mode))
         return -EISDIR;
     return range->first ? skip(source->fd, range->first) : 0;
 }

@@ -1,8 +1,6 @@
 /* What crcfs-sum was asked to read: the arguments, and under -r the files below them. */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "common/log.h"
 
 /* The bytes that --range asks for. Unlike the end of a range, `last` is included. */
@@ -35,7 +33,6 @@ int inputs_next(struct inputs *inputs, struct input *input);
 /* An input being read in order, from the start of its range. */
 struct source {
     int fd;
-    struct stat stat;
     uint64_t left; /* of the range */
     bool bounded;
 };
