@@ -19,17 +19,24 @@
 /* A request that is never finished, as far as the test can wait. */
 #define ENDLESS FUSE_FSYNC
 
+/* One that moves the stopped clock on by less than a tick, and has no reply. */
+#define SLOW FUSE_FORGET
+#define SLOW_NS (900 * NS_PER_US)
+
 struct fixture {
     struct listener *listener;
     int requests[2], replies[2];
     pthread_t threads[THREADS];
-    sem_t stuck;
+    sem_t stuck, queued;
     atomic_uint left_idle; /* replies after which a thread's priority was not back */
     uint64_t unique;
 };
 
 static atomic_bool polling_wins;
 static atomic_uint times_given_way;
+
+/* Unless this is 0, it is the time, and no tick ends. So every request is prompt. */
+static _Atomic int64_t stopped_clock;
 
 /* In place of the one that goes by times. */
 void manner_observe(struct manner *manner, unsigned requests, int64_t ns)
@@ -40,6 +47,24 @@ void manner_observe(struct manner *manner, unsigned requests, int64_t ns)
 // NOLINTBEGIN(bugprone-reserved-identifier): these names are the linker's
 void __real_core_give_way(void);
 void __wrap_core_give_way(void);
+int64_t __real_monotonic_ns(void);
+int64_t __wrap_monotonic_ns(void);
+void __real_sleep_ms(unsigned ms);
+void __wrap_sleep_ms(unsigned ms);
+
+int64_t __wrap_monotonic_ns(void)
+{
+    int64_t stopped_at = stopped_clock;
+
+    return stopped_at ? stopped_at : __real_monotonic_ns();
+}
+
+void __wrap_sleep_ms(unsigned ms)
+{
+    do
+        __real_sleep_ms(ms);
+    while (stopped_clock);
+}
 
 void __wrap_core_give_way(void)
 {
@@ -60,6 +85,11 @@ static void *serve(void *argument)
             sem_post(&f->stuck);
             pause();
         }
+        if (request.opcode == SLOW) {
+            sem_wait(&f->queued);
+            stopped_clock += SLOW_NS;
+            continue;
+        }
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL); /* as libfuse does */
         listener_reply(f->listener, f->replies[1], &(struct iovec){&reply, sizeof(reply)}, 1);
         f->left_idle += sched_getscheduler(0) != SCHED_OTHER;
@@ -71,7 +101,8 @@ static void *serve(void *argument)
 static int start_threads(void **state)
 {
     struct fixture *f = *state = xcalloc(1, sizeof(*f));
-    int err = pipe(f->requests) || pipe(f->replies) || sem_init(&f->stuck, 0, 0);
+    int err = pipe(f->requests) || pipe(f->replies) || sem_init(&f->stuck, 0, 0) ||
+              sem_init(&f->queued, 0, 0);
 
     alarm(PATIENCE_SECONDS);
     f->listener = listener_open(true);
@@ -85,6 +116,7 @@ static int cancel_threads(void **state)
 {
     struct fixture *f = *state;
 
+    stopped_clock = 0;
     for (size_t i = 0; i < THREADS; i++)
         pthread_cancel(f->threads[i]);
     for (size_t i = 0; i < THREADS; i++)
@@ -135,6 +167,20 @@ static void every_thread_can_be_had_at_once_after_a_run(void **state)
     ask(f, RUN);
     for (int i = 0; i < THREADS; i++)
         send_request(f, ENDLESS);
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(sem_wait(&f->stuck), 0);
+}
+
+static void a_slow_request_that_keeps_others_waiting_calls_in_every_thread(void **state)
+{
+    struct fixture *f = *state;
+
+    stopped_clock = monotonic_ns();
+    ask(f, RUN);
+    send_request(f, SLOW);
+    for (int i = 0; i < THREADS; i++)
+        send_request(f, ENDLESS);
+    sem_post(&f->queued);
     for (int i = 0; i < THREADS; i++)
         assert_int_equal(sem_wait(&f->stuck), 0);
 }
@@ -230,6 +276,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_THREADS(those_that_stand_by_take_over_from_each_stuck_thread),
         WITH_THREADS(every_thread_can_be_had_at_once_after_a_run),
+        WITH_THREADS(a_slow_request_that_keeps_others_waiting_calls_in_every_thread),
         WITH_THREADS(runs_are_served_in_the_manner_that_wins),
         WITH_THREADS(a_thread_that_is_held_up_as_it_gives_way_gets_its_priority_back),
         cmocka_unit_test(joining_a_core_keeps_to_the_cores_that_are_allowed_and_loses_none),
