@@ -243,12 +243,8 @@ static bool is_spare(const struct listener *listener)
            (listener->reading > 0 || listener->taken != self.serial);
 }
 
-/* libfuse stops its threads by cancelling them, which must not leave the mutex held. */
 static void stand_by(struct listener *listener)
 {
-    int cancelling;
-
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
     pthread_mutex_lock(&listener->mutex);
     if (is_spare(listener)) {
         listener->working--;
@@ -258,7 +254,6 @@ static void stand_by(struct listener *listener)
         listener->working++;
     }
     pthread_mutex_unlock(&listener->mutex);
-    pthread_setcancelstate(cancelling, NULL);
 }
 
 static bool shares_core(const struct listener *listener)
@@ -295,10 +290,14 @@ static int promptness(const struct listener *listener, bool in_crew)
     return self.taken_at - listener->replied_at > LATE_NS + WAKING_NS ? 0 : REWARD;
 }
 
+/* libfuse stops its threads by cancelling them. That waits for read(), where they hold nothing. */
 ssize_t listener_read(struct listener *listener, int fd, void *buffer, size_t size)
 {
+    int cancelling;
+
     if (!listener->eager)
         return read(fd, buffer, size);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
     if (self.listener != listener)
         enlist(listener);
     else if (!self.replied_at)
@@ -312,6 +311,7 @@ ssize_t listener_read(struct listener *listener, int fd, void *buffer, size_t si
     listener->reading++;
     if (in_crew)
         poll_for_request(listener, fd);
+    pthread_setcancelstate(cancelling, NULL);
 
     ssize_t length = read(fd, buffer, size);
     self.taken_at = monotonic_ns();

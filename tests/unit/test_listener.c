@@ -33,7 +33,7 @@ struct fixture {
 };
 
 static atomic_bool polling_wins;
-static atomic_uint times_given_way;
+static atomic_uint times_given_way, joins, cancellable_joins;
 
 /* Unless this is 0, it is the time, and no tick ends. So every request is prompt. */
 static _Atomic int64_t stopped_clock;
@@ -47,6 +47,8 @@ void manner_observe(struct manner *manner, unsigned requests, int64_t ns)
 // NOLINTBEGIN(bugprone-reserved-identifier): these names are the linker's
 void __real_core_give_way(void);
 void __wrap_core_give_way(void);
+void __real_core_join(pid_t other);
+void __wrap_core_join(pid_t other);
 int64_t __real_monotonic_ns(void);
 int64_t __wrap_monotonic_ns(void);
 void __real_sleep_ms(unsigned ms);
@@ -64,6 +66,17 @@ void __wrap_sleep_ms(unsigned ms)
     do
         __real_sleep_ms(ms);
     while (stopped_clock);
+}
+
+void __wrap_core_join(pid_t other)
+{
+    int cancelling;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    cancellable_joins += cancelling == PTHREAD_CANCEL_ENABLE;
+    joins++;
+    pthread_setcancelstate(cancelling, NULL);
+    __real_core_join(other);
 }
 
 void __wrap_core_give_way(void)
@@ -205,6 +218,17 @@ static void runs_are_served_in_the_manner_that_wins(void **state)
         continue;
 }
 
+/* It has a file open then, and memory to free. */
+static void a_thread_cannot_be_cancelled_as_it_joins_a_core(void **state)
+{
+    if (!core_may_give_way())
+        skip();
+    stopped_clock = monotonic_ns();
+    for (joins = cancellable_joins = 0; !joins; usleep(100))
+        ask(*state, 1);
+    assert_int_equal(cancellable_joins, 0);
+}
+
 static bool any_thread_is_idle(const struct fixture *f)
 {
     for (size_t i = 0; i < THREADS; i++) {
@@ -278,6 +302,7 @@ int main(void)
         WITH_THREADS(every_thread_can_be_had_at_once_after_a_run),
         WITH_THREADS(a_slow_request_that_keeps_others_waiting_calls_in_every_thread),
         WITH_THREADS(runs_are_served_in_the_manner_that_wins),
+        WITH_THREADS(a_thread_cannot_be_cancelled_as_it_joins_a_core),
         WITH_THREADS(a_thread_that_is_held_up_as_it_gives_way_gets_its_priority_back),
         cmocka_unit_test(joining_a_core_keeps_to_the_cores_that_are_allowed_and_loses_none),
     };

@@ -38,7 +38,8 @@ $(call support,fake_cuda fake_grid): ALL_CPPFLAGS += -fPIC $(GPU_CPPFLAGS)
 $(BUILD)/tests/test_catalog $(BUILD)/tests/test_clerk: $(call support,scratch)
 $(BUILD)/tests/test_crc: $(call support,kernel_checks emulated_512)
 $(BUILD)/tests/test_listener: $(call objects,fs/mount/listener.c fs/mount/core.c)
-$(BUILD)/tests/test_listener: private LIBS += -Wl,--wrap=core_give_way,--wrap=monotonic_ns,--wrap=sleep_ms
+$(BUILD)/tests/test_listener: private LIBS += \
+	-Wl,--wrap=core_give_way,--wrap=core_join,--wrap=monotonic_ns,--wrap=sleep_ms
 $(BUILD)/tests/test_manner: $(call objects,fs/mount/manner.c)
 $(BUILD)/tests/test_pipeline $(BUILD)/tests/test_stream $(BUILD)/tests/test_gpu: \
 		$(call support,expect)
