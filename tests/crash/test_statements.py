@@ -5,18 +5,27 @@ import subprocess
 import pytest
 
 from harness.trees import plant
+from harness.volume import is_asleep, wait_until
 
 pytestmark = pytest.mark.root
 
-FILES = 1000
+FILES, AT_A_TIME = 1000, 20
 
 # For each file: the statements that a request may wait for, and all, up to the end of the unmount.
 STEPS = [
-    ("cp -a ../tree .", 1, 4),
-    ("cat tree/* >/dev/null", 3, 3),
-    ("cp -r ../tree .", 3, 6),
-    ("rm -r tree", 5, 11),
+    ('cd ../tree && cp -a "$@" "$OLDPWD"', 1, 4),
+    ('cat "$@" >/dev/null', 3, 3),
+    ('cd ../tree && cp "$@" "$OLDPWD"', 3, 6),
+    ('rm "$@"', 5, 11),
 ]
+
+
+def run_in_step_with_the_clerk(volume, command):
+    """Where that is kept off the CPU, a request may have to do its work."""
+    for first in range(0, FILES, AT_A_TIME):
+        names = map(str, range(first, first + AT_A_TIME))
+        subprocess.run(["sh", "-c", command, "sh", *names], cwd=volume.mnt, check=True)
+        wait_until(lambda: is_asleep(volume.daemon), "the daemon to rest")
 
 
 def test_a_small_file_costs_a_few_statements_and_no_request_waits_for_most_changes(
@@ -27,7 +36,7 @@ def test_a_small_file_costs_a_few_statements_and_no_request_waits_for_most_chang
     for command, in_requests, in_all in STEPS:
         volume.mount("nopoll", env=shim.env)
         shim.statements = shim.statements_in_requests = 0
-        subprocess.run(command, shell=True, cwd=volume.mnt, check=True)
+        run_in_step_with_the_clerk(volume, command)
         waited_for = shim.statements_in_requests
         volume.unmount()
         print(command, waited_for / FILES, shim.statements / FILES)

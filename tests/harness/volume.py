@@ -66,6 +66,12 @@ def cpu_seconds(process):
     return time.clock_gettime(clock.value)
 
 
+def is_asleep(process):
+    """In every thread. One that waits for a core is not."""
+    stats = Path(f"/proc/{process.pid}").glob("task/*/stat")
+    return {stat.read_text().rsplit(")", 1)[1].split()[0] for stat in stats} == {"S"}
+
+
 def io_count(process, name):
     """From /proc/PID/io: such as rchar, the bytes read, or syscw, the calls that write."""
     return int(Path(f"/proc/{process.pid}/io").read_text().split(f"{name}:")[1].split()[0])

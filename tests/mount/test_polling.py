@@ -7,11 +7,10 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
-from harness.volume import TIMEOUT, io_count, is_mounted, wait_until
+from harness.volume import TIMEOUT, io_count, is_asleep, is_mounted, wait_until
 
 PR_CAPBSET_DROP, CAP_SYS_NICE = 24, 23
 RUN = "import os, sys\nfor _ in range(2000): os.statvfs(sys.argv[1])\n"
@@ -54,15 +53,13 @@ def test_an_endless_request_after_a_run_holds_up_no_other(unmounted, client, opt
 
 
 def test_every_thread_goes_to_sleep_after_a_run(volume, client):
-    def is_asleep():
+    def rests():
         before = volume.context_switches
         time.sleep(0.3)
-        stats = Path(f"/proc/{volume.daemon.pid}").glob("task/*/stat")
-        return (volume.context_switches == before
-                and {stat.read_text().rsplit(")", 1)[1].split()[0] for stat in stats} == {"S"})
+        return volume.context_switches == before and is_asleep(volume.daemon)
 
     assert client(volume.mnt, "").wait(TIMEOUT) == 0
-    wait_until(is_asleep, "the daemon to rest", timeout=15)
+    wait_until(rests, "the daemon to rest", timeout=15)
 
 
 def test_a_signal_in_the_midst_of_a_run_unmounts_cleanly(unmounted, client):
