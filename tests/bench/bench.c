@@ -23,12 +23,10 @@ struct quartiles {
 
 static int64_t time_run(const struct race *race, const struct tally *tally)
 {
-    struct timespec start, end;
+    int64_t start = clock_ns(race->clock);
 
-    clock_gettime(race->clock, &start);
     tally->contender->run(tally->contender->context, tally->repeats);
-    clock_gettime(race->clock, &end);
-    return (end.tv_sec - start.tv_sec) * NS_PER_S + end.tv_nsec - start.tv_nsec;
+    return clock_ns(race->clock) - start;
 }
 
 static int ascending(const void *a, const void *b)

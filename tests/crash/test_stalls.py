@@ -5,13 +5,12 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from harness import oracle
 from harness.trees import plant
-from harness.volume import wait_until
+from harness.volume import cpu_seconds, wait_until
 from overlap import overlapping
 from shim import FILES, LOOK, WATCH
 
@@ -19,11 +18,6 @@ pytestmark = pytest.mark.root
 
 TIB = 1 << 40
 PATIENCE = 20  # seconds, for what takes a fraction of one
-
-
-def cpu_ticks(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return int(fields[11]) + int(fields[12])
 
 
 @pytest.fixture
@@ -50,8 +44,8 @@ def summing(request, volumes, memory):
 
     try:
         asker = start("os.getxattr(fd, 'user.xxh3')")
-        before = cpu_ticks(volume.daemon)
-        wait_until(lambda: cpu_ticks(volume.daemon) > before + 10 or asker.poll() is not None,
+        before = cpu_seconds(volume.daemon)
+        wait_until(lambda: cpu_seconds(volume.daemon) > before + 0.1 or asker.poll() is not None,
                    "the sum to begin")
         if getattr(request, "param", None) == "signalled":
             asker.send_signal(signal.SIGUSR1)
