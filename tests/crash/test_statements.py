@@ -11,13 +11,22 @@ pytestmark = pytest.mark.root
 
 FILES, AT_A_TIME = 1000, 20
 
-# For each file: the statements that a request may wait for, and all, up to the end of the unmount.
+# A command for the whole tree, and the same for some of its files. Then, for each file: the
+# statements that a request may wait for, and all, up to the end of the unmount.
 STEPS = [
-    ('cd ../tree && cp -a "$@" "$OLDPWD"', 1, 4),
-    ('cat "$@" >/dev/null', 3, 3),
-    ('cd ../tree && cp "$@" "$OLDPWD"', 3, 6),
-    ('rm "$@"', 5, 11),
+    ("cp -a ../tree .", 'cd ../tree && cp -a "$@" "$OLDPWD"', 1, 4),
+    ("cat tree/* >/dev/null", 'cat "$@" >/dev/null', 3, 3),
+    ("cp -r ../tree .", 'cd ../tree && cp "$@" "$OLDPWD"', 3, 6),
+    ("rm -r tree", 'rm "$@"', 5, 11),
 ]
+
+
+@pytest.fixture
+def volume(volumes, memory, shim):
+    shim.hurry = 0
+    volume = volumes(source=memory / "source")
+    plant(volume.mnt.parent / "tree", {str(number): 3000 for number in range(FILES)})
+    return volume
 
 
 def run_in_step_with_the_clerk(volume, command):
@@ -28,12 +37,17 @@ def run_in_step_with_the_clerk(volume, command):
         wait_until(lambda: is_asleep(volume.daemon), "the daemon to rest")
 
 
-def test_a_small_file_costs_a_few_statements_and_no_request_waits_for_most_changes(
-        volumes, memory, shim):
-    shim.hurry = 0
-    volume = volumes(source=memory / "source")
-    plant(volume.mnt.parent / "tree", {str(number): 3000 for number in range(FILES)})
-    for command, in_requests, in_all in STEPS:
+def test_a_small_file_costs_a_few_statements(volume, shim):
+    for command, _, _, in_all in STEPS:
+        volume.mount("nopoll", env=shim.env)
+        shim.statements = 0
+        subprocess.run(command, shell=True, cwd=volume.mnt, check=True)
+        volume.unmount()
+        assert 1 <= shim.statements // FILES <= in_all, command
+
+
+def test_no_request_waits_for_most_changes(volume, shim):
+    for _, command, in_requests, in_all in STEPS:
         volume.mount("nopoll", env=shim.env)
         shim.statements = shim.statements_in_requests = 0
         run_in_step_with_the_clerk(volume, command)
