@@ -3,6 +3,7 @@
 import errno
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,7 @@ from harness.volume import fails_with, patch, read_at, rot, unmount
 pytestmark = pytest.mark.root
 
 POOLS = {"mergerfs": "cache.files=off,use_ino", "mergerfs-cached": "cache.files=partial,use_ino"}
+BRANCHES = "first", "second"
 
 
 @pytest.fixture
@@ -22,7 +24,7 @@ def pool(scratch, volumes):
     path, made = scratch / "pool", []
 
     def make(options):
-        branches = [scratch / "first", scratch / "second"]
+        branches = [scratch / name for name in BRANCHES]
         for directory in path, *branches:
             directory.mkdir()
         subprocess.run(["mergerfs", "-o", f"{options},allow_other,minfreespace=1M,"
@@ -80,12 +82,14 @@ def use_after_unlink(volume, files):
         assert volume.assert_clean().states == {}
 
 
-def test_ordinary_work_is_kept_and_rot_is_found(volume):
+def test_ordinary_work_is_kept_and_rot_is_found(volume, scratch):
     names = "a/edited", "a/linked", "a/moved", "a/rotten", "b/replaced", "b/unlinked"
     files = {name: volume.write(name, 3 * SEGMENT + 7) for name in names}
     volume.remount()
     for step in change_content, change_names, use_after_unlink:
         step(volume, files)
+    for branch in filter(Path.exists, (scratch / name for name in BRANCHES)):
+        (branch / "source/b").mkdir(parents=True, exist_ok=True)  # a later copy would lose set-gid
     os.chown(volume.mnt / "b", 0, STAFF)
     (volume.mnt / "b").chmod(0o2777)
     files["b/Alice's"] = ALICE.do(volume.write, "b/Alice's", 10)
