@@ -13,7 +13,7 @@
 
 #include "common/log.h"
 
-#define CATALOG_FORMAT 4
+#define CATALOG_FORMAT 5
 
 struct catalog;
 

@@ -146,6 +146,9 @@ static const char *const steps[CATALOG_FORMAT] = {
     "    " SET_OF("total") " AS s, " SET_OF("digests") " AS d\n"
     "    FROM file_record f CROSS JOIN record r ON r.id = f.record CROSS JOIN volume v);\n",
     // clang-format on
+
+    "CREATE TABLE rules(one INTEGER PRIMARY KEY, text, chk);\n"
+    "CREATE TABLE incident(serial INTEGER PRIMARY KEY, seen, state, bytes, disk, path, chk);\n",
 };
 
 static int run_script(struct catalog *catalog, const char *sql)

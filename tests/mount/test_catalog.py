@@ -36,7 +36,7 @@ def test_the_first_mount_creates_the_catalog_and_says_so(unmounted):
                             "SELECT * FROM file_sums WHERE path = 'file';"
                             "SELECT * FROM segment_sums; PRAGMA user_version; PRAGMA journal_mode"],
                            capture_output=True, text=True, check=True)
-    assert shell.stdout.split() == ["file|9|cbf43926", "file|0|cbf43926", "4", "wal"]
+    assert shell.stdout.split() == ["file|9|cbf43926", "file|0|cbf43926", "5", "wal"]
 
 
 def test_a_checkpoint_runs_by_itself(volume):
@@ -218,7 +218,7 @@ def test_a_second_mount_of_a_volume_is_refused(volume, scratch):
 
 def test_a_catalog_from_a_newer_version_is_refused_and_left_alone(volume):
     volume.unmount()
-    volume.sql("PRAGMA user_version = 5")
+    volume.sql("PRAGMA user_version = 6")
     before = volume.catalog.read_bytes()
     assert all("newer crcfs" in message for message in refusals(volume))
     assert volume.catalog.read_bytes() == before

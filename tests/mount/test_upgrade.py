@@ -23,7 +23,7 @@ from harness.trees import plant
 from harness.volume import ROOT, patch, rot, run, xattr
 
 RELEASES = {1: "50fe4aa", 2: "5aedbbf", 3: "ab825de"}
-FORMAT = 4
+FORMAT = 5
 ENDINGS = "unmounted", "killed"
 BEFORE = {name: noise(9000, name) for name in ("dir/patched", "dir/renamed", "gone", "rotten")}
 AFTER = {"dir/patched": b"patch" + BEFORE["dir/patched"][5:], "moved": BEFORE["dir/renamed"],
