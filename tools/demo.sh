@@ -1,6 +1,6 @@
 #!/bin/sh
-# Mounts a temporary directory, copies real files in, damages one, and shows it being caught; and
-# then, with parity, being healed.
+# Mounts a temporary directory, copies a real file in, damages it, and shows it being healed. Then
+# damages more than the parity can bear, and shows that being caught and repaired from a copy.
 # Fails if any step does not do what it says.
 set -eu
 
@@ -36,35 +36,34 @@ expect() {
 cd "$scratch"
 mkdir disk mnt
 
-say "Mount a directory, and copy files in."
-expect 0 "crcfs disk mnt"
-expect 0 "cp -r /usr/include/linux /bin/bash mnt"
-
-say "Each has its CRC-32 as an attribute. rhash computes the same."
-expect 0 "getfattr --only-values -n user.crc32 mnt/bash; echo"
-expect 0 "rhash --crc32 --simple /bin/bash"
-[ "$(getfattr --only-values -n user.crc32 mnt/bash)" = "$(rhash -p %c /bin/bash)" ]
-
+# Damages the backing file, as far as dd can imitate a disk: the size and the mtime stay.
 damage() {
-    expect 0 "printf 'rot!' | dd of=disk/bash bs=1 seek=$1 conv=notrunc status=none"
-    expect 0 "touch -r time disk/bash"
+    expect 0 "dd if=/dev/urandom of=disk/bash bs=4K seek=50 count=$1 conv=notrunc status=none"
+    expect 0 "touch -r /bin/bash disk/bash"
 }
 
-say "Damage the backing file as a disk would, leaving its size and time alone."
-expect 0 "touch -r disk/bash time"
-damage 200000
+say "Mount the directory disk at mnt, with 3% of parity, and copy a file in."
+expect 0 "crcfs -o parity=3,heal=always disk mnt"
+expect 0 "cp -p /bin/bash mnt"
+expect 0 "crcfs-verify -q mnt    # makes the parity now, instead of in 30 seconds"
 
-say "The wrong bytes are never served, and the scrub says where they are."
+say "Ruin a sector behind the mount's back, and put the mtime back."
+damage 1
+expect 1 "cmp disk/bash /bin/bash"
+
+say "The mount reads the right bytes, and that read has mended the disk too."
+expect 0 "cmp mnt/bash /bin/bash && cmp disk/bash /bin/bash && echo same"
+expect 0 "crcfs-ctl findings --history mnt | cut -d '(' -f 1"
+
+say "Ruin more than the parity can rebuild. A read fails rather than return wrong bytes."
+damage 40
 expect 1 "cat mnt/bash >/dev/null"
+
+say "A scrub says where the damage is, and any good copy repairs it."
 expect 1 "crcfs-verify mnt"
 expect 0 "crcfs-ctl repair mnt/bash --from /bin/bash"
 
-say "Add 3% of parity. Real rot needs no heal=always, but dd could be an editor."
-expect 0 "crcfs-ctl set mnt parity=3 heal=always >/dev/null"
-expect 0 "crcfs-verify -q mnt"
-
-say "Now a damaged file reads right, and that has mended it, with no copy."
-damage 700000
-if cmp -s disk/bash /bin/bash; then exit 1; fi
-expect 0 "cmp mnt/bash /bin/bash && cmp disk/bash /bin/bash && echo same"
-expect 0 "crcfs-ctl findings --history mnt | tail -n 1 | cut -d '(' -f 1"
+say "Each file has its CRC-32 as an attribute. rhash computes the same."
+expect 0 "getfattr --only-values -n user.crc32 mnt/bash; echo"
+expect 0 "rhash --crc32 --simple /bin/bash"
+[ "$(getfattr --only-values -n user.crc32 mnt/bash)" = "$(rhash -p %c /bin/bash)" ]
