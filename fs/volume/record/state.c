@@ -139,7 +139,7 @@ enum state record_state(const struct record *record)
     return record->total.known ? STATE_OK : STATE_NEW;
 }
 
-static const char *const state_names[STATE_COUNT] = {
+static const char *const state_names[] = {
     [STATE_OK] = "ok",
     [STATE_NEW] = "new",
     [STATE_MOVED] = "moved",
@@ -150,6 +150,7 @@ static const char *const state_names[STATE_COUNT] = {
     [STATE_UNREADABLE] = "unreadable",
     [STATE_UNVERIFIABLE] = "unverifiable",
     [STATE_HEALED] = "healed",
+    [STATE_HEALED + 1] = "ignored",
 };
 
 const char *state_name(enum state state)
