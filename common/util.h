@@ -18,6 +18,7 @@
 #define NS_PER_MS 1000000LL
 #define NS_PER_S 1000000000LL
 #define US_PER_S 1000000LL
+#define SECONDS_PER_DAY 86400LL
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define DIV_ROUND_UP(n, unit) (((n) + (unit)-1) / (unit))

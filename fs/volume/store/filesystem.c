@@ -97,6 +97,22 @@ bool filesystem_is_lazy(int fd)
     return lazy;
 }
 
+static bool is_named_row(struct libmnt_fs *row)
+{
+    return mnt_fs_get_target(row) && mnt_fs_get_source(row);
+}
+
+void filesystem_name_mount(int fd, char **target, char **source)
+{
+    struct libmnt_fs *row = find_row(mount_id_of(fd), is_named_row);
+
+    if (row) {
+        *target = xstrdup(mnt_fs_get_target(row));
+        *source = xstrdup(mnt_fs_get_source(row));
+    }
+    mnt_unref_fs(row);
+}
+
 int filesystem_open(struct filesystem *fs, int fd)
 {
     struct statfs about;

@@ -48,6 +48,9 @@ const struct filesystem *filesystem_of(int fd, const struct filesystem *likely,
 /* Whether the one that holds `fd` is mounted with lazytime. */
 bool filesystem_is_lazy(int fd);
 
+/* Where that one is mounted, and from what; left as they are if unknown. The caller frees them. */
+void filesystem_name_mount(int fd, char **target, char **source);
+
 /* Makes all at and below the directory `fd` durable, down to the disks. O_PATH will not do. */
 int filesystem_sync(const struct filesystem *fs, int fd);
 

@@ -230,6 +230,14 @@ int store_stat_path(const struct store *store, const char *path, struct inode *i
     return dir_fd < 0 ? dir_fd : store_stat(store, dir_fd, basename(path), inode);
 }
 
+int store_open_path(const struct store *store, const char *path)
+{
+    AUTO_CLOSE int dir_fd = open_parent(store, path);
+
+    return dir_fd < 0 ? dir_fd
+                      : sys_result(openat(dir_fd, basename(path), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+}
+
 int store_sync(const struct store *store)
 {
     return filesystem_sync(&store->fs, store->root_fd);

@@ -39,6 +39,9 @@ int store_stat(const struct store *store, int dir_fd, const char *name, struct i
 /* By a path of any length from the root, following no link. -ENOENT if a part is no directory. */
 int store_stat_path(const struct store *store, const char *path, struct inode *inode);
 
+/* An O_PATH descriptor, by such a path. */
+int store_open_path(const struct store *store, const char *path);
+
 /* Of the last directory that there is on the way to `path`. `*rest` is the part below that. */
 int store_stat_above(const struct store *store, const char *path, struct inode *inode,
                      const char **rest);

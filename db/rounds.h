@@ -1,0 +1,16 @@
+/*
+ * The catalog cannot know of a file that was put on the disk outside the mount. A *round* is a
+ * scrub's walk past every file of a directory, after which it does know how many it lacks.
+ */
+#pragma once
+
+#include "db/rows.h"
+
+struct round {
+    int64_t started;     /* seconds */
+    uint64_t unrecorded; /* files that its budget left without a record */
+};
+
+/* The latest, by a path relative to the volume. -ENOENT if there has been none from there. */
+int catalog_get_round(struct catalog *catalog, const char *path, struct round *round);
+int catalog_put_round(struct catalog *catalog, const char *path, const struct round *round);
