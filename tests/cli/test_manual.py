@@ -1,4 +1,4 @@
-"""Every link in the manual leads to a file that exists, and to a heading that it has."""
+"""The manual's links lead to files and headings that exist, and its names survive rendering."""
 
 import html
 import re
@@ -45,7 +45,7 @@ def test_the_links_of_a_page_lead_somewhere(page):
 
 def test_a_wrong_file_picture_or_heading_is_noticed(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text("# The `top`, again\n\n[a](#the-top-again) [b](page.md) [c](https://x.invalid)\n"
+    page.write_text("# The `top`, again\n\n[a](#the-top-again) [b](page.md) [c](https://invalid)\n"
                     "[d](gone.md) ![e](gone.svg) [f](page.md#gone) `[g](in-code.md)`\n")
     assert list(broken_links(page)) == ["gone.md", "gone.svg", "page.md#gone"]
 
@@ -53,3 +53,10 @@ def test_a_wrong_file_picture_or_heading_is_noticed(tmp_path):
 def test_the_readme_leads_to_every_page():
     linked = {ROOT / path for path in re.findall(r'<a href="([^"#]+)', render(PAGES[0]))}
     assert [page for page in PAGES[1:] if page not in linked] == []
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/*.[13].md")), ids=lambda page: page.name)
+def test_a_man_page_keeps_the_underscores_of_names(page):
+    """Outside backticks, lowdown takes the middle of files_without_parity for emphasis."""
+    text = re.sub(r"<.*?>", "", render(page))
+    assert {name for name in re.findall(r"\w+_\w+", page.read_text()) if name not in text} == set()
