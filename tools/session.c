@@ -1,40 +1,19 @@
 #include "tools/session.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/path.h"
 #include "gpu/gpu.h"
+#include "tools/stopping.h"
 
 #define MAX_RANGES_SHOWN 8
-
-static atomic_bool interrupted;
-
-static void interrupt(int signal_number)
-{
-    (void)signal_number;
-    interrupted = true;
-}
 
 static bool is_interrupted(void *context)
 {
     (void)context;
-    return interrupted;
-}
-
-/* Without SA_RESTART, so that a wait on the socket ends. A second signal ends the process. */
-static void catch_signals(void)
-{
-    struct sigaction action = {.sa_handler = interrupt, .sa_flags = (int)SA_RESETHAND}, before;
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-
-    for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
-        if (!sigaction(signals[i], NULL, &before) &&
-            (before.sa_handler != SIG_IGN || signals[i] != SIGHUP))
-            sigaction(signals[i], &action, NULL);
-    signal(SIGPIPE, SIG_IGN);
+    return stopping_is_asked();
 }
 
 void status_line(const char *text)
@@ -184,7 +163,7 @@ static void handle_event(void *context, json_object *event)
         session->print(session, event);
     }
     if (fflush(stdout) != 0) /* nobody is listening */
-        interrupted = true;
+        stopping_ask();
 }
 
 static ssize_t answer(void *context, const struct question *question)
@@ -196,13 +175,13 @@ static ssize_t answer(void *context, const struct question *question)
 
 struct sink session_sink(struct session *session)
 {
-    catch_signals();
+    stopping_catch_signals();
     return (struct sink){handle_event, is_interrupted, session, answer};
 }
 
 struct cancel session_cancel(struct session *session)
 {
-    catch_signals();
+    stopping_catch_signals();
     return (struct cancel){is_interrupted, session};
 }
 
@@ -211,6 +190,7 @@ struct session session_new(const char *job)
     struct session session = {.options.pipeline.gpu = gpu_driver(),
                               .request = json_object_new_object()};
 
+    stopping_guard_output();
     json_set_text(session.request, "job", job);
     return session;
 }
@@ -254,7 +234,7 @@ int session_run(struct session *session, char **paths, int count)
     struct error error;
     int status = 0;
 
-    catch_signals();
+    stopping_catch_signals();
     raise_descriptor_limit();
     for (int i = 0; i < count; i++) {
         if (location_find(paths[i], &session->options, &locations[i], &error)) {
@@ -267,7 +247,8 @@ int session_run(struct session *session, char **paths, int count)
     }
     for (int i = 0; i < count; i++) {
         if (locations[i].root)
-            status |= interrupted ? EXIT_TROUBLE : run_volume(session, locations + i, count - i);
+            status |=
+                stopping_is_asked() ? EXIT_TROUBLE : run_volume(session, locations + i, count - i);
         location_clear(&locations[i]);
     }
     json_object_put(session->request);
