@@ -70,6 +70,7 @@ static int take_volume(const char *source, const struct volume_options *options,
                        struct owner *owner, struct error *error)
 {
     int64_t deadline = monotonic_ns() + PATIENCE_NS;
+    bool told = false;
     struct peer peer;
     int err;
 
@@ -82,6 +83,10 @@ static int take_volume(const char *source, const struct volume_options *options,
             fail(error, err,
                  "%s: is being scrubbed by process %lld; stop that, or mount it afterwards",
                  quoted(source), (long long)peer.pid);
+        if (!give_up && !told)
+            log_notice("%s: waiting up to %lld s for process %lld to finish with it",
+                       quoted(source), PATIENCE_NS / NS_PER_S, (long long)peer.pid);
+        told = true;
         peer_close(&peer);
         if (give_up)
             break;

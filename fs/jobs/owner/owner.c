@@ -1,12 +1,21 @@
 #include "fs/jobs/owner/owner.h"
 
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/path.h"
+#include "fs/jobs/owner/callback.h"
 #include "fs/volume/home/marker.h"
 
 #define RETRY_MS 10
+
+/* A shorter wait for an owner is not worth a message. */
+#define QUIET_MS 1000
+
+/* An owner that is starting or finishing does not answer either, so a call back comes second. */
+#define CALL_AFTER_MS 100
+#define CALL_WAIT_MS 250
 
 /* How long the lock may be held with nobody listening. */
 #define SILENCE_NS (60 * NS_PER_S)
@@ -22,14 +31,21 @@ static bool may_own(int fd, const char *source)
            (uid == 0 || uid == geteuid() || lstat(home, &st) < 0 || uid == st.st_uid);
 }
 
-int peer_connect(const char *address, const char *source, struct peer *peer, struct error *error)
+/* Passes on a connected socket, or else closes it and returns -ECONNREFUSED. */
+static int if_trusted(int fd, const char *source)
+{
+    if (fd >= 0 && may_own(fd, source))
+        return fd;
+    close_if_open(&fd);
+    return -ECONNREFUSED;
+}
+
+int peer_greet(struct wire wire, const char *source, struct peer *peer, struct error *error)
 {
     AUTO_JSON json_object *hello = NULL;
 
-    *peer = (struct peer){{wire_connect(address)}};
-    int err = peer->wire.fd < 0 || !may_own(peer->wire.fd, source) ? -ECONNREFUSED : 0;
-    if (!err && wire_receive(&peer->wire, &hello))
-        err = -EAGAIN;
+    *peer = (struct peer){wire};
+    int err = wire.fd < 0 ? -ECONNREFUSED : wire_receive(&peer->wire, &hello) ? -EAGAIN : 0;
     if (!err && json_text(hello, "message"))
         err = fail(error, -EACCES, "%s: %s", quoted(source), json_text(hello, "message"));
     if (err) {
@@ -39,6 +55,12 @@ int peer_connect(const char *address, const char *source, struct peer *peer, str
     peer->pid = json_int(hello, "pid");
     peer->mountpoint = json_name(hello, "mountpoint");
     return 0;
+}
+
+int peer_connect(const char *address, const char *source, struct peer *peer, struct error *error)
+{
+    return peer_greet((struct wire){if_trusted(wire_connect(address), source)}, source, peer,
+                      error);
 }
 
 void peer_close(struct peer *peer)
@@ -61,15 +83,43 @@ static int try_to_own(const char *source, struct volume_options options, struct 
     return err;
 }
 
+/* A wait for the process that has a volume. */
+struct wait {
+    const char *source;
+    int64_t since;
+    bool told;
+};
+
+static int waited_ms(const struct wait *wait)
+{
+    return (int)MIN((monotonic_ns() - wait->since) / NS_PER_MS, INT32_MAX);
+}
+
+static int await_hello(struct wait *wait, struct peer *peer, struct error *error)
+{
+    AUTO_FREE char *address = volume_owner(wait->source);
+    int fd = if_trusted(wire_connect(address), wait->source);
+
+    if (fd < 0 && waited_ms(wait) >= CALL_AFTER_MS)
+        fd = if_trusted(callback_await(wait->source, CALL_WAIT_MS), wait->source);
+
+    bool is_silent =
+        fd < 0 ? waited_ms(wait) >= QUIET_MS : poll(&(struct pollfd){fd, POLLIN}, 1, QUIET_MS) == 0;
+    if (is_silent && !wait->told)
+        log_notice("%s: waiting for another process to finish with it", quoted(wait->source));
+    wait->told |= is_silent;
+    return peer_greet((struct wire){fd}, wait->source, peer, error);
+}
+
 int owner_acquire(const char *source, const struct volume_options *options, const struct sink *sink,
                   struct owner *owner, struct peer *peer, struct error *error)
 {
-    int64_t deadline = monotonic_ns() + SILENCE_NS;
+    struct wait wait = {source, monotonic_ns()};
+    int64_t deadline = wait.since + SILENCE_NS;
     int err;
 
     while ((err = try_to_own(source, *options, owner, error)) == -EOWNED) {
-        AUTO_FREE char *address = volume_owner(source);
-        err = peer_connect(address, source, peer, error);
+        err = await_hello(&wait, peer, error);
         if (err != -EAGAIN && err != -ECONNREFUSED)
             return err ? err : -EOWNED;
         if (err == -EAGAIN)
@@ -78,8 +128,8 @@ int owner_acquire(const char *source, const struct volume_options *options, cons
             return fail(error, -EINTR, "%s: stopped while waiting for its owner", quoted(source));
         if (monotonic_ns() > deadline)
             return fail(error, -ETIMEDOUT,
-                        "%s: is in use by a process that cannot be reached, perhaps in another "
-                        "container or on another host; run this there",
+                        "%s: is in use by a process that cannot be reached from here, perhaps on "
+                        "another host; run this there or, if it is mounted, on the mountpoint",
                         quoted(source));
         sleep_ms(RETRY_MS);
     }

@@ -31,5 +31,8 @@ int owner_release(struct owner *owner);
  */
 int peer_connect(const char *address, const char *source, struct peer *peer, struct error *error);
 
+/* The same over a wire that is connected already, or has a negative descriptor. Takes it over. */
+int peer_greet(struct wire wire, const char *source, struct peer *peer, struct error *error);
+
 /* May be called again, and after a failed peer_connect(). */
 void peer_close(struct peer *peer);

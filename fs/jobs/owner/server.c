@@ -7,7 +7,9 @@
 
 #include "common/thread.h"
 #include "fs/jobs/dispatch.h"
+#include "fs/jobs/owner/callback.h"
 #include "fs/jobs/owner/wire.h"
+#include "fs/volume/upkeep/upkeep.h"
 
 #define MAX_CLIENTS 16
 
@@ -137,17 +139,35 @@ static bool admit(struct server *server, int fd)
     return started;
 }
 
+static void take_socket(void *server, int fd)
+{
+    if (!admit(server, fd))
+        close(fd);
+}
+
+static void accept_client(struct server *server)
+{
+    int fd = accept4(server->listen_fd, NULL, NULL, SOCK_CLOEXEC);
+
+    if (fd < 0)
+        sleep_ms(50); /* out of descriptors, most likely */
+    else
+        take_socket(server, fd);
+}
+
 static void *accept_clients(void *argument)
 {
     struct server *server = argument;
-    struct pollfd fds[] = {{server->stop_fd, POLLIN}, {server->listen_fd, POLLIN}};
+    int home = home_fd(volume_upkeep(server->volume)->home);
+    AUTO_CLOSE int watch_fd = callback_watch(home);
+    struct pollfd fds[] = {
+        {server->stop_fd, POLLIN}, {server->listen_fd, POLLIN}, {watch_fd, POLLIN}};
 
     while (poll(fds, ARRAY_SIZE(fds), -1) < 0 || !fds[0].revents) {
-        int fd = accept4(server->listen_fd, NULL, NULL, SOCK_CLOEXEC);
-        if (fd < 0)
-            sleep_ms(50); /* out of descriptors, most likely */
-        else if (!admit(server, fd))
-            close(fd);
+        if (fds[1].revents)
+            accept_client(server);
+        if (fds[2].revents)
+            callback_answer(watch_fd, home, take_socket, server);
     }
     return NULL;
 }
