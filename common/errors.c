@@ -23,6 +23,8 @@ const char *error_text(int err)
         return "it is being copied to another disk of the pool; try again when that has ended";
     case EUNSTORED:
         return "its parity cannot be stored";
+    case EIGNORED:
+        return "the volume's rules ignore it; crcfs-ctl rules shows them";
     default:
         return strerror(-err);
     }

@@ -17,6 +17,7 @@ enum {
     EVANISHED,                  /* the volume has been deleted, or its disk has gone */
     EMOVING,                    /* a pool's mover is half way through the file */
     EUNSTORED,                  /* parity was made, and could not be stored */
+    EIGNORED,                   /* the volume's rules say that a file is not to be checked */
 };
 
 /* strerror() for a negated errno, or for one of the above. */

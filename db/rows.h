@@ -85,6 +85,8 @@ enum record_flag {
     RECORD_AWAITED = 8192,     /* its sums were given up, and the history is to get the new ones */
     RECORD_UNCOMPARED = 16384, /* an import has begun on it, and has yet to judge its sums */
     RECORD_UNWRITTEN = 32768,  /* nothing has been written to it through the volume */
+
+    RECORD_OVERWRITTEN = 65536, /* a program has written to bytes that were bad, as a rule allows */
 };
 
 struct record {
@@ -270,6 +272,7 @@ enum state {
     STATE_UNREADABLE,
     STATE_UNVERIFIABLE,
     STATE_HEALED,
+    STATE_IGNORED,
     STATE_COUNT,
 };
 
