@@ -148,7 +148,9 @@ static const char *const steps[CATALOG_FORMAT] = {
     // clang-format on
 
     "CREATE TABLE rules(one INTEGER PRIMARY KEY, text, chk);\n"
-    "CREATE TABLE incident(serial INTEGER PRIMARY KEY, seen, state, bytes, disk, path, chk);\n",
+    "CREATE TABLE incident(day INTEGER, disk TEXT, device, found, healed, latest, chk,\n"
+    "  PRIMARY KEY(day, disk)) WITHOUT ROWID;\n"
+    "CREATE TABLE round(path TEXT PRIMARY KEY, started, unrecorded, chk) WITHOUT ROWID;\n",
 };
 
 static int run_script(struct catalog *catalog, const char *sql)
