@@ -21,6 +21,7 @@ struct volume {
     struct namespace *namespace;
     struct upkeep upkeep;
     struct tender *tender; /* NULL in a tool */
+    struct board scrubs;
 
     /* The figures of comparison mode: as this owner found them, and as it last stored them. */
     struct pipeline_config engine;
@@ -110,6 +111,7 @@ int volume_open(const char *source, const struct volume_options *options, struct
 {
     struct volume *volume = xcalloc(1, sizeof(*volume));
 
+    volume->scrubs = EMPTY_BOARD;
     volume->engine = options->pipeline;
     volume->engine.times = &volume->hash_times;
 
@@ -294,6 +296,11 @@ void volume_evict_device(struct volume *volume)
 struct node *volume_root(struct volume *volume)
 {
     return tree_root(volume->tree);
+}
+
+struct board *volume_scrubs(struct volume *volume)
+{
+    return &volume->scrubs;
 }
 
 struct pipeline *volume_pipeline(struct volume *volume)

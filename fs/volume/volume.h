@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "fs/volume/board.h"
 #include "fs/volume/content/handle.h"
 
 struct namespace;
@@ -74,6 +75,7 @@ void volume_evict_device(struct volume *volume);
 
 /* These stay the volume's: the root comes with no reference. */
 struct node *volume_root(struct volume *volume);
+struct board *volume_scrubs(struct volume *volume); /* that are running */
 struct pipeline *volume_pipeline(struct volume *volume);
 struct catalog *volume_catalog(struct volume *volume);
 struct files *volume_files(struct volume *volume);

@@ -26,7 +26,7 @@ struct queue {
 
     struct walker *first, *walker; /* the second is NULL between walks */
     int64_t floor, ceiling;
-    uint64_t serial;
+    uint64_t serial, unrecorded;
     size_t count, taken;
     struct candidate shortlist[SHORTLIST_MAX];
 };
@@ -271,8 +271,15 @@ void queue_pass_over(struct queue *queue, struct found_file *found)
     else if (!err && !entry_status(queue->job->volume, &entry, &status) &&
              compare_with_record(found, &status) == RESIZED)
         notice_size(queue, found);
+    queue->unrecorded +=
+        err == -ENOENT && volume_find(queue->job->volume, found->path, false, &entry) == -ENOENT;
     ranges_clear(&status.finding.ranges);
     found_file_clear(found);
+}
+
+uint64_t queue_unrecorded(const struct queue *queue)
+{
+    return queue->unrecorded;
 }
 
 void queue_find_missing(struct queue *queue)

@@ -31,5 +31,8 @@ bool queue_is_finished(const struct queue *queue);
 /* Clears a file that will not be read, having noticed if it was moved or has another size. */
 void queue_pass_over(struct queue *queue, struct found_file *found);
 
+/* How many of the files that were passed over have no record. */
+uint64_t queue_unrecorded(const struct queue *queue);
+
 /* As walker_find_missing(), after listing whatever a spent budget has left of the tree. */
 void queue_find_missing(struct queue *queue);

@@ -43,6 +43,7 @@ enum open_flag {
     OPEN_ANY_MODE = 32,  /* even if its mode keeps its owner, this process, from reading it */
     OPEN_BLINDLY = 64,   /* for recovery: do not compare it with its record */
     OPEN_STRICTLY = 128, /* while this is open, an edit is a finding even under outside=adopt */
+    OPEN_UNHEALED = 256, /* damage that this meets is left as it is: for a dry run */
 };
 
 struct open_options {

@@ -52,7 +52,7 @@ struct healing {
 
 static bool is_to_be_healed(struct handle *handle)
 {
-    return home_heal_mode(handle->content->home) != HEAL_NO &&
+    return home_heal_mode(handle->content->home) != HEAL_NO && !(handle->flags & OPEN_UNHEALED) &&
            condition_may_heal(file_view(handle->file).condition);
 }
 

@@ -64,7 +64,11 @@ static int finding_add(struct file *file, enum transition found, struct range ra
 
     if (home_failure(files->home))
         return 0;
+
+    bool was_damaged = state_is_damage(before) || file->ledger.record.flags & RECORD_ROTTEN;
     record_transit(file, found);
+    if (!was_damaged && state_is_damage(finding->state))
+        incident_found(file);
 
     bool grew = add_range(&finding->ranges, range);
     bool may_heal =
@@ -108,6 +112,8 @@ static int finding_end_of(struct file *file, enum transition end, const char *pa
     int err = file->finding_dirty ? record_store(file) : 0;
     if (err || !record_transit(file, end))
         return err;
+    if (end == END_HEALED)
+        incident_healed(file);
     ranges_clear(&file->finding.ranges);
     file->found = (struct fixity){0};
     if (was_expected && !(ledger->record.flags & RECORD_EXPECTED))

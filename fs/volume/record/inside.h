@@ -78,6 +78,10 @@ int record_observe(struct file *file, const struct inode *inode);
 /* Takes bytes out of any finding, which ends with the last of them. */
 int finding_remove(struct file *file, enum transition end, struct range range);
 
+/* incidents.c: its finding is about to be stored as damage, or has been ended by healing. */
+void incident_found(const struct file *file);
+void incident_healed(const struct file *file);
+
 /* digests.c: as file_fixity(), but that takes in the stream first, by the second. */
 struct fixity record_fixity(const struct file *file);
 void record_catch_up(struct file *file);
