@@ -67,8 +67,30 @@ static size_t enter(const struct race *race, struct tally *tallies)
     return count;
 }
 
+/* Adds a line to the file that $BENCH_RESULTS names, if any. results.py describes it. */
+static void record(const char *title, const struct tally *ours, const struct tally *peer,
+                   struct quartiles ratio)
+{
+    const char *path = getenv("BENCH_RESULTS");
+    const char *our_name = ours->contender->name, *peer_name = peer->contender->name;
+
+    if (!path)
+        return;
+    FILE *file = fopen(path, "ae");
+    if (file)
+        fprintf(file,
+                "{\"title\": \"%s\", \"ours\": \"%s\", \"peer\": \"%s\", "
+                "\"figures\": {\"%s\": %f, \"%s\": %f}, \"ratio\": [%f, %f, %f]}\n",
+                title, our_name, peer_name, our_name, quartiles_of(ours->rates).median, peer_name,
+                quartiles_of(peer->rates).median, ratio.median, ratio.low, ratio.high);
+    if (!file || fclose(file) != 0) {
+        log_error("%s: cannot be written", quoted(path));
+        exit(1);
+    }
+}
+
 /* Ratios are taken round by round, so that a change in the machine's load cancels out. */
-static void print_ratio(const struct tally *ours, const struct tally *peer)
+static void report_ratio(const char *title, const struct tally *ours, const struct tally *peer)
 {
     double ratios[ROUNDS];
 
@@ -77,6 +99,7 @@ static void print_ratio(const struct tally *ours, const struct tally *peer)
     struct quartiles ratio = quartiles_of(ratios);
     printf("    %.2fx %s (%.2f-%.2f)\n", ratio.median, peer->contender->name, ratio.low,
            ratio.high);
+    record(title, ours, peer, ratio);
 }
 
 size_t run_race(const struct race *race)
@@ -106,7 +129,7 @@ size_t run_race(const struct race *race)
     }
     if (!best)
         return 0;
-    print_ratio(&tallies[0], &tallies[best]);
+    report_ratio(race->title, &tallies[0], &tallies[best]);
     return (size_t)(tallies[best].contender - race->contenders);
 }
 

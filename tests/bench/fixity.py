@@ -35,7 +35,8 @@ def tree_of(make):
         make(tree)
         os.sync()
         sizes = [path.stat().st_size for path in tree.rglob("*") if path.is_file()]
-        yield tree, f"{len(sizes):,} files, {sum(sizes) / MIB:,.0f} MiB"
+        name = make.__name__.removeprefix("make_")
+        yield tree, f"{name}, {len(sizes):,} files, {sum(sizes) / MIB:,.0f} MiB"
 
 
 def one_file():
@@ -118,4 +119,3 @@ def archives():
         with tree_of(make) as (tree, label):
             checking(tree, label)
             copying(tree, label)
-    exporting()

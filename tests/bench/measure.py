@@ -9,6 +9,7 @@ import tempfile
 import time
 import zlib
 
+from bench.results import Result, spread
 from harness import oracle
 from harness.volume import Volume
 
@@ -41,6 +42,8 @@ def show(title, unit, samples, best=max):
         ratios = [a / b if best is max else b / a for a, b in zip(our_rounds, peer_rounds)]
         print(f"  {ours} is {statistics.median(ratios):.2f}x as good as {peer}"
               f" ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
+        medians = {name: statistics.median(rounds) for name, rounds in samples.items()}
+        Result(title, ours, peer, medians, spread(ratios)).record()
 
 
 def compare(title, unit, contenders, best=max):

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable, NamedTuple
 
+from bench.results import Result, spread
 from harness.disks import Disk
 from harness.volume import BUILD, cpu_seconds, unmount, wait_until, xattr
 from measure import (DISK, GIB, MIB, ROUNDS, TMPFS, call, compare, crc_of_blocks, installed,
@@ -70,14 +71,15 @@ def report(step, store, samples):
     peer = min(times.keys() & PEERS, key=lambda name: statistics.median(times[name]), default=None)
     print(f"\n{step.title}, {store}: operations a second, and the daemon's CPU for each "
           f"({step.operation})")
-    for name, rounds in samples.items():
-        cpu = statistics.median(cpu for _, cpu in rounds) / step.operations
-        line = f"  {name:16} {step.operations / statistics.median(times[name]):8.0f}" \
-               f" {cpu * 1e6:8.0f} µs"
+    rates = {name: step.operations / statistics.median(rounds) for name, rounds in times.items()}
+    cpu = {name: statistics.median(cpu for _, cpu in rounds) / step.operations * 1e6
+           for name, rounds in samples.items()}
+    for name in samples:
+        line = f"  {name:16} {rates[name]:8.0f} {cpu[name]:8.0f} µs"
         if peer and name not in PEERS:
-            ratios = [theirs / ours for ours, theirs in zip(times[name], times[peer])]
-            line += f"   {statistics.median(ratios):.2f}x as good as {peer}" \
-                    f" ({min(ratios):.2f} to {max(ratios):.2f})"
+            ratio = spread([theirs / ours for ours, theirs in zip(times[name], times[peer])])
+            line += "   {:.2f}x as good as {peer} ({:.2f} to {:.2f})".format(*ratio, peer=peer)
+            Result(f"{step.title}, {store}", name, peer, rates, ratio, cpu).record()
         print(line, flush=True)
 
 

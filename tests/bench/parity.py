@@ -181,11 +181,17 @@ def memory():
 
 
 def healing():
-    costs()
     making()
     writing()
     if os.geteuid() != 0:
-        print("\nHealing, and memory: not measured, as disk images need root")
+        print("\nHealing: not measured, as disk images need root")
         return
     mending()
+
+
+def room():
+    costs()
+    if os.geteuid() != 0:
+        print("\nMemory: not measured, as disk images need root")
+        return
     memory()

@@ -1,8 +1,8 @@
 """The benchmark of the mount and the scrub. Each row runs crcfs and its peers in turn.
 
 Usage: volumes.py [PART...], from: streams trees clients disk scrubs attribute growth starved
-healing archives gpu. BENCH_ROUNDS sets the rounds, and BENCH_DISK a directory on the disk to
-measure (by default, the temporary one).
+healing room archives exporting gpu. BENCH_ROUNDS sets the rounds, and BENCH_DISK a directory on the
+disk to measure (by default, the temporary one).
 """
 
 import json
@@ -12,13 +12,13 @@ import statistics
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from fixity import archives
+from fixity import archives, exporting
 from growth import growth, starved
 from harness.volume import BUILD, run, xattr
 from measure import (DISK, GIB, MIB, TMPFS, call, compare, crc_of_blocks, installed, new_volume,
                      read_file, seconds, write_file)
 from mounts import CRCFS, TREE, clients, disk, mounted, streams, trees
-from parity import healing
+from parity import healing, room
 
 
 def read_directly(path):
@@ -116,6 +116,6 @@ def gpu():
 if __name__ == "__main__":
     PARTS = {part.__name__: part
              for part in (streams, trees, clients, disk, scrubs, attribute, growth, starved,
-                          healing, archives, gpu)}
+                          healing, room, archives, exporting, gpu)}
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()

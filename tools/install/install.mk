@@ -11,6 +11,7 @@ DEB_VERSION ?= $(VERSION)
 NAMES := $(notdir $(PROGRAMS))
 MAN_PAGES := $(NAMES:%=$(BUILD)/man/%.1)
 LIBRARY_PAGE := $(BUILD)/man/libcrcfs.3
+MANUAL := README.md $(wildcard docs/*.md docs/*/*.md docs/*.svg docs/*/*.svg docs/*/*.png)
 UNITS := crcfs-scrub@.service crcfs-scrub@.timer
 
 bin_dir = $(DESTDIR)$(PREFIX)/bin
@@ -52,9 +53,7 @@ install: all man
 	$(call check_path,LIBDIR)
 	install -D -t '$(bin_dir)' $(PROGRAMS)
 	install -D -m 644 -t '$(man_dir)' $(MAN_PAGES)
-	install -D -m 644 -t '$(doc_dir)' README.md
-	install -D -m 644 -t '$(doc_dir)/docs' docs/*.md
-	install -D -m 644 -t '$(doc_dir)/docs/recipes' docs/recipes/*.md
+	for file in $(MANUAL); do install -D -m 644 $$file '$(doc_dir)'/$$file || exit; done
 	install -D tools/slurm/scrub.sh '$(data_dir)/slurm-scrub.sh'
 	install -D -m 644 -t '$(unit_dir)' $(UNITS:%=tools/install/%)
 	sed -i 's|@BINDIR@|$(PREFIX)/bin|' '$(unit_dir)/crcfs-scrub@.service'
