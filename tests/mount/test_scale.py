@@ -2,25 +2,30 @@
 
 import ctypes
 import os
+import signal
 import subprocess
 import time
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
+from bench.results import Result
 from harness import oracle
 from harness.volume import BUILD, cpu_seconds, read_at, rot, xattr
 
 MIB, GIB, TIB = 1 << 20, 1 << 30, 1 << 40
 BASE_MEMORY, MEMORY_PER_INODE = 128 * MIB, 300
 CATALOG_PER_FILE, CATALOG_PER_BYTE = 250, 0.00015
-FILE_SIZE = 1000
+FILE_SIZE, DIRECTORY = 1000, 1000  # bytes in a file, and files in a directory
+MANY = int(os.environ.get("CRCFS_SCALE_FILES", 1_000_000))  # a multiple of ten directories
+FEW = MANY // 10
 FAN_UNLIMITED_MARKS, FAN_MARK_ADD, FAN_MODIFY = 0x20, 1, ctypes.c_uint64(2)
 
 
 def name_of(number):
-    return f"{number // 100_000}/{number // 1000:04}/IMG_{number:08}.jpeg"
+    return f"{number // 100_000}/{number // DIRECTORY:04}/IMG_{number:08}.jpeg"
 
 
 def content_of(number):
@@ -30,7 +35,7 @@ def content_of(number):
 def make_files(root, numbers):
     for number in numbers:
         path = f"{root}/{name_of(number)}"
-        if number % 1000 == 0:
+        if number % DIRECTORY == 0:
             os.makedirs(os.path.dirname(path))
         fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
         os.write(fd, content_of(number))
@@ -55,36 +60,72 @@ def peak_memory(process):
     return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
-def measured(*command):
-    """Runs a command to success. Returns its output, its CPU seconds and its peak memory."""
+def start_measuring(*command):
     # A child of this process would start with this process's peak.
-    result = subprocess.run(["time", "-f", "%U %S %M", *command], capture_output=True, text=True)
-    assert result.returncode == 0, result
-    user, system, memory = result.stderr.split()[-3:]
-    return result.stdout, float(user) + float(system), int(memory) * 1024
+    return subprocess.Popen(["time", "-f", "%U %S %M", *command], text=True, process_group=0,
+                            stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 
-def survey(volume, count):
-    """Makes, reads and scrubs `count` files. Returns the CPU time per file of each step."""
-    costs = {}
-    for step, action in ("make", make_files), ("read", read_files):
-        volume.mount("nopoll")  # time spent polling would hide growth in the work
-        started = time.monotonic()
-        action(volume.mnt, range(count))
-        costs[step], memory = cpu_seconds(volume.daemon) / count, peak_memory(volume.daemon)
-        print(f"\n{count} files, {step}: {costs[step] * 1e6:.0f} us of the daemon's CPU each, "
-              f"{time.monotonic() - started:.0f} s in all, {memory / MIB:.1f} MiB")
-        assert memory < BASE_MEMORY + MEMORY_PER_INODE * count
-        volume.unmount()
+def measurement(process):
+    """Waits for its success. Returns its output, its CPU seconds and its peak memory."""
+    output, errors = process.communicate()
+    assert process.returncode == 0, (output, errors)
+    user, system, memory = errors.split()[-3:]
+    return output, float(user) + float(system), int(memory) * 1024
 
-    output, seconds, memory = measured(BUILD / "crcfs-verify", "--json", volume.source)
-    costs["scrub"] = seconds / count
-    print(f"{count} files, scrub: {costs['scrub'] * 1e6:.0f} us of CPU each, "
-          f"{memory / MIB:.1f} MiB; catalog {catalog_size(volume) / count:.0f} bytes each")
+
+def measured(*command):
+    return measurement(start_measuring(*command))
+
+
+class Cost(NamedTuple):
+    """Of one step, on one volume."""
+
+    seconds: float  # of CPU
+    memory: int
+
+
+def unmount_with_cost(volume):
+    cost = Cost(cpu_seconds(volume.daemon), peak_memory(volume.daemon))
+    volume.unmount()
+    return cost
+
+
+def use_in_turn(action, large, smalls):
+    """Does a directory of a small volume, then one of the large, and so on through all of them."""
+    small_costs = []
+    large.mount("nopoll")  # time spent polling would hide growth in the work
+    for index, small in enumerate(smalls):
+        small.mount("nopoll")
+        for start in range(0, FEW, DIRECTORY):
+            for volume, first in (small, start), (large, index * FEW + start):
+                action(volume.mnt, range(first, first + DIRECTORY))
+        small_costs.append(unmount_with_cost(small))
+    return unmount_with_cost(large), small_costs
+
+
+def start_scrub(volume):
+    return start_measuring(BUILD / "crcfs-verify", "--json", volume.source)
+
+
+def cost_of_scrub(scrub, count):
+    output, *cost = measurement(scrub)
     assert f'"ok":{count},' in output
-    assert memory < BASE_MEMORY
-    assert catalog_size(volume) < count * (CATALOG_PER_FILE + CATALOG_PER_BYTE * FILE_SIZE)
-    return costs
+    return Cost(*cost)
+
+
+def scrub_in_turn(large, smalls):
+    """The large scrub is paused during each small one, and then runs for as long as that took."""
+    small_costs, scrub = [], start_scrub(large)
+    for small in smalls:
+        os.killpg(scrub.pid, signal.SIGSTOP)
+        started = time.monotonic()
+        try:
+            small_costs.append(cost_of_scrub(start_scrub(small), FEW))
+        finally:
+            os.killpg(scrub.pid, signal.SIGCONT)
+        time.sleep(time.monotonic() - started)
+    return cost_of_scrub(scrub, MANY), small_costs
 
 
 def memory_with_all_held(volume, count):
@@ -99,24 +140,47 @@ def memory_with_all_held(volume, count):
         return peak_memory(volume.daemon)
     finally:
         os.close(watcher)
+        volume.unmount()
+
+
+def show(title, few, many):
+    print(f"{title}: {few:.1f} and {many:.1f}, {many / few:.2f} times")
+    Result(title, "many", "few", {"few": few, "many": many}, [many / few]).record()
 
 
 def roomy(disks, volumes, count):
     disk = disks("ext4", size=16 * GIB, mkfs=["-N", str(count * 5 // 4)])
-    return volumes(f"volume-{count}", source=disk.path / "source")
+    return volumes(f"on-{disk.path.name}", source=disk.path / "source")
 
 
 @pytest.mark.soak
 @pytest.mark.root
 def test_a_million_files_cost_no_more_each_than_a_hundred_thousand(disks, volumes):
-    few = survey(roomy(disks, volumes, 100_000), 100_000)
-    volume = roomy(disks, volumes, 1_000_000)
-    many = survey(volume, 1_000_000)
-    assert {step: many[step] / few[step] for step in few if many[step] > 1.3 * few[step]} == {}
+    """One volume of a million, beside ten of a hundred thousand. They take turns, so both sides do
+    the same work in the same minutes, and a change in the machine's speed falls on both."""
+    large = roomy(disks, volumes, MANY)
+    smalls = [roomy(disks, volumes, FEW) for _ in range(MANY // FEW)]
+    steps = {"make": use_in_turn(make_files, large, smalls),
+             "read": use_in_turn(read_files, large, smalls),
+             "scrub": scrub_in_turn(large, smalls)}
+    held = memory_with_all_held(smalls[0], FEW), memory_with_all_held(large, MANY)
 
-    memory = memory_with_all_held(volume, 1_000_000)
-    print(f"with every inode held: {memory / MIB:.1f} MiB")
-    assert memory < BASE_MEMORY + MEMORY_PER_INODE * 1_000_000
+    print(f"\nVolumes of {FEW:,} files, and then one of {MANY:,}")
+    growth = {}
+    for step, (many, tenths) in steps.items():
+        few = Cost(sum(cost.seconds for cost in tenths), max(cost.memory for cost in tenths))
+        growth[step] = many.seconds / few.seconds
+        show(f"{step}, µs of CPU a file", few.seconds / MANY * 1e6, many.seconds / MANY * 1e6)
+        show(f"{step}, MiB", few.memory / MIB, many.memory / MIB)
+        for cost, count in (few, FEW), (many, MANY):
+            assert cost.memory < BASE_MEMORY + (0 if step == "scrub" else MEMORY_PER_INODE * count)
+    catalogs = catalog_size(smalls[0]) / FEW, catalog_size(large) / MANY
+    show("catalog, bytes for each file", *catalogs)
+    show("every inode held, MiB", *(memory / MIB for memory in held))
+
+    assert {step: times for step, times in growth.items() if times > 1.3} == {}
+    assert max(catalogs) < CATALOG_PER_FILE + CATALOG_PER_BYTE * FILE_SIZE
+    assert held[1] < BASE_MEMORY + MEMORY_PER_INODE * MANY
 
 
 @pytest.mark.soak
