@@ -70,11 +70,11 @@ include tools/install/install.mk tests/tests.mk
 SETUP_FOR := $(or $(filter-out setup,$(MAKECMDGOALS)),test)
 list_for = $(if $(filter $(2),$(SETUP_FOR)),$(1))
 setup:
-	@tools/setup.sh build $(call list_for,test,test% soak lint% bench%) \
-		$(call list_for,bench,bench%) $(call list_for,lint,lint% format tidy/%) \
+	@tools/setup.sh build $(call list_for,test,test% soak lint% bench% figures) \
+		$(call list_for,bench,bench% figures) $(call list_for,lint,lint% format tidy/%) \
 		$(call list_for,fuzz,fuzz%) $(call list_for,test-fresh,test-fresh%) \
-		$(filter soak test-archive test-arm test-clang test-cloud test-install test-samba \
-			test-slurm,$(SETUP_FOR))
+		$(filter soak test-archive test-arm test-browser test-clang test-cloud test-install \
+			test-recipes test-samba test-slurm,$(SETUP_FOR))
 
 demo: all
 	@BUILD=$(BUILD) tools/demo.sh

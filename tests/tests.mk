@@ -18,17 +18,24 @@ WITHOUT_CUDA := $(if $(NVCC),,gpu/device.c gpu/driver.c gpu/guest.c gpu/lane.c \
 	%/fake_cuda.c %/fake_grid.c tests/bench/gpu.c tests/bench/nvcomp.c)
 TIDY_TARGETS := $(patsubst %,tidy/%,$(filter-out $(WITHOUT_CUDA),$(call source_files,*.c)))
 
-.PHONY: test test-mount test-gpu test-samba test-slurm soak lint lint-style format $(TIDY_TARGETS)
+.PHONY: test test-mount test-gpu test-browser test-recipes test-samba test-slurm soak lint \
+	lint-style format $(TIDY_TARGETS)
 
 test: test-unit test-mount
 
 test-mount: all $(TEST_SUPPORT)
 	$(PYTEST) -n $(PYTEST_JOBS) \
-		-m 'not soak and not install and not samba and not slurm and not archive and not cloud'
+		-m 'not (soak or install or recipes or samba or slurm or archive or cloud or browser)'
 
 test-gpu: all test-unit-gpu
 	CRCFS_TEST_ENGINE=gpu $(PYTEST) -m 'not soak' tests/mount/test_engines.py \
 		tests/mount/test_sums.py tests/mount/test_damage.py tests/mount/test_scrub.py
+
+test-browser: all
+	$(PYTEST) tests/browser
+
+test-recipes: all
+	$(PYTEST) -n $(PYTEST_JOBS) tests/recipes
 
 test-samba: all
 	$(PYTEST) tests/samba

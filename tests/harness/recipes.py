@@ -5,18 +5,23 @@ import re
 import shutil
 import subprocess
 
-from harness.volume import BUILD, ROOT, TIMEOUT
+from harness.volume import BUILD, ROOT, TIMEOUT, is_mounted, unmount
 
 PAGES = ROOT / "docs/recipes"
 
 
-def blocks(page):
-    return re.findall(r"^```(?:ba)?sh\n(.*?)^```$", (PAGES / page).read_text(), re.S | re.M)
+def blocks(page, language="sh|bash"):
+    return re.findall(rf"^```(?:{language})\n(.*?)^```$", (PAGES / page).read_text(), re.S | re.M)
 
 
-def block(page, containing):
-    [found] = [text for text in blocks(page) if containing in text]
+def block(page, containing, language="sh|bash"):
+    [found] = [text for text in blocks(page, language) if containing in text]
     return found
+
+
+def contents(root):
+    return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*")
+            if path.is_file() and ".crcfs" not in path.parts}
 
 
 class Shell:
@@ -39,11 +44,13 @@ class Shell:
         (self.bin / program).write_text(f"#!/bin/sh\nreal='{real}'\n{body}\n")
         (self.bin / program).chmod(0o755)
 
+    def placed(self, text):
+        pattern = "|".join(map(re.escape, sorted(self.places, key=len, reverse=True)))
+        return re.sub(pattern, lambda found: str(self.places[found[0]]), text) if pattern else text
+
     def save(self, text):
         """A block with no #! line is one to paste, so its shell gets no option."""
-        if self.places:
-            pattern = "|".join(map(re.escape, sorted(self.places, key=len, reverse=True)))
-            text = re.sub(pattern, lambda found: str(self.places[found[0]]), text)
+        text = self.placed(text)
         script = self.directory / "recipe"
         script.write_text(text if text.startswith("#!") else f"#!/bin/sh\n{text}")
         script.chmod(0o755)
@@ -61,3 +68,49 @@ class Shell:
         result = self.command(self.save(text), *arguments, **options)
         assert [*self.tmp.iterdir(), *self.cwd.iterdir()] == [], result
         return result
+
+    def succeed(self, text):
+        result = self.run(text)
+        assert result.returncode == 0, result
+        return result
+
+
+class Machine(Shell):
+    """The volume is the pages' /mnt/pool and /srv/nas. Their other paths are beneath `root`.
+
+    There is no fstab line and no systemd here, so mount, umount and systemctl are stand-ins.
+    tests/install/fresh.sh follows the NAS recipe with the real ones.
+    """
+
+    def __init__(self, volume, places=None):
+        self.volume, self.root = volume, volume.directory / "root"
+        self.calls_path = volume.directory / "calls"
+        self.calls_path.touch()
+        present = "/backup", "/mnt/new", "/usr/local/bin", "/var/backups"
+        others = *present, "/var/lib/crcfs", "/var/tmp/restored"
+        super().__init__(volume.directory / "user", {
+            "/mnt/pool": volume.source, "/srv/nas": volume.mnt,
+            **{path: self.root / path[1:] for path in others}, **(places or {})})
+        for path in present:
+            (self.root / path[1:]).mkdir(parents=True)
+        self.watch("systemctl", "true")
+        self.watch("umount", f"fusermount3 -u {volume.mnt}")
+        self.set_fstab("nocreate")
+
+    def watch(self, program, body='exec "$real" "$@"'):
+        self.stand_in(program, f"echo {program} >>{self.calls_path}\n{body}")
+
+    def set_fstab(self, options):
+        """The pool is a plain directory, so mounting it is nothing."""
+        source, mnt = self.volume.source, self.volume.mnt
+        self.watch("mount", f'[ "$1" = {source} ] || exec crcfs -o {options} {source} {mnt}')
+
+    @property
+    def calls(self):
+        return self.calls_path.read_text().split()
+
+    def close(self):
+        """Unmounts what a recipe has mounted."""
+        if not self.volume.daemon and is_mounted(self.volume.mnt):
+            unmount(self.volume.mnt)
+            self.volume.ctl("status")  # waits for the daemon to finish

@@ -1,66 +1,30 @@
-"""The scripts of docs/recipes/, as the pages have them. Those of cloud.md are in tests/cloud.
+"""The scripts of docs/recipes/, as the pages have them.
 
-There is no fstab line and no systemd here, so mount, umount, systemctl and mail are stand-ins.
+Those that need more programs are in tests/recipes, tests/samba and tests/cloud.
 """
 
+import contextlib
 import os
 import shutil
 
 import pytest
 
-from harness.recipes import Shell, block
+from harness.recipes import Machine, block, contents
 from harness.trees import plant
-from harness.volume import TIMEOUT, is_mounted, rot, unmount, wait_until
+from harness.volume import TIMEOUT, is_mounted, rot, wait_until
 
 FILES = {"films/long.mkv": 300_000, "papers/tax.pdf": 5000, "notes.txt": 100}
 
 
-class Machine(Shell):
-    """The volume is the pages' /mnt/pool and /srv/nas. Their other paths are beneath `root`."""
-
-    def __init__(self, volume):
-        self.volume, self.root = volume, volume.directory / "root"
-        self.calls_path = volume.directory / "calls"
-        self.calls_path.touch()
-        others = "/backup", "/mnt/new", "/var/lib/crcfs", "/usr/local/bin"
-        super().__init__(volume.directory / "user", {
-            "/mnt/pool": volume.source, "/srv/nas": volume.mnt,
-            **{path: self.root / path[1:] for path in others}})
-        for path in "backup", "mnt/new", "usr/local/bin":
-            (self.root / path).mkdir(parents=True)
-        self.watch("systemctl", "true")
-        self.watch("umount", f"fusermount3 -u {volume.mnt}")
-        self.set_fstab("nocreate")
-
-    def watch(self, program, body='exec "$real" "$@"'):
-        self.stand_in(program, f"echo {program} >>{self.calls_path}\n{body}")
-
-    def set_fstab(self, options):
-        """The pool is a plain directory, so mounting it is nothing."""
-        source, mnt = self.volume.source, self.volume.mnt
-        self.watch("mount", f'[ "$1" = {source} ] || exec crcfs -o {options} {source} {mnt}')
-
-    @property
-    def calls(self):
-        return self.calls_path.read_text().split()
-
-
 @pytest.fixture
 def machine(unmounted):
-    yield Machine(unmounted)
-    if not unmounted.daemon and is_mounted(unmounted.mnt):
-        unmount(unmounted.mnt)
-        unmounted.ctl("status")  # waits for the daemon to finish
+    with contextlib.closing(Machine(unmounted)) as made:
+        yield made
 
 
 @pytest.fixture
 def files(volume):
     return plant(volume.mnt, FILES)
-
-
-def contents(root):
-    return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*")
-            if path.is_file() and ".crcfs" not in path.parts}
 
 
 def back_up(machine):
