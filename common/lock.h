@@ -24,6 +24,7 @@ enum lock_rank {
     LOCK_INTENTS,    /* journal: the table of intents */
     LOCK_CHANGES,    /* journal: the changes in progress, and what they have touched */
     LOCK_TREE,       /* node: the tables of nodes and names; never held across I/O */
+    LOCK_RULES,      /* rules: the volume's, against their replacement */
 };
 
 struct lock {

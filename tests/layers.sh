@@ -6,7 +6,7 @@ objects=$(realpath "$1")
 cd "$(dirname "$0")/.."
 
 TOP='common crc db fs gpu lib tools'
-VOLUME_LAYERS='store home node journal record binding sources content namespace upkeep'
+VOLUME_LAYERS='store home rules node journal record binding sources content namespace upkeep'
 
 # Prints "SOURCE HEADER includes", with a system header in its brackets.
 includes() {

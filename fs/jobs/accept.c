@@ -2,7 +2,8 @@
  * Makes what is on the disk the truth.
  *
  * A file that is named is checked first. Under a directory only findings already made are
- * accepted, so damage that nobody has seen yet is never taken in with them.
+ * accepted, so damage that nobody has seen yet is never taken in with them. Files that the rules
+ * ignore lose their records.
  *
  * Request: "state", to accept only that. Events: "accepted", and "file" for what remains open.
  */
@@ -66,6 +67,15 @@ static void tell_accepted(struct accepting *a, const char *path, enum state stat
     a->count++;
 }
 
+static int drop_ignored(struct accepting *a, const struct entry *entry, const char *path)
+{
+    int err = absence_accept(volume_binder(a->job->volume), entry);
+
+    if (!err)
+        tell_accepted(a, path, STATE_IGNORED);
+    return err ? err : job_cancelled(a->job) ? -ECANCELED : 0;
+}
+
 static int accept_entry(void *context, const struct entry *entry, const char *path)
 {
     struct accepting *a = context;
@@ -73,6 +83,9 @@ static int accept_entry(void *context, const struct entry *entry, const char *pa
     enum state state;
     int err = state_of(a, entry, &state);
 
+    if (!err && !entry->is_dir && !entry->damaged && !state_is_finding(state) &&
+        rulebook_ignores(volume_rules(job->volume), path, false))
+        return !a->only || a->only == STATE_IGNORED ? drop_ignored(a, entry, path) : 0;
     if (!err && entry->is_dir && !entry->damaged && entry->id != ROOT_RECORD)
         return check_absence(job, entry, path); /* drops it, if it is gone and now empty */
     if (err || (!state_is_finding(state) && state != STATE_UNVERIFIABLE) ||
@@ -88,6 +101,8 @@ static int accept_entry(void *context, const struct entry *entry, const char *pa
         tell_accepted(a, path, state);
         err = check_file(job, path);
     }
+    if (err == -EIGNORED)
+        err = absence_accept(volume_binder(job->volume), entry);
     if (err == -EVANISHED || err == -ECANCELED)
         return err;
     if (err && err != -ENOENT && err != -EISDIR)
@@ -95,14 +110,16 @@ static int accept_entry(void *context, const struct entry *entry, const char *pa
     return 0;
 }
 
-/* Under outside=adopt: what a scrub has held back from, in case a disk was absent. */
+/* Of removals that are to be adopted, what a scrub has held back from, in case a disk was absent.
+ */
 static int adopt_removal(void *context, const struct entry *entry, const char *path)
 {
     struct accepting *a = context;
     struct binder *binder = volume_binder(a->job->volume);
     struct entry still;
     bool absent = false;
-    int err = entry->damaged ? 0 : absence_check(binder, entry, &absent);
+    bool is_due = !entry->damaged && (entry->is_dir || volume_adopts(a->job->volume, path));
+    int err = is_due ? absence_check(binder, entry, &absent) : 0;
 
     if (!err && entry->is_dir && !entry->damaged)
         err = absence_accept_lost_mount(binder, entry);
@@ -119,12 +136,13 @@ static int accept_path(struct accepting *a, const char *path)
     int err = check_file(job, path);
 
     a->unverifiable = err == -ECATALOG;
-    if ((err == -ENOENT || err == -EISDIR) && volume_info(job->volume).adopt &&
+    bool is_gone = err == -ENOENT;
+    if ((is_gone || err == -EISDIR) && volume_adopts_any(job->volume) &&
         (!a->only || a->only == STATE_MISSING))
         err = volume_walk(job->volume, path, adopt_removal, a);
-    else if (err == -ENOENT)
+    if (is_gone && (!err || err == -ENOENT))
         err = volume_walk(job->volume, path, check_absence, job);
-    if (err && err != -EISDIR && err != -ECATALOG)
+    if (err && err != -EISDIR && err != -ECATALOG && err != -EIGNORED)
         return err;
 
     /* A walk cannot start from an entry that is itself damaged. */

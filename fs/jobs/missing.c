@@ -28,6 +28,7 @@ struct missing {
     int64_t first_new_id;
     struct suspect *suspects;
     size_t suspect_count;
+    bool holds_back;       /* from adopting, since a disk may be absent */
     struct census *census; /* while this is set, nothing is changed or reported */
 };
 
@@ -82,12 +83,23 @@ static int look(struct missing *m, const struct entry *entry, bool *absent)
     return 0;
 }
 
+/* The census is of the files that would be adopted, and holding back is from just those. */
+static bool is_passed_over(struct missing *m, const struct entry *entry, const char *path)
+{
+    if (m->skips(m->context, path))
+        return true;
+    if (entry->is_dir || entry->damaged)
+        return m->holds_back && !entry->damaged;
+    return m->census ? !volume_adopts(m->job->volume, path)
+                     : m->holds_back && volume_adopts(m->job->volume, path);
+}
+
 static int check_entry(void *context, const struct entry *entry, const char *path)
 {
     struct missing *m = context;
     bool absent;
 
-    if (m->skips(m->context, path))
+    if (is_passed_over(m, entry, path))
         return 0;
 
     int err = entry->damaged ? -ECATALOG : look(m, entry, &absent);
@@ -171,10 +183,10 @@ void missing_find(struct missing *missing)
 {
     struct job *job = missing->job;
 
-    if (volume_info(job->volume).adopt && !may_adopt(missing))
-        return;
+    missing->holds_back = volume_adopts_any(job->volume) && !may_adopt(missing);
 
-    int err = absence_expire(volume_binder(job->volume)); /* first, for their directories to go */
+    /* First, for their directories to go. */
+    int err = missing->holds_back ? 0 : absence_expire(volume_binder(job->volume));
     if (err)
         job_errno(job, "", err);
     go_back(missing);

@@ -31,6 +31,8 @@ struct walker {
     char *path; /* of the deepest level */
     struct missing *missing;
     char *other_volume;
+    uint64_t ignored;
+    size_t ignored_paths; /* of the job's own */
 };
 
 /* A glob matches whole names, from any depth unless it starts with a slash, and all below them. */
@@ -56,6 +58,19 @@ static bool is_skipped(const void *context, const char *path)
         if (glob_matches(*glob, path))
             return true;
     return false;
+}
+
+static bool ignore(struct walker *walker, const char *path, bool is_dir)
+{
+    struct job *job = walker->job;
+
+    if (!rulebook_ignores(volume_rules(job->volume), path, is_dir))
+        return false;
+    walker->ignored++;
+    if (!walker->counting && json_flag(job->request, "verbose") &&
+        json_int(job->request, "shard") <= 1)
+        job_emit(job, file_event(job, path, 0, STATE_IGNORED, NULL));
+    return true;
 }
 
 struct walker *walker_open(struct job *job, bool counting)
@@ -165,6 +180,10 @@ static bool start_path(struct walker *walker, const char *path, struct found_fil
     if ((!walker->counting && !job_path_exists(job, path)) || walker->findings_only ||
         is_skipped(walker, path) || !reach_path(job, path, &node))
         return false;
+    if (ignore(walker, path, node_type(node) == S_IFDIR)) {
+        walker->ignored_paths++;
+        return false;
+    }
     if (node_type(node) != S_IFDIR)
         return found_file_at(job, path, found);
     descend(walker, node, path);
@@ -185,9 +204,10 @@ static bool visit(struct walker *walker, struct child *child, struct found_file 
             complain(walker, path, err);
         child->type = err ? 0 : node_type(node);
     }
-    if (child->type == S_IFDIR || child->type == S_IFREG)
-        level->digest += hash_key(child->type == S_IFDIR, child->name, strlen(child->name));
-    if (is_skipped(walker, path) ||
+    if (child->type != S_IFDIR && child->type != S_IFREG)
+        return false;
+    level->digest += hash_key(child->type == S_IFDIR, child->name, strlen(child->name));
+    if (is_skipped(walker, path) || ignore(walker, path, child->type == S_IFDIR) ||
         (!node_is_local(dir) && volume_is_fleeting(walker->job->volume, path)))
         return false;
     if (child->type == S_IFDIR)
@@ -206,8 +226,11 @@ static bool next_finding(struct walker *walker, struct found_file *found)
         AUTO_FREE char *path = NULL;
         struct entry name = {0};
         bool absent;
-        if (job_included_name(job, walker->last_finding, &name, &path) || is_skipped(walker, path))
+        if (job_included_name(job, walker->last_finding, &name, &path) ||
+            is_skipped(walker, path) ||
+            !(walker->findings_only || rulebook_ignores(volume_rules(job->volume), path, false)))
             continue;
+        walker->ignored_paths = 0; /* something is checked, after all */
         if (found_file_at(job, path, found))
             return true;
 
@@ -239,7 +262,13 @@ bool walker_next(struct walker *walker, struct found_file *found)
         if (result <= 0)
             ascend(walker, true);
     }
-    return walker->findings_only && next_finding(walker, found);
+    return (walker->findings_only || rulebook_has(volume_rules(job->volume), ACTION_IGNORE)) &&
+           next_finding(walker, found);
+}
+
+uint64_t walker_ignored(const struct walker *walker)
+{
+    return walker->ignored;
 }
 
 const char *walker_other_volume(const struct walker *walker)
@@ -282,6 +311,10 @@ void walker_close(struct walker *walker)
 
 void walker_find_missing(struct walker *walker)
 {
-    if (!walker->findings_only)
+    struct job *job = walker->job;
+
+    if (walker->ignored_paths == job->path_count)
+        job_error(job, job->paths[0], "nothing was checked, as %s", error_text(-EIGNORED));
+    else if (!walker->findings_only)
         missing_find(walker->missing);
 }

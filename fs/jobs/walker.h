@@ -2,7 +2,8 @@
  * The regular files under a job's paths, one at a time, as the disk lists them. Not thread-safe.
  *
  * The request narrows them: "exclude" is a list of {"glob": ...}, and "findings" asks for the
- * files that have one.
+ * files that have one. What the rules ignore is left out, unless it has a finding; with "verbose",
+ * each such file or directory gets a "file" event.
  */
 #pragma once
 
@@ -27,6 +28,9 @@ bool walker_next(struct walker *walker, struct found_file *found);
 
 /* The path of the first volume of its own that has been skipped, or NULL. */
 const char *walker_other_volume(const struct walker *walker);
+
+/* How many files and whole directories have been left out for the rules. */
+uint64_t walker_ignored(const struct walker *walker);
 
 /* Opens it at its own place, whatever `options` has. -ENOENT if that holds no regular file now. */
 int found_file_open(struct job *job, const struct found_file *found, struct open_options options,

@@ -157,6 +157,28 @@ static int get_file(struct volume *volume, const struct entry *entry, struct fil
                : err;
 }
 
+enum action entry_action(struct volume *volume, const struct entry *entry, const char *path)
+{
+    struct file *file = NULL;
+    enum action action =
+        rulebook_action(volume_rules(volume), path) && !get_file(volume, entry, &file)
+            ? bind_action(volume_binder(volume), file, path)
+            : ACTION_PROTECT;
+
+    file_put(file);
+    return action;
+}
+
+bool volume_adopts(struct volume *volume, const char *path)
+{
+    return action_adopts(rulebook_action(volume_rules(volume), path), volume_info(volume).adopt);
+}
+
+bool volume_adopts_any(struct volume *volume)
+{
+    return volume_info(volume).adopt || rulebook_has(volume_rules(volume), ACTION_ADOPT);
+}
+
 int entry_status(struct volume *volume, const struct entry *entry, struct file_status *status)
 {
     struct file *file = NULL;

@@ -51,6 +51,15 @@ bool volume_is_open(struct volume *volume, const char *path);
 /* Whether a file has no record, and is only there until somebody has closed or renamed it. */
 bool volume_is_fleeting(struct volume *volume, const char *path);
 
+/* ---- Rules ---- */
+
+/* As bind_action(), for the entry at `path`. Quick, unless some rule matches that. */
+enum action entry_action(struct volume *volume, const struct entry *entry, const char *path);
+
+/* Whether a change or a removal outside the mount is to be adopted: at `path`, and anywhere. */
+bool volume_adopts(struct volume *volume, const char *path);
+bool volume_adopts_any(struct volume *volume);
+
 /* ---- Files ---- */
 
 /* -ENOENT if the entry has gone meanwhile. */

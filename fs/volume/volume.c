@@ -12,6 +12,7 @@
 struct volume {
     struct pipeline *pipeline;
     struct home *home;
+    struct rulebook *rules;
     struct tree *tree;
     struct journal *journal;
     struct files *files;
@@ -85,7 +86,7 @@ static int start(struct volume *v)
     if (err)
         return err;
     v->files = files_open(v->home, v->journal, tell_finding, v);
-    v->binder = binder_open(v->home, v->tree, v->journal, v->files);
+    v->binder = binder_open(v->home, v->rules, v->tree, v->journal, v->files);
     v->content = content_open(v->home, v->journal, v->binder, v->sources, v->pipeline);
     v->namespace = namespace_open(v->home, v->tree, v->journal, v->files, v->binder, v->content);
     v->upkeep = (struct upkeep){v->home, v->journal, v->files, v->binder, v->sources, v->content};
@@ -119,11 +120,14 @@ int volume_open(const char *source, const struct volume_options *options, struct
     if (!err)
         err = home_open(source, options, &volume->home, error);
     if (!err) {
+        volume->rules = rulebook_open(home_catalog(volume->home));
         volume->sources = sources_open(volume->home);
         err = sources_configure(volume->sources, &options->changes, false, error);
         if (!err && *error->text)
             log_error("%s", error->text);
     }
+    if (!err && options->mountpoint)
+        err = volume_check_rules(volume, error);
     if (!err) {
         err = start(volume);
         if (err)
@@ -172,6 +176,8 @@ int volume_close(struct volume *volume)
         tree_close(volume->tree);
     if (volume->sources)
         sources_close(volume->sources);
+    if (volume->rules)
+        rulebook_close(volume->rules);
     if (volume->home)
         home_close(volume->home);
     if (volume->pipeline)
@@ -203,6 +209,26 @@ int volume_configure(struct volume *volume, const struct setting_changes *change
 struct healing_settings volume_healing(struct volume *volume)
 {
     return home_healing(volume->home);
+}
+
+int volume_set_rules(struct volume *volume, struct rules *rules)
+{
+    int err = rulebook_replace(volume->rules, rules);
+
+    binder_lock(volume->binder);
+    bind_apply_rules(volume->binder, NULL);
+    binder_unlock(volume->binder);
+    return err;
+}
+
+int volume_check_rules(struct volume *volume, struct error *error)
+{
+    int err = rulebook_failure(volume->rules);
+
+    return err ? fail(error, err,
+                      "%s: cannot read its rules (%s); give them again with crcfs-ctl rules",
+                      quoted(home_source(volume->home)), error_text(err))
+               : 0;
 }
 
 int volume_failure(struct volume *volume)
@@ -311,6 +337,11 @@ struct pipeline *volume_pipeline(struct volume *volume)
 struct catalog *volume_catalog(struct volume *volume)
 {
     return home_catalog(volume->home);
+}
+
+struct rulebook *volume_rules(struct volume *volume)
+{
+    return volume->rules;
 }
 
 struct files *volume_files(struct volume *volume)

@@ -30,6 +30,12 @@ int volume_configure(struct volume *volume, const struct setting_changes *change
                      struct error *error);
 struct healing_settings volume_healing(struct volume *volume);
 
+/* As rulebook_replace(). The rules hold at once, for open files too. */
+int volume_set_rules(struct volume *volume, struct rules *rules);
+
+/* Fails if they are lost, for without them files that they excuse would be blamed. */
+int volume_check_rules(struct volume *volume, struct error *error);
+
 /* 0, or the error that made the volume read-only. */
 int volume_failure(struct volume *volume);
 
@@ -78,6 +84,7 @@ struct node *volume_root(struct volume *volume);
 struct board *volume_scrubs(struct volume *volume); /* that are running */
 struct pipeline *volume_pipeline(struct volume *volume);
 struct catalog *volume_catalog(struct volume *volume);
+struct rulebook *volume_rules(struct volume *volume);
 struct files *volume_files(struct volume *volume);
 struct binder *volume_binder(struct volume *volume);
 struct sources *volume_sources(struct volume *volume);

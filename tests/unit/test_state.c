@@ -2,7 +2,7 @@
 #include "fs/volume/record/state.h"
 #include "tests/unit/support/expect.h"
 
-#define FLAG_SETS (2 * RECORD_UNWRITTEN)
+#define FLAG_SETS (2 * RECORD_OVERWRITTEN)
 
 static const enum state findings[] = {STATE_OK, STATE_CORRUPT, STATE_MODIFIED, STATE_MISSING,
                                       STATE_UNREADABLE};
@@ -85,6 +85,34 @@ static void a_file_with_a_finding_is_never_vouched_for(void **state)
     for_each_transition(check_doubt);
 }
 
+static void check_overwritten(struct condition before, enum transition transition,
+                              struct condition after)
+{
+    if (after.flags & RECORD_OVERWRITTEN)
+        assert_false(condition_may_heal(after));
+    else if (before.flags & RECORD_OVERWRITTEN)
+        assert_int_equal(after.finding, STATE_OK);
+    if (before.flags & RECORD_OVERWRITTEN)
+        assert_int_not_equal(transition, END_ADOPTED);
+}
+
+static void what_was_written_over_damage_is_neither_healed_nor_adopted(void **state)
+{
+    for_each_transition(check_overwritten);
+}
+
+static void no_rule_lets_a_finding_be_adopted_or_ignored(void **state)
+{
+    for (size_t i = 1; i < ARRAY_SIZE(findings); i++) {
+        for (enum action action = 0; action < ACTION_COUNT; action++) {
+            enum action in_force = action_in_force((struct condition){0, findings[i]}, action);
+            assert_int_not_equal(in_force, ACTION_IGNORE);
+            assert_false(action_adopts(in_force, false));
+            assert_int_equal(action_in_force((struct condition){0}, action), action);
+        }
+    }
+}
+
 static void a_read_error_does_not_hide_an_edit(void **state)
 {
     struct condition condition = {0, STATE_MODIFIED};
@@ -111,8 +139,9 @@ static void a_difference_is_judged_by_the_evidence(void **state)
         struct evidence evidence = {nth_condition(n / 16), n & 1, n & 2, n & 4, n & 8};
         unsigned flags = evidence.condition.flags;
         bool untouched = evidence.same_stamp && !(flags & RECORD_TOUCHED);
-        bool defended = flags & (RECORD_ROTTEN | RECORD_MENDING | RECORD_EXPECTED) ||
-                        (!evidence.adopts && !evidence.knows_nothing);
+        bool defended =
+            flags & (RECORD_ROTTEN | RECORD_MENDING | RECORD_EXPECTED | RECORD_OVERWRITTEN) ||
+            (!evidence.adopts && !evidence.knows_nothing);
 
         assert_int_equal(evidence_judge(&evidence), untouched  ? FOUND_CORRUPT
                                                     : defended ? FOUND_MODIFIED
@@ -130,6 +159,8 @@ int main(void)
         cmocka_unit_test(a_finding_ends_only_with_a_reason),
         cmocka_unit_test(rot_is_remembered_for_as_long_as_its_finding),
         cmocka_unit_test(a_file_with_a_finding_is_never_vouched_for),
+        cmocka_unit_test(what_was_written_over_damage_is_neither_healed_nor_adopted),
+        cmocka_unit_test(no_rule_lets_a_finding_be_adopted_or_ignored),
         cmocka_unit_test(a_read_error_does_not_hide_an_edit),
         cmocka_unit_test(a_deleted_file_stays_held_to_its_manifest),
         cmocka_unit_test(a_difference_is_judged_by_the_evidence),

@@ -8,9 +8,11 @@ static void take_option(struct session *session, int option, const char *value)
     enum state state;
 
     (void)option;
-    if (!state_find(value, &state) || (!state_is_finding(state) && state != STATE_UNVERIFIABLE))
-        cli_usage_error("--state: %s is not corrupt, modified, missing, unreadable or unverifiable",
-                        quoted(value));
+    if (!state_find(value, &state) ||
+        (!state_is_finding(state) && state != STATE_UNVERIFIABLE && state != STATE_IGNORED))
+        cli_usage_error(
+            "--state: %s is not corrupt, modified, missing, unreadable, unverifiable or ignored",
+            quoted(value));
     json_set_text(session->request, "state", value);
 }
 
@@ -27,7 +29,8 @@ const struct command cmd_accept = {
     .arguments = "PATH...",
     .summary = "Close findings by making the present content, or absence, the truth.",
     .options_help =
-        "      --state STATE     only corrupt, modified, missing, unreadable or unverifiable\n",
+        "      --state STATE     only corrupt, modified, missing, unreadable or unverifiable;\n"
+        "                        or ignored, to drop the sums of files that the rules ignore\n",
     .shorts = "h",
     .longs =
         (const struct option[]){{"state", required_argument, NULL, OPTION_OWN}, COMMON_OPTIONS},

@@ -34,6 +34,6 @@ struct command {
     int argument_count; /* if it takes exactly so many */
 };
 
-extern const struct command cmd_status, cmd_findings, cmd_accept, cmd_set;
+extern const struct command cmd_status, cmd_findings, cmd_accept, cmd_set, cmd_rules;
 extern const struct command cmd_audit, cmd_bag, cmd_show, cmd_repair, cmd_salvage;
 extern const struct command cmd_export, cmd_import, cmd_diff, cmd_backup, cmd_restore, cmd_check;

@@ -32,7 +32,7 @@ _crcfs_values() {
         echo crc32 crc32c crc64nvme xxh3 sha256 sha512 sha1 md5 sha224 sha384
         ;;
     *:sums) echo crc32 crc32c crc64nvme ;;
-    accept:state) echo corrupt modified missing unreadable unverifiable ;;
+    accept:state) echo corrupt modified missing unreadable unverifiable ignored ;;
     *:state) echo corrupt modified missing unreadable ;;
     esac
 }

@@ -95,6 +95,8 @@ void bag_job(struct job *job)
     if (walker_other_volume(walker))
         job_error(job, walker_other_volume(walker),
                   "the bag would lack its files; move it out, and bag it by itself");
+    if (walker_ignored(walker) && !job->result)
+        job_warning(job, job->paths[0], "what the volume's rules ignore is left out of the bag");
     if (!job->result && !job_cancelled(job))
         walker_find_missing(walker);
     walker_close(walker);

@@ -4,7 +4,8 @@
  * Request: "dry_run". Each question has the job's "path", and is answered by {"path", "size",
  * checksums, "inferred"}, with the path below that; or by nothing, at the end. Events: "file",
  * whose state is `new` if it has just got its record, `modified` if it would have but disagrees,
- * and `different` if its record disagrees.
+ * and `different` if its record disagrees. A file that the rules ignore is compared all the same,
+ * and is `ignored` if it agrees.
  */
 #include <fcntl.h>
 
@@ -52,7 +53,8 @@ static checksum_set choose_sums(struct importing *i)
     return manifest_needs(&i->entry);
 }
 
-static int try_unrecorded(struct importing *i, struct node *node)
+/* Leaves it as it is. `state` is what to call it if it agrees. */
+static int try_unrecorded(struct importing *i, struct node *node, enum state state)
 {
     AUTO_CLOSE int fd = node_open(node, O_RDONLY, NULL, NULL);
     struct fixity actual;
@@ -67,7 +69,7 @@ static int try_unrecorded(struct importing *i, struct node *node)
         manifest_reconsider(&i->entry, &actual.sums);
 
         bool agrees = fixity_agrees(&i->entry.fixity, &actual);
-        report(i, state_name(agrees ? STATE_NEW : STATE_MODIFIED), agrees);
+        report(i, state_name(agrees ? state : STATE_MODIFIED), agrees);
     }
     return err;
 }
@@ -141,12 +143,16 @@ static int import_file(struct importing *i)
     if (err || (err = volume_resolve(volume, i->entry.name, &node, &inode)))
         return err;
     if (dry_run && !had_sums)
-        return try_unrecorded(i, node);
+        return try_unrecorded(i, node,
+                              rulebook_ignores(volume_rules(volume), i->entry.name, false)
+                                  ? STATE_IGNORED
+                                  : STATE_NEW);
 
     struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME | (had_sums ? 0 : OPEN_UNCACHED),
                                    .cancel = i->job->cancel};
-    if ((err = volume_open_file(volume, node, &options, &handle)))
-        return err;
+    err = volume_open_file(volume, node, &options, &handle);
+    if (err)
+        return err == -EIGNORED ? try_unrecorded(i, node, STATE_IGNORED) : err;
     err = judge(i, handle, had_sums);
     handle_close(handle);
     return err;

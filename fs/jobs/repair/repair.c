@@ -90,7 +90,11 @@ static bool is_first_time(struct repair *r, struct handle *handle, const char *s
 static const char *objection(const struct repair *r, const struct target *t,
                              const struct file_status *status)
 {
-    if (t->edited && r->only != STATE_MODIFIED && strcmp(t->path, r->named) != 0)
+    bool is_meant = r->only == STATE_MODIFIED || !strcmp(t->path, r->named);
+
+    if (!is_meant && file_view(t->file).condition.flags & RECORD_OVERWRITTEN)
+        return "left alone, for a program has written where it was bad; to undo that, name it";
+    if (t->edited && !is_meant)
         return status->expected ? "left alone, for it differs from a whole-file sum, from a "
                                   "manifest, and may be newer; to replace it, name it"
                                 : "left alone, for it was changed outside the mount; to undo "
@@ -120,7 +124,9 @@ static int consider(struct repair *r, struct target *t)
 
     ranges_clear(&status.finding.ranges);
     t->state = status.finding.state;
-    if (t->state == STATE_OK || (r->only && t->state != r->only))
+    bool is_overwritten = file_view(t->file).condition.flags & RECORD_OVERWRITTEN;
+    if (t->state == STATE_OK ||
+        (r->only && t->state != r->only && !(is_overwritten && r->only == STATE_MODIFIED)))
         return 0;
 
     int err = handle_was_edited(t->handle, &t->edited);
@@ -309,8 +315,14 @@ static int repair_entry(void *context, const struct entry *entry, const char *pa
     }
 
     int err = entry_status(r->job->volume, entry, &status);
-    bool absent = false; /* under outside=adopt that is no finding */
-    if (!err && r->only == STATE_MISSING && volume_info(r->job->volume).adopt)
+    if (!err && entry_action(r->job->volume, entry, path) == ACTION_IGNORE) {
+        if (!strcmp(path, r->named))
+            job_error(r->job, path, "cannot repair it: %s", error_text(-EIGNORED));
+        return 0; /* with no finding, its status owns nothing */
+    }
+
+    bool absent = false; /* where that is adopted, it is no finding */
+    if (!err && r->only == STATE_MISSING && volume_adopts(r->job->volume, path))
         err = absence_look(volume_binder(r->job->volume), entry, &absent);
     if (!err && (finding_in(status) || absent || r->named_is_gone || !strcmp(path, r->named)))
         err = repair_file(r, entry, path);
@@ -328,9 +340,10 @@ static int note_absence(void *job, const struct entry *entry, const char *path)
     struct volume *volume = ((struct job *)job)->volume;
     bool absent;
 
-    (void)path;
-    return entry->is_dir || entry->damaged ? 0
-                                           : absence_check(volume_binder(volume), entry, &absent);
+    /* Adoption would accept an absence, just when it is to be undone. */
+    return entry->is_dir || entry->damaged || volume_adopts(volume, path)
+               ? 0
+               : absence_check(volume_binder(volume), entry, &absent);
 }
 
 static int repair_path(struct repair *r, const char *path)
@@ -343,8 +356,7 @@ static int repair_path(struct repair *r, const char *path)
     r->named_is_gone = volume_resolve(r->job->volume, path, &node, &inode) == -ENOENT;
     volume_notice(r->job->volume, path, &(bool){0}); /* it may have been moved there */
 
-    /* Under outside=adopt this would accept an absence, just when it is to be undone. */
-    if (r->named_is_gone && !volume_info(r->job->volume).adopt)
+    if (r->named_is_gone)
         err = volume_walk(r->job->volume, path, note_absence, r->job);
     return err ? err : volume_walk(r->job->volume, path, repair_entry, r);
 }

@@ -139,12 +139,12 @@ static void notice_size(const struct queue *queue, const struct found_file *foun
     struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME};
     struct handle *handle;
 
-    if (volume_info(queue->job->volume).adopt)
+    if (volume_adopts(queue->job->volume, found->path))
         return;
     int err = found_file_open(queue->job, found, options, &handle);
     if (!err)
         handle_close(handle);
-    else if (err != -ENOENT && err != -ESTALE) /* those have just been removed */
+    else if (err != -ENOENT && err != -ESTALE && err != -EIGNORED) /* since it was listed */
         job_errno(queue->job, found->path, err);
 }
 
@@ -293,4 +293,9 @@ void queue_find_missing(struct queue *queue)
         queue_pass_over(queue, &found);
     if (!job_cancelled(queue->job))
         walker_find_missing(queue->first);
+}
+
+uint64_t queue_ignored(const struct queue *queue)
+{
+    return walker_ignored(queue->first);
 }

@@ -36,3 +36,6 @@ uint64_t queue_unrecorded(const struct queue *queue);
 
 /* As walker_find_missing(), after listing whatever a spent budget has left of the tree. */
 void queue_find_missing(struct queue *queue);
+
+/* As walker_ignored(). */
+uint64_t queue_ignored(const struct queue *queue);

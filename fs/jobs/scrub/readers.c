@@ -43,6 +43,13 @@ static void free_target(struct target *target)
     free(target);
 }
 
+/* A file may have been moved to where it is ignored, or the rules changed, since it was listed. */
+static void tell_error(struct scrub *scrub, const struct found_file *found, int err)
+{
+    if (err != -EIGNORED)
+        tally_error(&scrub->tally, found->path, &found->part, err);
+}
+
 static bool has_read_all(const struct target *target, uint64_t size)
 {
     return !target->error &&
@@ -143,7 +150,7 @@ static void finish(struct scrub *scrub, struct target *target)
         status.state = STATE_MOVED;
     if (err) {
         handle_give_up(target->handle);
-        tally_error(&scrub->tally, target->found.path, part, err);
+        tell_error(scrub, &target->found, err);
     }
     if (healed.state)
         tally_healed(&scrub->tally, target->found.path, id, &healed,
@@ -281,7 +288,7 @@ static struct target *open_target(struct scrub *scrub, const struct found_file *
     target->offset = found->part.start;
     target->gap = UINT64_MAX;
     if (err)
-        tally_error(&scrub->tally, found->path, &found->part, err);
+        tell_error(scrub, found, err);
     else
         target->handle = handle;
     if (err || (!scrub->shard && !handle_claim(handle, scrub->tally.started,

@@ -217,6 +217,11 @@ static void mix_scope(struct shard *shard)
 
     const char *globs = json_line(json_array(job->request, "exclude"));
     mix(shard, globs, strlen(globs));
+
+    const char *rules = rules_text(rulebook_borrow(volume_rules(job->volume)));
+    if (*rules)
+        mix(shard, rules, strlen(rules));
+    rulebook_return(volume_rules(job->volume));
 }
 
 static void note_failure(struct shard *shard, int err)

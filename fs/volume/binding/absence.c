@@ -38,17 +38,40 @@ static bool is_movers_copy(struct binder *binder, const struct entry *entry, str
            original.st.st_ino == file_view(file).record.hint.inode;
 }
 
+/* The loss of a name is no change to the file, so its other names have no say. */
+static int find_action(struct binder *binder, const struct entry *entry, enum action *action)
+{
+    AUTO_FREE char *path = NULL;
+    struct file *file = NULL;
+
+    *action = ACTION_PROTECT;
+    if (rulebook_is_empty(binder->rules))
+        return 0;
+
+    int err = catalog_entry_path(binder->catalog, entry, &path);
+    if (!err)
+        err = file_get(binder->files, entry->id, &file);
+    if (!err)
+        *action = action_in_force(file_view(file).condition, rulebook_action(binder->rules, path));
+    file_put(file);
+    return err;
+}
+
 static int report_missing(struct binder *binder, struct entry entry)
 {
     struct file *file;
-    int err = entry_unshare(binder, &entry, &file);
+    enum action action;
+    int err = find_action(binder, &entry, &action);
 
+    if (err || action == ACTION_IGNORE)
+        return err;
+    err = entry_unshare(binder, &entry, &file);
     if (err)
         return err;
     entry.id = file_id(file);
     if (is_name_of_deleted(entry.name) || is_movers_copy(binder, &entry, file))
         err = entry_drop(binder, &entry, END_DELETED);
-    else if (home_settings(binder->home)->adopt &&
+    else if (action_adopts(action, home_settings(binder->home)->adopt) &&
              transition_is_allowed(file_view(file).condition, END_ADOPTED))
         err = adopt_removal(binder, &entry, file);
     else

@@ -7,12 +7,13 @@
 int absence_look(struct binder *binder, const struct entry *entry, bool *absent);
 
 /*
- * The same, but if it is not, a file gets a `missing` finding (or is set aside, under
- * outside=adopt), and a directory is dropped once it is empty.
+ * The same, but if it is not, a file gets a `missing` finding, unless it is to be adopted, which
+ * sets it aside, or ignored. A directory is dropped once it is empty.
  */
 int absence_check(struct binder *binder, const struct entry *entry, bool *absent);
 
-/* Drops an entry that is damaged, or whose file has gone, because the user says so. */
+/* Drops an entry that is damaged, or whose file has gone or is ignored, because the user says so.
+ */
 int absence_accept(struct binder *binder, const struct entry *entry);
 
 /* Deletes the records that were set aside more than 30 days ago. */

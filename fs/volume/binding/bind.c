@@ -5,13 +5,14 @@
 #include "common/path.h"
 #include "fs/volume/binding/facts.h"
 
-struct binder *binder_open(struct home *home, struct tree *tree, struct journal *journal,
-                           struct files *files)
+struct binder *binder_open(struct home *home, struct rulebook *rules, struct tree *tree,
+                           struct journal *journal, struct files *files)
 {
     struct binder *binder = xcalloc(1, sizeof(*binder));
 
     *binder = (struct binder){home,
                               home_catalog(home),
+                              rules,
                               tree,
                               journal,
                               files,
@@ -86,18 +87,32 @@ static int bind_wherever(struct binder *binder, struct node *node, const struct 
     return err;
 }
 
+/* Takes the result of binding a node that may be given a record. */
+static int tie_up(struct binder *binder, struct node *node, int err, struct file **out)
+{
+    if (err == -EIGNORED)
+        *out = file_without_record(binder->files);
+    else if (err)
+        return err;
+    tie_add(binder, node, *out);
+    return 0;
+}
+
 static int try_use(struct binder *binder, struct node *node, const struct inode *inode,
                    struct use use, struct file **out)
 {
     binder_lock_for(binder, &(struct claim){{node, use.place->dir}});
-    struct file *file = tied_file(binder, node);
+    struct file *file = tied_file(binder, node), *ignored = tied_without_record(binder, node);
     int err = 0;
-    if (file && (!use.by_that_name || node_alias(node)))
+    if (ignored && use.create)
+        *out = file_hold(ignored);
+    else if (ignored)
+        err = -ENOENT;
+    else if (file && (!use.by_that_name || node_alias(node)))
         *out = file_hold(file);
     else
         err = bind_wherever(binder, node, inode, use, out);
-    if (!err)
-        tie_add(binder, node, *out);
+    err = tie_up(binder, node, err, out);
     binder_unlock(binder);
     return err;
 }
@@ -113,15 +128,26 @@ int bind_use(struct binder *binder, struct node *node, const struct inode *inode
     return err ? err : try_use(binder, node, inode, use, out);
 }
 
+int bind_give_record(struct binder *binder, struct node *node, const struct inode *inode,
+                     struct use use)
+{
+    struct file *bound = NULL;
+
+    binder_lock_for(binder, &(struct claim){{node, use.place->dir}});
+    struct file *file = tied_without_record(binder, node);
+    int err = file ? bind_wherever(binder, node, inode, use, &bound) : 0;
+    binder_unlock(binder);
+    file_put(bound);
+    return err == -EUNMATCHED || (!err && bound != file) ? -EBUSY : err == -EIGNORED ? 0 : err;
+}
+
 int bind_made(struct binder *binder, struct node *node, const struct place *place,
               const struct inode *inode, struct file **out)
 {
     /* A store with no birth times may have reused the number of a file that is still open. */
-    int err = tied_file(binder, node) ? -ESTALE : bind_new(binder, node, place, inode, out);
-
-    if (!err)
-        tie_add(binder, node, *out);
-    return err;
+    if (tied_file(binder, node) || tied_without_record(binder, node))
+        return -ESTALE;
+    return tie_up(binder, node, bind_new(binder, node, place, inode, out), out);
 }
 
 void bind_release(struct binder *binder, struct node *node, struct file *file)

@@ -8,11 +8,12 @@
 #pragma once
 
 #include "fs/volume/record/file.h"
+#include "fs/volume/rules/rulebook.h"
 
 struct binder;
 
-struct binder *binder_open(struct home *home, struct tree *tree, struct journal *journal,
-                           struct files *files);
+struct binder *binder_open(struct home *home, struct rulebook *rules, struct tree *tree,
+                           struct journal *journal, struct files *files);
 void binder_close(struct binder *binder);
 
 /* As node_lookup() and node_resolve(), but they give a name that is apart its alias. */
@@ -29,11 +30,21 @@ struct use {
 /*
  * Returns a reference to the record of a regular file, and ties the two together until
  * bind_release(). `inode` may be NULL if there is no place. -ESTALE for an alias whose name is
- * apart no more.
+ * apart no more. What is created for a file that the rules ignore is a file_without_record().
  */
 int bind_use(struct binder *binder, struct node *node, const struct inode *inode, struct use use,
              struct file **out);
 void bind_release(struct binder *binder, struct node *node, struct file *file);
+
+/*
+ * For the writer of such a file, once it is ignored no more: gives it a record, as `use` says.
+ * -EBUSY if its name has another, since the file was put there outside the mount.
+ */
+int bind_give_record(struct binder *binder, struct node *node, const struct inode *inode,
+                     struct use use);
+
+/* What the rules make of a record, of which `path` is one name. The strictest name decides. */
+enum action bind_action(struct binder *binder, struct file *file, const char *path);
 
 /* Some node that is tied to its record, or NULL. No other thread may be using the binder. */
 struct node *bind_any_in_use(struct binder *binder);
@@ -90,3 +101,9 @@ int bind_file(struct binder *binder, struct node *node, const struct place *plac
 /* As bind_use(), for a file that has just been made. Its name, if it has one, has no entry. */
 int bind_made(struct binder *binder, struct node *node, const struct place *place,
               const struct inode *inode, struct file **out);
+
+/*
+ * Tells a file that is in use what the rules make of it, now that it has other names. For a
+ * directory, or NULL, it tells all that are.
+ */
+void bind_apply_rules(struct binder *binder, struct node *node);

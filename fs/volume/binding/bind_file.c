@@ -130,16 +130,30 @@ static int join(struct binding *b)
     return err ? err : file_set_hint(b->rival, node_hint(b->node));
 }
 
+static int make_record(struct binder *binder, struct node *node, const struct inode *inode,
+                       struct file **out)
+{
+    struct file *in_use = tied_without_record(binder, node);
+
+    if (!in_use)
+        return file_new(binder->files, inode, out);
+    *out = file_hold(in_use);
+    return file_give_record(in_use, inode);
+}
+
 int bind_new(struct binder *binder, struct node *node, const struct place *place,
              const struct inode *inode, struct file **out)
 {
     int64_t parent = 0;
-    int err = place->dir ? bind_directory(binder, place->dir, &parent) : 0;
-    struct change change = change_begin(binder->journal);
 
     *out = NULL;
+    if (ruling_ignores(binder, node))
+        return -EIGNORED;
+
+    int err = place->dir ? bind_directory(binder, place->dir, &parent) : 0;
+    struct change change = change_begin(binder->journal);
     if (!err)
-        err = file_new(binder->files, inode, out);
+        err = make_record(binder, node, inode, out);
     if (!err && place->dir) {
         struct entry entry = entry_make(parent, place->name, false, file_id(*out));
         journal_include(binder->journal, node);

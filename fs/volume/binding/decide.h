@@ -48,7 +48,7 @@ struct name_facts {
     /* If it has a record. */
     bool inode_is_strange; /* the record is of another inode, and this one has names besides its */
     bool knows_nothing, has_finding;
-    bool adoptable; /* outside=adopt holds, and its record allows that */
+    bool adoptable; /* action_adopts() holds, and its record allows that */
     bool proven;    /* its record has been checked against this inode as it is now */
 
     /* If it has both. */

@@ -209,17 +209,22 @@ int binding_gather(struct binding *b, struct name_facts *facts)
         return err;
 
     struct file_view own = file_view(b->own);
-    facts->knows_nothing = own.knows_nothing;
+    bool is_contested = b->rival || b->inode->st.st_nlink > 1;
+    enum action action =
+        is_contested ? ruling_of_entry(b->binder, b->own, &b->entry) : ACTION_PROTECT;
+    bool is_ignored = action == ACTION_IGNORE; /* its sums may be of any earlier version */
+
+    facts->knows_nothing = own.knows_nothing || is_ignored;
     facts->has_finding = own.condition.finding;
-    facts->adoptable =
-        home_settings(b->binder->home)->adopt && transition_is_allowed(own.condition, END_ADOPTED);
+    facts->adoptable = action_adopts(action, home_settings(b->binder->home)->adopt) &&
+                       transition_is_allowed(own.condition, END_ADOPTED);
     facts->proven = !(own.condition.flags & RECORD_TOUCHED) &&
                     stamp_equal(own.record.stamp, stamp_of(b->inode));
     if (!b->rival)
         return is_strange(b, &own.record, &facts->inode_is_strange);
 
     struct file_view rival = file_view(b->rival);
-    facts->sums = compare_records(&own, &rival);
+    facts->sums = is_ignored ? SUMS_DIFFERENT : compare_records(&own, &rival);
     facts->rival_in_use = tied_file(b->binder, b->node);
     facts->rival_knows_nothing = rival.knows_nothing;
     facts->rival_has_finding = rival.condition.finding;

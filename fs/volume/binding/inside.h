@@ -18,6 +18,7 @@ struct link_count {
 struct binder {
     struct home *home;
     struct catalog *catalog;
+    struct rulebook *rules;
     struct tree *tree;
     struct journal *journal;
     struct files *files;
@@ -95,12 +96,24 @@ void number_keep(struct binder *binder, struct node *node, int64_t id);
 void tie_add(struct binder *binder, struct node *node, struct file *file);
 void tie_remove(struct binder *binder, struct node *node);
 
-/* Comes with no reference. NULL if the node is not in use. */
+/* These come with no reference. NULL unless the node is in use with a record, or without one. */
 struct file *tied_file(struct binder *binder, const struct node *node);
+struct file *tied_without_record(struct binder *binder, const struct node *node);
 
 /* Whether the record is in use for some inode other than that of `node`. */
 bool is_tied_elsewhere(struct binder *binder, struct file *file, const struct node *node,
                        const struct inode *inode);
+
+/* ---- ruling.c ---- */
+
+/* Whether the rules ignore all the names that a node is known by, and it has some. */
+bool ruling_ignores(struct binder *binder, struct node *node);
+
+/* As bind_action(), for the record of an entry. */
+enum action ruling_of_entry(struct binder *binder, struct file *file, const struct entry *entry);
+
+/* As bind_apply_rules(), for one file. */
+void ruling_apply(struct binder *binder, struct node *node, struct file *file);
 
 /* ---- bind_file.c ---- */
 
@@ -122,6 +135,6 @@ enum bind_reach {
 int bind_name(struct binder *binder, struct node *node, const struct place *place,
               const struct inode *inode, enum bind_reach reach, struct bound *bound);
 
-/* Makes a record for a file that has none. */
+/* Makes a record for a file that has none. -EIGNORED if the rules say not to. */
 int bind_new(struct binder *binder, struct node *node, const struct place *place,
              const struct inode *inode, struct file **out);

@@ -35,6 +35,7 @@ void tie_add(struct binder *binder, struct node *node, struct file *file)
     }
     assert(tie->file == file);
     tie->uses++;
+    ruling_apply(binder, node, file);
 }
 
 void tie_remove(struct binder *binder, struct node *node)
@@ -52,7 +53,30 @@ struct file *tied_file(struct binder *binder, const struct node *node)
 {
     struct tie *tie = find_tie(binder, node);
 
-    return tie ? tie->file : NULL;
+    return tie && file_has_record(tie->file) ? tie->file : NULL;
+}
+
+struct file *tied_without_record(struct binder *binder, const struct node *node)
+{
+    struct tie *tie = find_tie(binder, node);
+
+    return tie && !file_has_record(tie->file) ? tie->file : NULL;
+}
+
+void bind_apply_rules(struct binder *binder, struct node *node)
+{
+    if (node && rulebook_is_empty(binder->rules))
+        return;
+    if (node && node_type(node) != S_IFDIR) {
+        struct tie *tie = find_tie(binder, node);
+        if (tie)
+            ruling_apply(binder, node, tie->file);
+        return;
+    }
+    for (struct hash_link *link = NULL; (link = hash_walk(&binder->ties_by_node, link));) {
+        struct tie *tie = container_of(link, struct tie, by_node);
+        ruling_apply(binder, tie->node, tie->file);
+    }
 }
 
 bool is_tied_elsewhere(struct binder *binder, struct file *file, const struct node *node,

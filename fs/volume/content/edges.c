@@ -63,6 +63,18 @@ static bool restores(const struct edit *e, const struct edge *edge)
            file_view(e->handle->file).condition.finding != STATE_UNREADABLE;
 }
 
+static bool stays_bad(const struct edit *e, const struct edge *edge)
+{
+    return edge->damaged && !restores(e, edge);
+}
+
+static bool keeps_length(const struct edit *e, uint64_t index)
+{
+    uint64_t end = (index + 1) * e->handle->segment_size;
+
+    return MIN(end, e->new_size) == MIN(end, e->old_size);
+}
+
 static int load_edge(struct edit *e, uint64_t offset)
 {
     struct handle *handle = e->handle;
@@ -77,13 +89,21 @@ static int load_edge(struct edit *e, uint64_t offset)
 
     uint8_t *data = e->buffer + e->edge_count * handle->segment_size;
     ssize_t length = check_segments(handle, index * handle->segment_size, 1, data, &damaged);
+    if (length == -EIGNORED && e->insists) {
+        length = 0;
+        damaged = true;
+    }
+
     int err = length < 0 ? (int)length : file_get_segments(handle->file, index, 1, &segment);
     if (err)
         return err;
 
     struct edge *edge = &e->edges[e->edge_count++];
     *edge = (struct edge){index, data, (size_t)length, segment.sums, damaged};
-    if (!damaged || restores(e, edge))
+    if (!stays_bad(e, edge))
+        return 0;
+    e->leaves_damage = e->insists && keeps_length(e, index);
+    if (e->leaves_damage)
         return 0;
     e->obstacle = (struct range){index * handle->segment_size, (index + 1) * handle->segment_size};
     return -EDAMAGE;
@@ -130,7 +150,8 @@ void edit_foresee(const struct edit *e, struct outcome *outcome)
     outcome->zeros = e->data ? (struct range){0} : e->range;
     outcome->count = 0;
     for (size_t i = 0; i < e->edge_count; i++)
-        foresee_segment(e, e->edges[i].index, outcome);
+        if (!stays_bad(e, &e->edges[i]))
+            foresee_segment(e, e->edges[i].index, outcome);
     for (uint64_t at = ROUND_UP(e->range.start, segment_size); at < end; at += segment_size)
         if (!edit_find_edge(e, at / segment_size))
             foresee_segment(e, at / segment_size, outcome);
@@ -183,7 +204,7 @@ size_t edit_sum_pieces(struct edit *e, struct piece pieces[static MAX_SEGMENTS])
 
     for (struct edge *edge = e->edges; edge < e->edges + e->edge_count; edge++) {
         struct piece piece = {segment_after(e, edge->index), edge->recorded};
-        if (edge->damaged && !restores(e, edge)) /* the write was cut short */
+        if (stays_bad(e, edge)) /* the write insisted, or was cut short */
             continue;
         if (edge->damaged || patch_sums(e, edge, &piece)) {
             ready[ready_count++] = piece;

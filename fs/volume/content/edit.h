@@ -12,7 +12,7 @@ struct edge {
     uint8_t *data;
     size_t length;
     struct known_sums recorded;
-    bool damaged; /* `data` does not match those, but will once the edit is made */
+    bool damaged; /* `data` does not match those. It will after the edit, unless that insists */
 };
 
 struct edit {
@@ -25,6 +25,7 @@ struct edit {
     bool truncates;
     bool appends; /* as for handle_write() */
     int mode;     /* for fallocate() */
+    bool insists; /* it has been refused for damage, and a rule lets it go ahead all the same */
 
     /* What that comes to for the file as it is. A short write makes it less. */
     struct inode before;
@@ -36,9 +37,13 @@ struct edit {
     struct edge edges[2];
     size_t edge_count;
     struct range obstacle; /* the bad edge that it was refused for */
+    bool leaves_damage;    /* it has changed bytes that keep their old sums */
 };
 
-/* Reads and checks the edges. -EDAMAGE if one is bad, and the edit does not put it right. */
+/*
+ * Reads and checks the edges. -EDAMAGE or -EIGNORED if one is bad, and the edit does not put it
+ * right. If the edit insists, such an edge keeps its old sums instead, unless its length changes.
+ */
 int edit_load_edges(struct edit *e);
 
 /* NULL if that segment is not an edge. */

@@ -76,17 +76,43 @@ struct handle *handle_of_new(struct content *content, struct node *node, struct 
     return handle;
 }
 
+bool handle_serves_damage(struct handle *handle)
+{
+    return home_options(handle->content->home)->serve_damage ||
+           file_action(handle->file) == ACTION_LOG;
+}
+
+bool handle_goes_by_disk(struct handle *handle)
+{
+    return file_is_ignored(handle->file) ||
+           (handle_serves_damage(handle) && file_view(handle->file).condition.finding);
+}
+
+uint64_t handle_size(struct handle *handle)
+{
+    struct inode inode;
+
+    return handle_goes_by_disk(handle) && !handle_stat(handle, &inode) ? (uint64_t)inode.st.st_size
+                                                                       : file_size(handle->file);
+}
+
+/* Whether it is opened for a program to read or write, and not to be checked. */
+static bool is_for_use(unsigned flags)
+{
+    return flags & (OPEN_WRITE | OPEN_TRUNCATE) || !(flags & (OPEN_DAMAGED | OPEN_BLINDLY));
+}
+
 static int observe(struct handle *handle)
 {
-    bool serves_damage = home_options(handle->content->home)->serve_damage;
-    bool tolerates =
-        handle->flags & OPEN_DAMAGED || (serves_damage && !(handle->flags & OPEN_WRITE));
+    bool tolerates = handle->flags & OPEN_DAMAGED ||
+                     (handle->flags & OPEN_WRITE ? file_action(handle->file) == ACTION_LOG
+                                                 : handle_serves_damage(handle));
 
     file_begin_reading(handle->file);
     int err = handle_look(handle, &handle->opened);
     if (!err) {
         uint64_t digest = stamp_digest(&handle->opened);
-        err = file_observe(handle->file, &handle->opened);
+        err = file_is_ignored(handle->file) ? 0 : file_observe(handle->file, &handle->opened);
         if (!(handle->flags & OPEN_DAMAGED)) /* a scrub or an attribute drops no pages */
             handle->cache_is_stale |= node_set_seen(handle->node, err ? 0 : digest) != digest ||
                                       file_view(handle->file).condition.finding;
@@ -101,7 +127,7 @@ static int observe(struct handle *handle)
  */
 static void clean_pages(struct handle *handle)
 {
-    if (!home_has_sources(handle->content->home))
+    if (!home_has_sources(handle->content->home) || file_is_ignored(handle->file))
         return;
 
     struct record record = file_view(handle->file).record;
@@ -132,6 +158,29 @@ static int prepare(struct handle *handle, const struct open_options *options)
     return (int)err;
 }
 
+/* Somebody has had it open since it was ignored, and what they write from now on is followed. */
+static int give_record(struct handle *handle, struct use use)
+{
+    file_begin_writing(handle->file);
+    int err = handle_stat(handle, &handle->opened);
+    if (!err)
+        err = bind_give_record(handle->content->binder, handle->node, &handle->opened, use);
+    file_end_access(handle->file);
+    return err;
+}
+
+/* Recovery opens blindly, and has a record follow what was written, ignored or not. */
+static int apply_rules(struct handle *handle, struct use use)
+{
+    struct file *file = handle->file;
+    int err =
+        file_has_record(file) || file_action(file) == ACTION_IGNORE ? 0 : give_record(handle, use);
+
+    if (err || is_for_use(handle->flags) || (handle->flags & OPEN_BLINDLY && file_has_record(file)))
+        return err;
+    return file_is_ignored(file) ? -EIGNORED : 0;
+}
+
 static int open_regular(struct content *content, struct node *node,
                         const struct open_options *options, struct handle **out)
 {
@@ -144,8 +193,8 @@ static int open_regular(struct content *content, struct node *node,
     struct use use = {options->place ? options->place : &found, options->place, .create = !moving};
     int err = fd < 0 ? fd : bind_use(content->binder, node, &inode, use, &file);
 
-    place_clear(&found);
     if (err) {
+        place_clear(&found);
         close_if_open(&fd);
         return moving && err == -ENOENT ? -EMOVING : err;
     }
@@ -158,7 +207,10 @@ static int open_regular(struct content *content, struct node *node,
     if (handle->flags & OPEN_STRICTLY)
         file_forbid_adoption(file, 1);
 
-    err = node_is(node, &inode) ? prepare(handle, options) : -ESTALE; /* it has just been moved */
+    err = node_is(node, &inode) ? apply_rules(handle, use) : -ESTALE; /* it has just been moved */
+    place_clear(&found);
+    if (!err)
+        err = prepare(handle, options);
     if (err)
         handle_close(handle);
     else
@@ -170,7 +222,8 @@ static int open_regular(struct content *content, struct node *node,
  * The bytes of an alias may be another file's, so it is used only once its own sums have matched.
  * Then its name is nearly always apart no more, and the caller is sent to look it up again.
  */
-static int prove_alias(struct content *content, struct node *alias, const struct cancel *cancel)
+static int prove_alias(struct content *content, struct node *alias, bool writes,
+                       const struct cancel *cancel)
 {
     struct open_options options = {OPEN_NOATIME | OPEN_ANY_MODE | OPEN_DAMAGED, .cancel = *cancel};
     struct handle *handle;
@@ -179,6 +232,8 @@ static int prove_alias(struct content *content, struct node *alias, const struct
     if (err)
         return err;
     err = handle_prove(handle, cancel);
+    if (err == -EDAMAGE && !writes && handle_serves_damage(handle))
+        err = 0;
     handle_close(handle);
     return err;
 }
@@ -186,17 +241,15 @@ static int prove_alias(struct content *content, struct node *alias, const struct
 int handle_open(struct content *content, struct node *node, const struct open_options *options,
                 struct handle **out)
 {
-    const struct volume_options *volume = home_options(content->home);
     bool writes = options->flags & (OPEN_WRITE | OPEN_TRUNCATE);
-    bool serves = writes || !(options->flags & (OPEN_DAMAGED | OPEN_BLINDLY));
 
     if (node_type(node) != S_IFREG)
         return node_type(node) == S_IFDIR ? -EISDIR : -EINVAL;
-    if (writes && volume->read_only)
+    if (writes && home_options(content->home)->read_only)
         return -EROFS;
-    if (node_alias(node) && serves) {
-        int err = prove_alias(content, node, &options->cancel);
-        if (writes || (err && !(err == -EDAMAGE && volume->serve_damage)))
+    if (node_alias(node) && is_for_use(options->flags)) {
+        int err = prove_alias(content, node, writes, &options->cancel);
+        if (writes || err)
             return err ? err : -EBUSY;
     }
     return open_regular(content, node, options, out);

@@ -42,7 +42,7 @@ enum open_flag {
     OPEN_DAMAGED = 16,   /* even if its size is wrong */
     OPEN_ANY_MODE = 32,  /* even if its mode keeps its owner, this process, from reading it */
     OPEN_BLINDLY = 64,   /* for recovery: do not compare it with its record */
-    OPEN_STRICTLY = 128, /* while this is open, an edit is a finding even under outside=adopt */
+    OPEN_STRICTLY = 128, /* while this is open, an edit is a finding and is not adopted */
     OPEN_UNHEALED = 256, /* damage that this meets is left as it is: for a dry run */
 };
 
@@ -57,6 +57,9 @@ struct open_options {
 /*
  * Gives the file a record if it has none. An alias is checked first, unless it is only to be looked
  * at, and is never written. -ESTALE means that its name is to be looked up again.
+ *
+ * A file that the rules ignore opens to be read or written as it is. For whoever asks after its
+ * sums, with OPEN_DAMAGED alone, it is -EIGNORED.
  */
 int handle_open(struct content *content, struct node *node, const struct open_options *options,
                 struct handle **out);
@@ -78,6 +81,9 @@ struct node *handle_node(const struct handle *handle);
 
 /* Of the backing file, as it is now. */
 int handle_stat(struct handle *handle, struct inode *inode);
+
+/* The size that a program is to find: the record's, unless that is not being followed. */
+uint64_t handle_size(struct handle *handle);
 
 /* -EDAMAGE if the file has been given another size outside the mount. */
 int handle_check_size(struct handle *handle);

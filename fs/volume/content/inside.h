@@ -63,6 +63,12 @@ struct handle {
     struct digesting digesting;
 };
 
+/* Whether bytes that fail their check are given all the same: by on_error=log, or by a rule. */
+bool handle_serves_damage(struct handle *handle);
+
+/* Whether it is ignored, or is served with a finding: then the disk says where data and end are. */
+bool handle_goes_by_disk(struct handle *handle);
+
 /* ---- As one of the file's readers or its writer ---- */
 
 /*

@@ -16,10 +16,16 @@ struct mending {
     bool disturbed;    /* somebody else has changed it since that check */
     int fd;            /* for writing, once there is something to write */
     bool announced;
+    bool was_overwritten; /* when it began */
     struct ranges mended;
     bool resized;
     struct replaced replaced;
 };
+
+static bool is_overwritten(struct file *file)
+{
+    return file_view(file).condition.flags & RECORD_OVERWRITTEN;
+}
 
 int mending_open_at(struct content *content, struct file *file, struct handle *handle,
                     struct stamp seen, struct mending **out)
@@ -29,9 +35,10 @@ int mending_open_at(struct content *content, struct file *file, struct handle *h
     if (err)
         return err;
     *out = xcalloc(1, sizeof(**out));
-    **out = (struct mending){
-        content, file_hold(file), handle, home_settings(content->home)->segment_size, seen.size,
-        seen,    .fd = -1};
+    **out = (struct mending){content,   file_hold(file),
+                             handle,    home_settings(content->home)->segment_size,
+                             seen.size, seen,
+                             .fd = -1,  .was_overwritten = is_overwritten(file)};
     file_begin_mending(file);
     return 0;
 }
@@ -69,7 +76,7 @@ int handle_was_edited(struct handle *handle, bool *edited)
     file_end_access(handle->file);
 
     *edited = !err &&
-              (stamp_of(&inode).size != record.stamp.size ||
+              (stamp_of(&inode).size != record.stamp.size || record.flags & RECORD_OVERWRITTEN ||
                (stamp_of(&inode).mtime != record.stamp.mtime && !(record.flags & RECORD_MENDING)));
     return err;
 }
@@ -136,12 +143,17 @@ static int end_change(struct mending *m, int err)
     return err ? err : unkept;
 }
 
-/* An edit outside the mount since the check would lose its mtime to ours, and then pass for rot. */
+/*
+ * An edit outside the mount since the check would lose its mtime to ours, and then pass for rot.
+ * Nor may one through the mount be undone, which the sums have not followed.
+ */
 static int look(struct mending *m, struct inode *inode)
 {
     struct stamp recorded = file_view(m->file).record.stamp;
     int err = handle_stat(m->handle, inode);
 
+    if (!m->was_overwritten && is_overwritten(m->file))
+        return -ECHANGED;
     if (err || stamp_equal(stamp_of(inode), m->left))
         return err;
 

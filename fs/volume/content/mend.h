@@ -24,7 +24,7 @@ void mending_close(struct mending *mending);
 /* `fd` stays the caller's. */
 void mending_set_draft(struct mending *mending, int fd);
 
-/* Whether the file's size or mtime says that somebody has changed it outside the mount. */
+/* Whether the file's size or mtime says that somebody has changed it; or it is overwritten. */
 int handle_was_edited(struct handle *handle, bool *edited);
 
 /* For the segments of the file `id`. `handle` is NULL if that is missing. */

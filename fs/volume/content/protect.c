@@ -2,13 +2,19 @@
 #include "fs/volume/content/heal.h"
 #include "fs/volume/content/inside.h"
 
+/* Under the rule noparity it is given up, though not while there is a finding that it may end. */
 void handle_begin_parity(struct handle *handle, bool audits)
 {
     struct sources *sources = handle->content->sources;
+    struct file_view view = file_view(handle->file);
 
-    if (parity_is_made(sources)) {
+    if (!parity_is_made(sources))
+        return;
+    if (file_action(handle->file) != ACTION_NOPARITY || view.condition.finding) {
         handle->making = making_open(sources, handle->file, audits);
-        handle->making_at = file_view(handle->file).record.stamp.mtime;
+        handle->making_at = view.record.stamp.mtime;
+    } else if (!parity_abandon(sources, file_id(handle->file))) {
+        file_was_tended(handle->file, file_changes(handle->file));
     }
 }
 

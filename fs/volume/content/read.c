@@ -242,9 +242,9 @@ static int check_end(struct handle *handle)
     return err ? err : file_observe(handle->file, &inode);
 }
 
-static bool serves_damage(const struct handle *handle)
+static bool is_let_pass(struct handle *handle, ssize_t result)
 {
-    return home_options(handle->content->home)->serve_damage;
+    return result == -EIGNORED || (result == -EDAMAGE && handle_serves_damage(handle));
 }
 
 int handle_check_size(struct handle *handle)
@@ -254,10 +254,10 @@ int handle_check_size(struct handle *handle)
 
     do {
         file_begin_reading(handle->file);
-        err = check_end(handle);
+        err = file_is_ignored(handle->file) ? 0 : check_end(handle);
         file_end_access(handle->file);
     } while (adopt_and_retry(handle, &err, &tries));
-    return err == -EDAMAGE && serves_damage(handle) ? 0 : (int)err;
+    return is_let_pass(handle, err) ? 0 : (int)err;
 }
 
 /* `range` starts with a segment. Returns the count, of which some may be `damaged`. */
@@ -283,8 +283,9 @@ static int supply(const struct batch *batch)
 {
     struct handle *handle = batch->handle;
     struct search search = content_search(handle->content, file_id(handle->file), handle);
-    enum state finding = file_view(handle->file).condition.finding;
-    int err = !batch->all_bad && (!finding || state_is_damage(finding)) ? 0 : -EDAMAGE;
+    struct condition condition = file_view(handle->file).condition;
+    int err =
+        !batch->all_bad && (!condition.finding || condition_may_heal(condition)) ? 0 : -EDAMAGE;
 
     for (size_t i = 0, at = 0; i < batch->count && !err; i++, at += handle->segment_size) {
         struct bad_segment bad = {batch->offset + at, (uint32_t)batch->spans[i].size,
@@ -316,28 +317,45 @@ static ssize_t read_healing(struct batch *batch, struct handle *handle, struct r
     return count == -ECHANGED ? -EDAMAGE : count;
 }
 
-ssize_t handle_read(struct handle *handle, uint64_t offset, size_t length, void *buffer,
-                    const void **data)
+/* `range` starts with a segment. Returns the count, all of which is right. */
+static ssize_t read_right(struct handle *handle, struct range range, uint8_t *buffer)
 {
-    struct range range = {ROUND_DOWN(offset, handle->segment_size), offset + length};
-    size_t skip = offset - range.start;
     struct batch batch;
     bool damaged;
-
-    if (length > HANDLE_MAX_IO)
-        return -EINVAL;
-    *data = (uint8_t *)buffer + skip;
-
     ssize_t count = read_checked(&batch, handle, range, buffer, &damaged);
+
     if (count >= 0 && damaged)
         count = -EDAMAGE;
     if (count == -EDAMAGE && home_heal_mode(handle->content->home) != HEAL_NO)
         count = read_healing(&batch, handle, range, buffer);
-    if (count == -EDAMAGE && serves_damage(handle)) {
-        file_begin_reading(handle->file);
-        count = pread_full(handle->backing.fd, (uint8_t *)buffer + skip, length, offset);
-        file_end_access(handle->file);
-        return count;
+    return count;
+}
+
+static ssize_t read_as_it_is(struct handle *handle, struct range range, uint8_t *buffer)
+{
+    if (file_has_record(handle->file)) /* the kernel must not keep these for a stricter rule */
+        node_set_seen(handle->node, 0);
+    file_begin_reading(handle->file);
+    ssize_t count = disk_read(&handle->backing, buffer, range.end - range.start, range.start);
+    file_end_access(handle->file);
+    return count;
+}
+
+ssize_t handle_read(struct handle *handle, uint64_t offset, size_t length, void *buffer,
+                    const void **data)
+{
+    struct range range = {ROUND_DOWN(offset, handle->segment_size), offset + length};
+
+    if (length > HANDLE_MAX_IO)
+        return -EINVAL;
+
+    ssize_t count = file_is_ignored(handle->file) ? -EIGNORED : read_right(handle, range, buffer);
+    if (is_let_pass(handle, count)) {
+        range.start = ROUND_DOWN(offset, PIPELINE_BUFFER_ALIGN);
+        count = read_as_it_is(handle, range, buffer);
     }
+
+    size_t skip = offset - range.start;
+    *data = (uint8_t *)buffer + skip;
     return count < 0 ? count : (ssize_t)MIN(length, (size_t)count - MIN(skip, (size_t)count));
 }

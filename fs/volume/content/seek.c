@@ -42,6 +42,10 @@ off_t handle_seek(struct handle *handle, uint64_t offset, int whence)
 {
     if (whence != SEEK_DATA && whence != SEEK_HOLE)
         return -EINVAL;
+    if (handle_goes_by_disk(handle)) {
+        off_t found = lseek(handle->backing.fd, (off_t)offset, whence);
+        return found < 0 ? -errno : found;
+    }
     file_begin_reading(handle->file);
     off_t result = seek_locked(handle, offset, whence);
     file_end_access(handle->file);

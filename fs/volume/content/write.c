@@ -9,6 +9,9 @@
  * A change that replaces damaged bytes takes two more precautions. Its intent says what it will
  * leave, for reconcile.h. And it is synced before its bytes leave the finding, or a power cut could
  * bring the old ones back as good.
+ *
+ * A change that would keep bad bytes is refused, since new sums would make those the truth. Where a
+ * rule allows it all the same, the old sums stay, and so the file is wrong until it matches them.
  */
 #include <fcntl.h>
 #include <unistd.h>
@@ -29,23 +32,28 @@ static bool only_appends(const struct edit *e)
     return e->range.start >= e->old_size;
 }
 
+/* A write that appends goes to the true end, if the kernel may have been wrong about that. */
+static void aim(struct edit *e, uint64_t size, bool may_have_moved)
+{
+    e->old_size = size;
+    e->range = e->asked;
+    if (e->appends && e->asked.start != size && (may_have_moved || e->handle->cache_is_stale)) {
+        e->range = (struct range){size, size + (e->asked.end - e->asked.start)};
+        node_set_seen(e->handle->node, 0); /* it may have cached the bytes at the old offset */
+    }
+}
+
 /* Fits the edit to the file as it is. Returns whether it changes any byte or the size. */
 static bool fit(struct edit *e, const struct file_view *view)
 {
-    struct handle *handle = e->handle;
-    uint64_t size = e->old_size = view->record.stamp.size;
+    uint64_t size = view->record.stamp.size;
 
-    e->range = e->asked;
+    aim(e, size, file_was_forgotten(e->handle->file));
     if (e->truncates) {
         e->range.start = MIN(size, e->asked.end);
         e->new_size = e->asked.end;
         return e->new_size != size || e->new_size != (uint64_t)e->before.st.st_size ||
                (size == 0 && view->condition.finding);
-    }
-    if (e->appends && e->asked.start != size &&
-        (handle->cache_is_stale || file_was_forgotten(handle->file))) {
-        e->range = (struct range){size, size + (e->asked.end - e->asked.start)};
-        node_set_seen(handle->node, 0); /* the kernel may have cached the bytes at the old offset */
     }
     if (!e->data) {
         bool zeroes = e->mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE);
@@ -99,6 +107,8 @@ static int prepare(struct edit *e, bool *over_damage)
 
     if (!err)
         err = load_sums(e);
+    if (!err && e->leaves_damage)
+        err = file_mark_overwritten(file, false);
     if (err)
         return err;
 
@@ -196,6 +206,29 @@ static int perform(struct edit *e)
     return err;
 }
 
+static bool is_refusal(ssize_t err)
+{
+    return err == -EDAMAGE || err == -EIGNORED;
+}
+
+/* There is no record, or it cannot follow. To that, the edit is like one made outside the mount. */
+static int edit_past_record(struct edit *e)
+{
+    struct handle *handle = e->handle;
+    struct inode after;
+    int err = file_has_record(handle->file) ? file_mark_overwritten(handle->file, true) : 0;
+
+    if (err)
+        return err;
+    aim(e, (uint64_t)e->before.st.st_size, node_changed_while_open(handle->node, &e->before));
+    e->leaves_damage = true;
+    file_new_version(handle->file);
+    err = perform(e);
+    if (!handle_stat(handle, &after))
+        node_follow_seen(handle->node, &e->before, &after);
+    return err;
+}
+
 static int edit_locked(struct edit *e)
 {
     struct handle *handle = e->handle;
@@ -204,18 +237,20 @@ static int edit_locked(struct edit *e)
     struct inode after;
     int err = handle_look(handle, &e->before);
 
+    if (!err && !file_has_record(file))
+        return edit_past_record(e);
     if (!err && !empties(e))
         err = file_observe(file, &e->before);
     if (!err)
         err = file_before_change(file, &e->before);
     if (err)
-        return err;
+        return e->insists && is_refusal(err) ? edit_past_record(e) : err;
 
     struct file_view view = file_view(file);
     bool changes = fit(e, &view);
     err = changes ? prepare(e, &over_damage) : file_await_stamp(file, true);
     if (err)
-        return err;
+        return e->insists && is_refusal(err) ? edit_past_record(e) : err;
     if (changes && !only_appends(e))
         file_new_version(file);
     node_set_whole_size(handle->node, 0);
@@ -240,7 +275,7 @@ static enum demand demand_of(const struct edit *e, uint64_t end)
 {
     struct handle *handle = e->handle;
 
-    if (end > file_size(handle->file))
+    if (end > handle_size(handle))
         return DEMAND_GROW;
     if (e->truncates)
         return DEMAND_FREE;
@@ -251,6 +286,22 @@ static enum demand demand_of(const struct edit *e, uint64_t end)
 
     off_t hole = lseek(handle->backing.fd, (off_t)e->asked.start, SEEK_HOLE);
     return hole >= 0 && (uint64_t)hole < end ? DEMAND_GROW : DEMAND_CHANGE;
+}
+
+static bool insist_and_retry(struct edit *e, ssize_t err)
+{
+    if (e->insists || !is_refusal(err))
+        return false;
+    e->insists = err == -EIGNORED || file_action(e->handle->file) == ACTION_LOG;
+    return e->insists;
+}
+
+/* It may have been the last write of a program that mends the file. If not, the finding says so. */
+static void check_again(const struct edit *e)
+{
+    handle_check_size(e->handle);
+    if (e->data)
+        handle_verify_range(e->handle, e->range, NULL, NULL, NULL);
 }
 
 /* `end` is the size that the file may grow to. */
@@ -271,9 +322,11 @@ static int edit(struct edit *e, uint64_t end)
         change_end(change);
         file_end_access(handle->file);
     } while (adopt_and_retry(handle, &err, &tries) ||
-             heal_and_retry(handle, err, e->obstacle, &tries));
+             heal_and_retry(handle, err, e->obstacle, &tries) || insist_and_retry(e, err));
     if (e->buffer)
         pipeline_put_buffer(handle->pipeline, e->buffer);
+    if (!err && e->leaves_damage && !file_is_ignored(handle->file))
+        check_again(e);
     return (int)err;
 }
 

@@ -214,6 +214,15 @@ static int lock_and_plan(struct operation *op)
     return op->plan(op);
 }
 
+/* Files that are open have other names now. A directory that is removed had none in it. */
+static void follow_with_rules(struct operation *op)
+{
+    if (op->from.node && !op->is_dir)
+        bind_apply_rules(op->namespace->binder, op->from.node);
+    if (op->to.node)
+        bind_apply_rules(op->namespace->binder, op->to.node);
+}
+
 static int plan_and_apply(struct operation *op)
 {
     struct namespace *namespace = op->namespace;
@@ -235,6 +244,8 @@ static int plan_and_apply(struct operation *op)
     }
     if (!err)
         err = op->apply(op);
+    if (!err)
+        follow_with_rules(op);
     binder_unlock(namespace->binder);
     release_ends(op);
     change_end(change);

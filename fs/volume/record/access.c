@@ -79,7 +79,8 @@ int file_await_stamp(struct file *file, bool sets_mtime)
 {
     struct files *files = file->files;
     uint64_t ticket = 0;
-    int err = sets_mtime && home_settings(files->home)->adopt && !file_is_provisional(file)
+    bool adopts = action_adopts(file->action, home_settings(files->home)->adopt);
+    int err = sets_mtime && adopts && !file_is_provisional(file)
                   ? intent_cover_stamp(files->journal, file->id, true, &ticket)
                   : file_cover_stamp(file, &ticket);
 

@@ -92,28 +92,66 @@ int file_get(struct files *files, int64_t id, struct file **out)
     return err;
 }
 
-int file_new(struct files *files, const struct inode *inode, struct file **out)
+static int begin_record(struct file *file, const struct inode *inode)
 {
-    struct file *file = file_alloc(files, journal_new_id(files->journal));
+    struct files *files = file->files;
+    struct record *record = &file->ledger.record;
     int err = catalog_admit(files->ledgers.catalog, DEMAND_FREE);
 
-    file->ledger.record.hint = hint_of(inode);
-    file->ledger.record.generation = home_settings(files->home)->generation;
-    file->ledger.record.recorded = realtime_ns() / NS_PER_S;
-    record_take_stamp(file, inode);
+    if (err)
+        return err;
     lock_take(&file->lock);
+    record->id = file->id = journal_new_id(files->journal);
+    record->hint = hint_of(inode);
+    record->generation = home_settings(files->home)->generation;
+    record->recorded = realtime_ns() / NS_PER_S;
+    record_take_stamp(file, inode);
     record_transit(file, NOTE_UNCHANGED);
     record_transit(file, NOTE_UNWRITTEN);
-    lock_drop(&file->lock);
-    if (!err)
-        err = ledger_forget(&file->ledger, (uint64_t)inode->st.st_size);
+    err = ledger_forget(&file->ledger, (uint64_t)inode->st.st_size);
     if (!err)
         err = ledger_flush(&file->ledger);
+    lock_drop(&file->lock);
+    return err;
+}
+
+int file_new(struct files *files, const struct inode *inode, struct file **out)
+{
+    struct file *file = file_alloc(files, 0);
+    int err = begin_record(file, inode);
 
     lock_take(&files->lock);
     err = enter(file, err, out);
     lock_drop(&files->lock);
     return err;
+}
+
+struct file *file_without_record(struct files *files)
+{
+    struct file *file = file_alloc(files, 0);
+
+    file->unrecorded = true;
+    file->action = ACTION_IGNORE;
+    return file;
+}
+
+int file_give_record(struct file *file, const struct inode *inode)
+{
+    int err = begin_record(file, inode);
+
+    assert(file->unrecorded && lock_is_held(LOCK_BYTES));
+    if (err)
+        return err;
+    lock_take(&file->files->lock);
+    enter(file, 0, &file);
+    file->unrecorded = false;
+    lock_drop(&file->files->lock);
+    return 0;
+}
+
+bool file_has_record(const struct file *file)
+{
+    return !file->unrecorded;
 }
 
 static int copy_rows(struct file *copy, struct file *file)
@@ -210,7 +248,7 @@ void file_put(struct file *file)
     struct files *files = file->files;
     lock_take(&files->lock);
     if (--file->refs == 0)
-        leave(file);
+        (file->unrecorded ? file_free : leave)(file);
     lock_drop(&files->lock);
 }
 

@@ -34,6 +34,14 @@ int file_new(struct files *files, const struct inode *inode, struct file **out);
 int file_copy(struct file *file, struct file **out);
 struct file *file_hold(struct file *file);
 
+/*
+ * A file that is ignored gets no record, but those who have it open still share a `struct file`,
+ * for its lock. The second makes that a new record after all, and is for the file's writer.
+ */
+struct file *file_without_record(struct files *files);
+int file_give_record(struct file *file, const struct inode *inode);
+bool file_has_record(const struct file *file);
+
 /* Accepts NULL. The last reference stores the record, or deletes it if it is an orphan. */
 void file_put(struct file *file);
 
@@ -87,6 +95,21 @@ static inline struct fixity status_fixity(const struct file_status *status)
 {
     return (struct fixity){!status->expected, status->size, status->sums};
 }
+
+/* ---- Its rule ---- */
+
+/* Binding says what the rules make of its names. The others go by action_in_force(). */
+void file_set_action(struct file *file, enum action action);
+enum action file_action(struct file *file);
+
+/* Whether it is read unchecked. A difference is then -EIGNORED, and no finding. */
+bool file_is_ignored(struct file *file);
+
+/*
+ * For a writer, before a change that the sums cannot follow since it keeps bad bytes. From now on
+ * those are no longer rot to be healed. If `anywhere`, nor are any others until all have matched.
+ */
+int file_mark_overwritten(struct file *file, bool anywhere);
 
 /* ---- The file's bytes ---- */
 

@@ -186,6 +186,8 @@ static int record_differs(struct file *file, const struct inode *inode, struct r
         return -EIO;
     if (found == END_ADOPTED)
         return -EEDITED;
+    if (record_action(file) == ACTION_IGNORE)
+        return -EIGNORED;
 
     struct range resized = {MIN(size, recorded), MAX(size, recorded)};
     if (range.start < range.end)
@@ -243,7 +245,8 @@ int file_found(struct file *file, enum transition found, struct range range)
 {
     assert(found == FOUND_UNREADABLE || found == FOUND_MISSING);
     file_lock(file);
-    int err = finding_add(file, found, range);
+    bool is_ignored = found == FOUND_UNREADABLE && record_action(file) == ACTION_IGNORE;
+    int err = is_ignored ? -EIGNORED : finding_add(file, found, range);
     file_unlock(file);
     return err;
 }

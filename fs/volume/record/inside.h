@@ -24,11 +24,14 @@ struct file {
     struct hash_link link;
     unsigned refs;
     atomic_bool orphan;
+    atomic_bool unrecorded; /* it has no id, and is neither in the table nor in the catalog */
+    _Atomic enum action action;
     atomic_int adoption_forbidden;
 
     struct shared_lock bytes;
     uint64_t version;
     uint64_t padding; /* of the next intent */
+    uint64_t marked;  /* the catalog's ticket for file_mark_overwritten() */
     bool forgotten;
 
     struct lock lock;
@@ -53,6 +56,8 @@ void file_unlock(struct file *file);
 int record_store(struct file *file);
 
 struct condition record_condition(const struct file *file);
+enum action record_action(const struct file *file);
+bool record_adopts(const struct file *file);
 struct evidence record_evidence(const struct file *file, const struct inode *inode);
 
 /* The one place where flags and the kind of finding change. False if it is not allowed. */

@@ -23,7 +23,7 @@ struct evidence record_evidence(const struct file *file, const struct inode *ino
         .same_stamp = now.size == recorded.size && now.mtime == recorded.mtime,
         .same_inode = hint_equal(file->ledger.record.hint, hint_of(inode)),
         .knows_nothing = ledger_knows_nothing(&file->ledger),
-        .adopts = home_settings(file->files->home)->adopt && !file->adoption_forbidden,
+        .adopts = record_adopts(file) && !file->adoption_forbidden,
     };
 }
 

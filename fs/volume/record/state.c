@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-struct rule {
+struct step {
     bool needs_finding, needs_no_finding;
     unsigned forbidden_by; /* flags */
     unsigned sets, clears;
@@ -11,18 +11,18 @@ struct rule {
 };
 
 #define OF_THE_DAMAGE (RECORD_ROTTEN | RECORD_MENDABLE | RECORD_UNTOLD)
-#define OF_THE_FINDING (OF_THE_DAMAGE | RECORD_EXPECTED | RECORD_UNCOMPARED)
+#define OF_THE_FINDING (OF_THE_DAMAGE | RECORD_EXPECTED | RECORD_UNCOMPARED | RECORD_OVERWRITTEN)
 
 /*
  * A record that loses its name may still be open, so it stays held to a manifest's sum. Adoption
  * follows edits, and so must not take in rot, half a repair, or a file that a manifest rejects.
  */
-static const struct rule rules[TRANSITION_COUNT] = {
+static const struct step steps[TRANSITION_COUNT] = {
     [NOTE_TOUCHED] = {.sets = RECORD_TOUCHED, .clears = RECORD_PRISTINE},
     [NOTE_HANDLED] = {.clears = RECORD_PRISTINE},
     [NOTE_UNCHANGED] = {.needs_no_finding = true,
                         .sets = RECORD_PRISTINE,
-                        .clears = RECORD_TOUCHED},
+                        .clears = RECORD_TOUCHED | RECORD_OVERWRITTEN},
     [NOTE_MOVED] = {.sets = RECORD_MOVED},
     [NOTE_LINKED] = {.sets = RECORD_LINKED},
     [NOTE_COPIED] = {.sets = RECORD_COPIED},
@@ -41,6 +41,7 @@ static const struct rule rules[TRANSITION_COUNT] = {
     [NOTE_COMPARED] = {.clears = RECORD_UNCOMPARED},
     [NOTE_UNWRITTEN] = {.sets = RECORD_UNWRITTEN},
     [NOTE_WRITTEN] = {.clears = RECORD_AWAITED | RECORD_UNCOMPARED | RECORD_UNWRITTEN},
+    [NOTE_OVERWRITTEN] = {.sets = RECORD_OVERWRITTEN, .clears = RECORD_MENDABLE},
 
     [FOUND_CORRUPT] = {.opens = STATE_CORRUPT, .sets = RECORD_ROTTEN},
     [FOUND_MODIFIED] = {.opens = STATE_MODIFIED, .clears = RECORD_MENDABLE},
@@ -56,7 +57,8 @@ static const struct rule rules[TRANSITION_COUNT] = {
 
     [END_ACCEPTED] = {.reason = "accepted", .clears = OF_THE_FINDING},
     [END_ADOPTED] = {.reason = "adopted",
-                     .forbidden_by = RECORD_ROTTEN | RECORD_EXPECTED | RECORD_MENDING,
+                     .forbidden_by =
+                         RECORD_ROTTEN | RECORD_EXPECTED | RECORD_MENDING | RECORD_OVERWRITTEN,
                      .clears = OF_THE_DAMAGE},
     [END_DELETED] = {.reason = "deleted", .clears = OF_THE_DAMAGE},
     [END_REPLACED] = {.reason = "replaced", .clears = OF_THE_DAMAGE},
@@ -77,34 +79,45 @@ static enum state kind_after(struct condition condition, enum state found)
 
 bool transition_is_allowed(struct condition condition, enum transition transition)
 {
-    const struct rule *rule = &rules[transition];
+    const struct step *step = &steps[transition];
 
-    return !(condition.flags & rule->forbidden_by) &&
-           !(condition.finding ? rule->needs_no_finding : rule->needs_finding);
+    return !(condition.flags & step->forbidden_by) &&
+           !(condition.finding ? step->needs_no_finding : step->needs_finding);
 }
 
 bool transition_apply(struct condition *condition, enum transition transition)
 {
-    const struct rule *rule = &rules[transition];
+    const struct step *step = &steps[transition];
 
     if (!transition_is_allowed(*condition, transition))
         return false;
-    if (rule->opens)
-        condition->finding = kind_after(*condition, rule->opens);
-    if (rule->reason)
+    if (step->opens)
+        condition->finding = kind_after(*condition, step->opens);
+    if (step->reason)
         condition->finding = STATE_OK;
-    condition->flags = (condition->flags & ~rule->clears) | rule->sets;
+    condition->flags = (condition->flags & ~step->clears) | step->sets;
     return true;
 }
 
 const char *transition_reason(enum transition transition)
 {
-    return rules[transition].reason;
+    return steps[transition].reason;
 }
 
 bool condition_may_heal(struct condition condition)
 {
-    return state_is_damage(condition.finding) && !(condition.flags & RECORD_EXPECTED);
+    return state_is_damage(condition.finding) &&
+           !(condition.flags & (RECORD_EXPECTED | RECORD_OVERWRITTEN));
+}
+
+enum action action_in_force(struct condition condition, enum action action)
+{
+    return condition.finding && action >= ACTION_ADOPT ? ACTION_PROTECT : action;
+}
+
+bool action_adopts(enum action action, bool setting)
+{
+    return action == ACTION_ADOPT || (setting && action != ACTION_IGNORE);
 }
 
 bool evidence_of_edit(const struct evidence *evidence)
@@ -139,7 +152,7 @@ enum state record_state(const struct record *record)
     return record->total.known ? STATE_OK : STATE_NEW;
 }
 
-static const char *const state_names[] = {
+static const char *const state_names[STATE_COUNT] = {
     [STATE_OK] = "ok",
     [STATE_NEW] = "new",
     [STATE_MOVED] = "moved",
@@ -150,7 +163,7 @@ static const char *const state_names[] = {
     [STATE_UNREADABLE] = "unreadable",
     [STATE_UNVERIFIABLE] = "unverifiable",
     [STATE_HEALED] = "healed",
-    [STATE_HEALED + 1] = "ignored",
+    [STATE_IGNORED] = "ignored",
 };
 
 const char *state_name(enum state state)

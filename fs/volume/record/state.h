@@ -7,6 +7,7 @@
 #pragma once
 
 #include "db/rows.h"
+#include "fs/volume/rules/rules.h"
 
 struct condition {
     unsigned flags;     /* enum record_flag */
@@ -34,7 +35,8 @@ enum transition {
     NOTE_UNCOMPARED,
     NOTE_COMPARED,
     NOTE_UNWRITTEN,
-    NOTE_WRITTEN, /* through the volume, so it is no longer what any of those was about */
+    NOTE_WRITTEN,     /* through the volume, so it is no longer what any of those was about */
+    NOTE_OVERWRITTEN, /* a program has written where it is bad, and the sums have not followed */
 
     /* A finding opens, or changes its kind. */
     FOUND_CORRUPT,
@@ -68,8 +70,14 @@ bool transition_is_allowed(struct condition condition, enum transition transitio
 /* The word that the history gives for it, or NULL if it ends no finding. */
 const char *transition_reason(enum transition transition);
 
-/* Whether its finding is damage that segment sums can show to be gone. */
+/* Whether its finding is damage that segment sums can show to be gone, and no program's work. */
 bool condition_may_heal(struct condition condition);
+
+/* No rule ends a finding, so `ignore` and `adopt` wait until something else has. */
+enum action action_in_force(struct condition condition, enum action action);
+
+/* Whether edits outside the mount are followed, under an action and the setting outside=adopt. */
+bool action_adopts(enum action action, bool setting);
 
 /* What a segment's difference, or its lack of sums, means for a file in some condition. */
 struct evidence {
@@ -77,7 +85,7 @@ struct evidence {
     bool same_stamp;    /* size and mtime are as recorded */
     bool same_inode;    /* or at least, binding has given the record this one */
     bool knows_nothing; /* no segment has sums */
-    bool adopts;        /* outside=adopt holds for the file */
+    bool adopts;        /* as action_adopts() */
 };
 
 /* Whether somebody may have changed it outside the mount, as opposed to its having rotted. */

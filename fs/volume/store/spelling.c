@@ -81,6 +81,13 @@ char *spelling_other_form(const char *name)
     return other ? other : if_different(map(name, UTF8PROC_COMPOSE), name);
 }
 
+char *spelling_composed(const char *name)
+{
+    char *composed = is_ascii(name) ? NULL : map(name, UTF8PROC_COMPOSE);
+
+    return composed ? composed : xstrdup(name);
+}
+
 bool spelling_same_but_for_form(const char *a, const char *b)
 {
     AUTO_FREE char *plain_a = map(a, UTF8PROC_DECOMPOSE), *plain_b = map(b, UTF8PROC_DECOMPOSE);

@@ -13,6 +13,9 @@
 char *spelling_other_case(const char *name);
 char *spelling_other_form(const char *name);
 
+/* The name with each accent joined to its letter, if it is UTF-8. The caller frees it. */
+char *spelling_composed(const char *name);
+
 /* Whether the two are one name, in any Unicode forms. */
 bool spelling_same_but_for_form(const char *a, const char *b);
 

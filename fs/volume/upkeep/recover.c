@@ -43,10 +43,14 @@ static int for_each_intent(struct recovery *r, step *visit)
     return err == -ENOENT ? 0 : err;
 }
 
-/* What is absent needs no recovery; what is shut away or damaged will be reported as that. */
+/* What is absent or ignored needs no recovery; what is shut away or damaged will be reported as
+ * that. */
 static int tolerate(int err)
 {
-    return err == -ENOENT || err == -ESTALE || err == -EACCES || err == -ECATALOG ? 0 : err;
+    return err == -ENOENT || err == -EIGNORED || err == -ESTALE || err == -EACCES ||
+                   err == -ECATALOG
+               ? 0
+               : err;
 }
 
 static int survey(struct recovery *r)

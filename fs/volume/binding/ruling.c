@@ -1,0 +1,96 @@
+/*
+ * Which rule holds for a file. Rules speak of paths, and a file can have several: a download that
+ * is linked into a library is as precious as the rest of that, so the strictest of them decides.
+ */
+#include "common/path.h"
+#include "fs/volume/binding/inside.h"
+
+/* Each open looks at them all, so a file that has more is simply protected. */
+#define MAX_NAMES 64
+
+#define NO_NAME ACTION_COUNT
+
+/* A node keeps its earlier names, even one that a rename outside the mount has taken. */
+static bool still_leads_to(struct binder *binder, const char *path, const struct node *node)
+{
+    struct inode inode;
+    int err = store_stat_path(home_store(binder->home), path, &inode);
+
+    return err ? err != -ENOENT : node_is(node, &inode);
+}
+
+static enum action strictest_of_node(struct binder *binder, struct node *node)
+{
+    enum action strictest = NO_NAME;
+    struct place place;
+
+    for (size_t i = 0; strictest != ACTION_PROTECT && node_nth_place(node, i, &place); i++) {
+        AUTO_FREE char *dir = node_path(place.dir);
+        AUTO_FREE char *path = path_join(dir, place.name);
+        enum action action = i < MAX_NAMES ? rulebook_action(binder->rules, path) : ACTION_PROTECT;
+
+        if (action < strictest && (i == 0 || still_leads_to(binder, path, node)))
+            strictest = action;
+        place_clear(&place);
+    }
+    return strictest;
+}
+
+static enum action of_entry(struct binder *binder, const struct entry *entry)
+{
+    AUTO_FREE char *path = NULL;
+
+    return catalog_entry_path(binder->catalog, entry, &path) ? ACTION_PROTECT
+                                                             : rulebook_action(binder->rules, path);
+}
+
+/* `strictest` is that of some of its names, which for nearly every file are all of them. */
+static enum action strictest_of_record(struct binder *binder, struct file *file,
+                                       enum action strictest)
+{
+    struct entry name = {0};
+
+    if (!(file_view(file).condition.flags & RECORD_LINKED))
+        return strictest;
+    for (size_t i = 0; strictest != ACTION_PROTECT; i++) {
+        int err = catalog_next_name(binder->catalog, file_id(file), &name);
+        if (err == -ENOENT)
+            break;
+
+        enum action action = err || i == MAX_NAMES ? ACTION_PROTECT : of_entry(binder, &name);
+        strictest = MIN(strictest, action);
+    }
+    return strictest;
+}
+
+bool ruling_ignores(struct binder *binder, struct node *node)
+{
+    return rulebook_has(binder->rules, ACTION_IGNORE) &&
+           strictest_of_node(binder, node) == ACTION_IGNORE;
+}
+
+enum action bind_action(struct binder *binder, struct file *file, const char *path)
+{
+    return action_in_force(file_view(file).condition,
+                           strictest_of_record(binder, file, rulebook_action(binder->rules, path)));
+}
+
+enum action ruling_of_entry(struct binder *binder, struct file *file, const struct entry *entry)
+{
+    AUTO_FREE char *path = NULL;
+
+    return rulebook_is_empty(binder->rules) || catalog_entry_path(binder->catalog, entry, &path)
+               ? ACTION_PROTECT
+               : bind_action(binder, file, path);
+}
+
+/* A file that has been deleted while it is open stays as it was. */
+void ruling_apply(struct binder *binder, struct node *node, struct file *file)
+{
+    enum action action = rulebook_is_empty(binder->rules)
+                             ? ACTION_PROTECT
+                             : strictest_of_record(binder, file, strictest_of_node(binder, node));
+
+    if (action != NO_NAME)
+        file_set_action(file, action);
+}
