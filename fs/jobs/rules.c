@@ -85,6 +85,16 @@ static void replace(struct job *job, const char *text)
         tell_leftovers(job);
 }
 
+static json_object *rule_json(struct rule rule)
+{
+    json_object *object = json_object_new_object();
+
+    json_set_int(object, "line", rule.line);
+    json_set_text(object, "action", action_name(rule.action));
+    json_set_name(object, "pattern", rule.pattern);
+    return object;
+}
+
 static json_object *rules_event(const struct rules *rules)
 {
     json_object *event = event_new("rules", NULL), *list = json_object_new_array();
@@ -94,16 +104,6 @@ static json_object *rules_event(const struct rules *rules)
     json_set_name(event, "text", rules_text(rules));
     json_object_object_add(event, "rules", list);
     return event;
-}
-
-json_object *rule_json(struct rule rule)
-{
-    json_object *object = json_object_new_object();
-
-    json_set_int(object, "line", rule.line);
-    json_set_text(object, "action", action_name(rule.action));
-    json_set_name(object, "pattern", rule.pattern);
-    return object;
 }
 
 void rules_job(struct job *job)
@@ -126,4 +126,35 @@ void rules_job(struct job *job)
     json_object *event = rules_event(rulebook_borrow(book));
     rulebook_return(book);
     job_emit(job, event);
+}
+
+void add_rule(json_object *event, struct volume *volume, const char *path, enum action action)
+{
+    struct rule rule = rules_match(rulebook_borrow(volume_rules(volume)), path);
+
+    if (rule.line) {
+        json_object *object = rule_json(rule);
+        json_set_bool(object, "in_force", rule.action == action);
+        json_object_object_add(event, "rule", object);
+    }
+    rulebook_return(volume_rules(volume));
+}
+
+bool is_ignored_file(struct job *job, const char *path)
+{
+    AUTO_NODE struct node *node = NULL;
+    struct inode inode;
+
+    return rulebook_ignores(volume_rules(job->volume), path, false) &&
+           !volume_resolve(job->volume, path, &node, &inode) && node_type(node) == S_IFREG;
+}
+
+json_object *ignored_event(struct job *job, const char *path)
+{
+    json_object *event = event_new("show", path);
+
+    json_set_text(event, "state", state_name(STATE_IGNORED));
+    json_object_object_add(event, "sums", json_object_new_object());
+    add_rule(event, job->volume, path, ACTION_IGNORE);
+    return event;
 }

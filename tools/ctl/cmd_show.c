@@ -20,6 +20,16 @@ static void print_map(json_object *event)
         printf("%10s  %.*s\n", format_size(at * per_cell * segment_size).text, ROW_CELLS, map + at);
 }
 
+static void print_rule(json_object *rule)
+{
+    AUTO_FREE char *pattern = rule ? json_name(rule, "pattern") : NULL;
+
+    if (pattern)
+        printf("%-12s%s %s, on line %lld%s\n", "Rule", json_text(rule, "action"), quoted(pattern),
+               (long long)json_int(rule, "line"),
+               json_flag(rule, "in_force") ? "" : "; not in force, for a finding or another name");
+}
+
 static void print(struct session *session, json_object *event)
 {
     const char *verified = json_text(event, "verified"), *found = json_text(event, "first_seen");
@@ -29,6 +39,9 @@ static void print(struct session *session, json_object *event)
     session_print_file(session, event);
     putchar('\n');
     session_print_links(session, event);
+    print_rule(json_object_object_get(event, "rule"));
+    if (!json_text(event, "map")) /* it is ignored */
+        return;
     printf("%-12s%lld bytes\n", "Size", (long long)json_int(event, "size"));
     json_object_object_foreach(json_object_object_get(event, "sums"), name, value) {
         printf("%-12s%s\n", name, value ? json_object_get_string(value) : "not known yet");
