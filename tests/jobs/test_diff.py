@@ -139,3 +139,17 @@ def test_two_volumes_of_a_million_files_are_compared_in_seconds(volumes, scratch
     os.rename(a.mount().mnt / "top", a.mnt / "renamed")
     a.unmount()
     assert timed("all moved") == ["0 same, 999999 moved, 1 only in A, 1 only in B.\n"]
+
+
+def test_a_manifest_in_place_of_a_volume_names_the_command_that_takes_one(volume, scratch):
+    volume.write("a", b"123456789")
+    (scratch / "bag").mkdir()
+    (scratch / "bag/bagit.txt").write_text("BagIt-Version: 1.0\n")
+    for manifest in scratch / "all.sfv", volume.mnt / "all.sfv":
+        manifest.write_text("a cbf43926\n")
+    for manifest in scratch / "all.sfv", volume.mnt / "all.sfv", scratch / "bag":
+        for sides in (volume.mnt, manifest), (manifest, volume.mnt):
+            result = report("crcfs-ctl", "diff", *sides)
+            assert result.status == 2 and not result.events
+            assert result.stderr.endswith(f"crcfs-verify --manifest {manifest} {volume.mnt}\n")
+    assert report("crcfs-ctl", "diff", volume.mnt / "all.sfv", volume.mnt / "all.sfv").status == 0
