@@ -7,6 +7,10 @@ const char *error_text(int err)
     switch (-err) {
     case ECATALOG:
         return "the catalog is damaged";
+    case ESTUCK:
+        return "the catalog is damaged, and takes no more changes";
+    case ELAPSED:
+        return "the catalog went back in time";
     case EDAMAGE:
         return "the file differs from its record";
     case EEDITED:

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <errno.h>
+#include <stdbool.h>
 
 enum {
     FIRST_OWN_ERROR = 4096,
@@ -18,7 +19,14 @@ enum {
     EMOVING,                    /* a pool's mover is half way through the file */
     EUNSTORED,                  /* parity was made, and could not be stored */
     EIGNORED,                   /* the volume's rules say that a file is not to be checked */
+    ESTUCK,                     /* damage stops all changes to the catalog, whole rows or not */
+    ELAPSED,                    /* the catalog has lost commits that were durable */
 };
+
+static inline bool is_catalog_damage(int err)
+{
+    return err == -ECATALOG || err == -ESTUCK;
+}
 
 /* strerror() for a negated errno, or for one of the above. */
 const char *error_text(int err);

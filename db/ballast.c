@@ -21,6 +21,14 @@ bool disk_is_nearly_full(int fd)
            (disk.f_bavail * disk.f_frsize < FULL_SIZE || (disk.f_files && !disk.f_favail));
 }
 
+bool disk_can_spare(int fd, uint64_t bytes)
+{
+    struct statvfs disk;
+
+    return fstatvfs(fd, &disk) < 0 || !disk.f_blocks ||
+           disk.f_bavail * disk.f_frsize >= bytes + DISK_MARGIN;
+}
+
 static int open_file(const struct ballast *ballast)
 {
     return openat(ballast->dir_fd, ballast->name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);

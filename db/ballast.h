@@ -22,6 +22,13 @@ struct ballast {
 /* Whether the disk under `fd` is short of blocks or inodes. It does not see a quota. */
 bool disk_is_nearly_full(int fd);
 
+/*
+ * Whether that disk can take so many bytes more, for something that is not needed, and still have
+ * room for a catalog to work in. It does not see a quota either.
+ */
+#define DISK_MARGIN (16 * MIB)
+bool disk_can_spare(int fd, uint64_t bytes);
+
 /* Best effort: a catalog works without one. `dir_fd` must stay open as long as it does. */
 void ballast_open(struct ballast *ballast, int dir_fd, const char *catalog_name);
 void ballast_close(struct ballast *ballast);

@@ -5,15 +5,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/path.h"
+#include "common/tempfile.h"
 #include "common/text.h"
 #include "db/pending.h"
 
 #define WAL_INDEX_SIZE (32 * KIB)
 
 /* Everything that may stand beside a catalog. The lock belongs to fs/volume. */
-static const char *const suffixes[] = {"",      "-wal",         "-shm",      "-journal",
-                                       "-lock", BALLAST_SUFFIX, COPY_SUFFIX, RESCUED_SUFFIX};
+static const char *const suffixes[] = {"",          "-wal",         "-shm",
+                                       "-journal",  "-lock",        BALLAST_SUFFIX,
+                                       COPY_SUFFIX, RESCUED_SUFFIX, WITNESS_SUFFIX};
 
 bool catalog_owns_name(const char *catalog_name, const char *name)
 {
@@ -33,19 +34,21 @@ static void disconnect(struct catalog *catalog)
 }
 
 /* Returns SQLite's result. Exclusive locking needs no shared memory, but shuts out readers. */
-static int connect_with(struct catalog *catalog, const char *name, bool create, bool exclusive)
+static int connect_to(struct catalog *catalog, const char *path, bool create, bool exclusive)
 {
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d/%s", catalog->dir_fd, name);
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE;
+    int flags =
+        SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE | SQLITE_OPEN_URI;
 
     disconnect(catalog);
     int result = sqlite3_open_v2(path, &catalog->db, flags, vfs_name());
     if (result == SQLITE_OK)
-        result = sqlite3_busy_timeout(catalog->db, 10000);
+        result = sqlite3_busy_timeout(catalog->db, BUSY_TIMEOUT_MS);
     if (result == SQLITE_OK && exclusive)
         result = sqlite3_exec(catalog->db, "PRAGMA locking_mode = EXCLUSIVE", NULL, NULL, NULL);
     if (result == SQLITE_OK && create)
-        result = sqlite3_exec(catalog->db, "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL",
+        result = sqlite3_exec(catalog->db,
+                              "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;"
+                              "PRAGMA journal_mode = WAL",
                               NULL, NULL, NULL);
     if (result == SQLITE_OK)
         result = sqlite3_exec(catalog->db,
@@ -60,6 +63,13 @@ static int connect_with(struct catalog *catalog, const char *name, bool create, 
                               "SELECT count(*) FROM sqlite_schema",
                               NULL, NULL, NULL);
     return result;
+}
+
+static int connect_with(struct catalog *catalog, const char *name, bool create, bool exclusive)
+{
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d/%s", catalog->dir_fd, name);
+
+    return connect_to(catalog, path, create, exclusive);
 }
 
 static bool lacks_shared_maps(int result)
@@ -110,20 +120,23 @@ static int copy_file(int from_dir, int to_dir, const char *name)
     return count < 0 ? -errno : 0;
 }
 
-/* The copy is unlinked as soon as it is open, so no way of ending leaves it behind. */
+/* SQLite finds a WAL by its name, so the copy is in a directory until it is open. */
 static int connect_to_copy(struct catalog *catalog, int dir_fd, const char *name)
 {
-    AUTO_FREE char *scratch = path_join(temporary_directory(), "crcfs-XXXXXX");
+    AUTO_CLOSE int parent =
+        sys_result(open(temporary_directory(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     AUTO_FREE char *rescued = xasprintf("%s" RESCUED_SUFFIX, name);
+    struct tempfile scratch;
 
     if (faccessat(dir_fd, rescued, F_OK, 0) == 0)
         name = rescued;
 
     AUTO_FREE char *wal = xasprintf("%s-wal", name);
-    if (!mkdtemp(scratch))
-        return -errno;
-    catalog->dir_fd = open(scratch, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int err = catalog->dir_fd < 0 ? -errno : copy_file(dir_fd, catalog->dir_fd, name);
+    int err = parent < 0 ? parent : tempfile_open_directory(&scratch, parent);
+    if (err)
+        return err;
+    catalog->dir_fd = openat(scratch.fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    err = catalog->dir_fd < 0 ? -errno : copy_file(dir_fd, catalog->dir_fd, name);
     if (!err && faccessat(dir_fd, wal, F_OK, 0) == 0)
         err = copy_file(dir_fd, catalog->dir_fd, wal);
     if (!err)
@@ -134,9 +147,7 @@ static int connect_to_copy(struct catalog *catalog, int dir_fd, const char *name
         err = query_errno(catalog, query_execute(catalog, "PRAGMA synchronous = OFF", NO_VALUES));
     if (!err) /* a backup is not in WAL mode, and only a read opens its new WAL */
         err = query_number(catalog, "SELECT count(*) FROM sqlite_schema", NO_VALUES, &(int64_t){0});
-    unlinkat(catalog->dir_fd, name, 0);
-    unlinkat(catalog->dir_fd, wal, 0);
-    rmdir(scratch);
+    tempfile_close(&scratch);
     return err;
 }
 
@@ -204,6 +215,17 @@ static struct catalog *catalog_new(void)
     return catalog;
 }
 
+static int finish_opening(struct catalog *catalog, int err, struct catalog **out)
+{
+    if (err) {
+        catalog_close(catalog);
+        return err;
+    }
+    timeline_load(catalog);
+    *out = catalog;
+    return 0;
+}
+
 int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_mode mode,
                  struct catalog **out, struct error *error)
 {
@@ -215,10 +237,8 @@ int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_m
         err = connect_to_copy(catalog, dir_fd, name);
     } else {
         catalog->dir_fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        err = catalog->dir_fd < 0 ? -errno
-              : mode == CATALOG_PRIVATE
-                  ? query_errno(catalog, connect_with(catalog, name, false, true))
-                  : connect_in_place(catalog, name, mode == CATALOG_CREATE);
+        err =
+            catalog->dir_fd < 0 ? -errno : connect_in_place(catalog, name, mode == CATALOG_CREATE);
     }
     if (mode == CATALOG_SCRATCH && (catalog->dir_fd < 0 || err == -ENOSPC || err == -EDQUOT))
         fail(error, err,
@@ -228,16 +248,36 @@ int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_m
         fail(error, err, "%s: %s", quoted(label), error_text(err));
     else
         err = schema_prepare(catalog, mode == CATALOG_CREATE, label, error);
-    if (!err && mode != CATALOG_SCRATCH && mode != CATALOG_PRIVATE &&
-        (err = open_wal(catalog, name)))
+    if (!err && mode != CATALOG_SCRATCH && (err = open_wal(catalog, name)))
         fail(error, err, "%s: %s", quoted(label), error_text(err));
 
     ballast_take_back(&catalog->ballast, 0);
+    return finish_opening(catalog, err, out);
+}
+
+/* It takes no lock, which on NFS would meet that of its tempfile, and makes no file beside it. */
+int catalog_open_private(int fd, const char *label, struct catalog **out, struct error *error)
+{
+    AUTO_FREE char *uri = xasprintf("file:/proc/self/fd/%d?nolock=1", fd);
+    struct catalog *catalog = catalog_new();
+    int err = query_errno(catalog, connect_to(catalog, uri, false, true));
+
+    if (!err)
+        err = query_script(catalog, "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF");
     if (err)
-        catalog_close(catalog);
+        fail(error, err, "%s: %s", quoted(label), error_text(err));
     else
-        *out = catalog;
-    return err;
+        err = schema_prepare(catalog, false, label, error);
+    return finish_opening(catalog, err, out);
+}
+
+int catalog_open_model(struct catalog **out)
+{
+    struct catalog *catalog = catalog_new();
+    struct error error;
+    int err = query_errno(catalog, connect_to(catalog, ":memory:", false, false));
+
+    return finish_opening(catalog, err ? err : schema_prepare(catalog, true, "", &error), out);
 }
 
 void catalog_close(struct catalog *catalog)

@@ -21,12 +21,21 @@ enum catalog_mode {
     CATALOG_EXISTING,
     CATALOG_CREATE,  /* the tables too, if the file has none yet */
     CATALOG_SCRATCH, /* a private copy that vanishes on close; the original is only read */
-    CATALOG_PRIVATE, /* a file from catalog_snapshot(), which no other process has open */
 };
 
 /* Opens `name` in the directory `dir_fd`. Messages call it `label`. */
 int catalog_open(int dir_fd, const char *name, const char *label, enum catalog_mode mode,
                  struct catalog **out, struct error *error);
+
+/* Opens a file from catalog_snapshot() that nothing else is using. It is never synced. */
+int catalog_open_private(int fd, const char *label, struct catalog **out, struct error *error);
+
+/*
+ * A finished file that is given a catalog's name with this suffix *is* that catalog from then on.
+ * The function puts it in place, and removes the old one's WAL; each open does that first.
+ */
+#define RESCUED_SUFFIX "-rescued"
+int rescue_finish(int dir_fd, const char *name);
 
 /* Pending changes are lost: catalog_sync() first. */
 void catalog_close(struct catalog *catalog);

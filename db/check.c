@@ -4,6 +4,7 @@
 #include "db/rows.h"
 
 struct checking {
+    struct catalog *catalog;
     damage_visitor *visit;
     void *context;
 };
@@ -51,16 +52,21 @@ static void check_table(struct catalog *catalog, const char *table, struct check
         complain(c, "table %s cannot be read to its end: %s", table, error_text(err));
 }
 
-static int read_name(void *name, const struct value *row, bool intact)
+static int check_definition(void *context, const struct definition *definition)
 {
-    (void)intact;
-    *(char **)name = xstrdup(row[0].data ? row[0].data : "");
+    struct checking *c = context;
+
+    if (!definition->is_intact)
+        complain(c, "the definition of %s %s is lost or altered", definition->type,
+                 definition->name);
+    else if (!strcmp(definition->type, "table"))
+        check_table(c->catalog, definition->name, c);
     return 0;
 }
 
 void catalog_check(struct catalog *catalog, damage_visitor *visit, void *context)
 {
-    struct checking c = {visit, context};
+    struct checking c = {catalog, visit, context};
     struct settings settings;
     int err = query_rows(catalog, "PRAGMA integrity_check(10)", NO_VALUES, read_verdict, &c);
 
@@ -68,18 +74,7 @@ void catalog_check(struct catalog *catalog, damage_visitor *visit, void *context
         complain(&c, "its pages cannot be gone through: %s", error_text(err));
     if (catalog_get_settings(catalog, &settings))
         complain(&c, "the volume's settings cannot be read");
-
-    /* Tables that a user has added have no check values. */
-    for (char *table = xstrdup(""), *next; table; table = next) {
-        next = NULL;
-        err = query_rows(catalog,
-                         "SELECT name FROM sqlite_schema WHERE type = 'table' AND name > ? AND "
-                         "sql LIKE '%chk%' ORDER BY name LIMIT 1",
-                         VALUES(text_value(table)), read_name, &next);
-        free(table);
-        if (next)
-            check_table(catalog, next, &c);
-    }
-    if (err != -ENOENT)
+    err = catalog_each_definition(catalog, check_definition, &c);
+    if (err)
         complain(&c, "its tables cannot be listed: %s", error_text(err));
 }

@@ -155,5 +155,5 @@ int pending_prepare_query(struct catalog *catalog, uint64_t subject)
         return pending_resume(catalog, false);
 
     int err = pending_catch_up(catalog);
-    return err == -ECATALOG ? -EIO : err; /* the rows that are asked for may well be whole */
+    return err == -ECATALOG ? -ESTUCK : err;
 }

@@ -128,6 +128,11 @@ int query_execute(struct catalog *catalog, const char *sql, struct values values
     return result;
 }
 
+int query_script(struct catalog *catalog, const char *sql)
+{
+    return query_errno(catalog, sqlite3_exec(catalog->db, sql, NULL, NULL, NULL));
+}
+
 int query_change(struct catalog *catalog, const char *sql, struct values values)
 {
     catalog_lock(catalog);
@@ -152,15 +157,28 @@ static int32_t check_value(const struct value *row, size_t count, size_t added)
     return (int32_t)hash_key(0, digests, count * sizeof(digests[0]));
 }
 
-int query_put_wider(struct catalog *catalog, const char *sql, struct values row, size_t added)
+static struct values with_check(struct values row, size_t added,
+                                struct value checked[static MAX_COLUMNS])
 {
-    struct value checked[MAX_COLUMNS];
-
     memcpy(checked, row.items, row.count * sizeof(checked[0]));
     checked[row.count] = INT(check_value(row.items, row.count, added));
     row.items = checked;
     row.count++;
-    return query_change(catalog, sql, row);
+    return row;
+}
+
+int query_put_wider(struct catalog *catalog, const char *sql, struct values row, size_t added)
+{
+    struct value checked[MAX_COLUMNS];
+
+    return query_change(catalog, sql, with_check(row, added, checked));
+}
+
+int query_put_once(struct catalog *catalog, const char *sql, struct values row)
+{
+    struct value checked[MAX_COLUMNS];
+
+    return query_errno(catalog, query_execute(catalog, sql, with_check(row, 0, checked)));
 }
 
 int query_put(struct catalog *catalog, const char *sql, struct values row)

@@ -8,10 +8,12 @@
 
 #include "common/hash.h"
 #include "db/ballast.h"
-#include "db/catalog.h"
+#include "db/timeline.h"
 
 #define COPY_SUFFIX "-copy"
-#define RESCUED_SUFFIX "-rescued"
+
+/* How long another program's lock is waited for. */
+#define BUSY_TIMEOUT_MS 10000
 
 struct clerk;
 struct pending_change;
@@ -45,6 +47,10 @@ struct catalog {
     uint64_t places[2]; /* of the database and the WAL */
 
     struct snapshot *snapshot; /* that holds off WAL checkpoints, or NULL */
+    bool is_shrinking, cannot_shrink;
+
+    struct moment moment; /* of the last commit */
+    bool is_witnessed;
 
     /* Whether these tables have had a row since this opened: 0 until that is known. */
     atomic_int findings, numbers, vanished, stripes, due;
@@ -141,6 +147,9 @@ int query_put(struct catalog *catalog, const char *sql, struct values row);
  */
 int query_put_wider(struct catalog *catalog, const char *sql, struct values row, size_t added);
 
+/* As query_put(), but only into what SQLite has open: it does not stay pending. */
+int query_put_once(struct catalog *catalog, const char *sql, struct values row);
+
 /*
  * Selects whole rows, in the column order of query_put(), and hands each to `read` with whether it
  * passed its check. Any added columns follow the others, without `chk` in between. Stops when
@@ -195,6 +204,9 @@ int query_errno(struct catalog *catalog, int result);
 /* Binds, steps and resets a change. Returns SQLite's result. */
 int query_execute(struct catalog *catalog, const char *sql, struct values values);
 
+/* Runs statements, from any string, outside the pending changes. */
+int query_script(struct catalog *catalog, const char *sql);
+
 /* Empties the cache of prepared statements. */
 void query_finalize_all(struct catalog *catalog);
 
@@ -204,15 +216,28 @@ const char *vfs_name(void);
 /* transaction.c: commits what SQLite has open, once the database has the room for it. */
 int transaction_commit_reserved(struct catalog *catalog);
 
+/* With the lock held: commits what is pending, and then `sql` by itself, which may be empty. */
+int transaction_commit_script(struct catalog *catalog, const char *sql);
+
+/* Between transactions: moves the WAL into the database, durably. False if some of it is left. */
+bool transaction_empty_wal(struct catalog *catalog);
+
+/* timeline.c: on opening; in each commit, for the moment that it will be; and after each sync. */
+void timeline_load(struct catalog *catalog);
+int timeline_advance(struct catalog *catalog, struct moment *next);
+void witness_tell(const struct catalog *catalog, struct moment durable);
+
 /* snapshot.c: call it before a WAL checkpoint, which spoils any snapshot that is being read. */
 void snapshot_overtake(struct catalog *catalog);
 
-/* rescue.c: the first before a commit, and the second before connecting. */
+/* rescue.c: before a commit. */
 int rescue_if_displaced(struct catalog *catalog);
-int rescue_finish(int dir_fd, const char *name);
 
 /* catalog.c: to the files that have the catalog's names now. What is pending stays so. */
 int catalog_reconnect(struct catalog *catalog);
+
+/* An empty one in memory, to compare with. */
+int catalog_open_model(struct catalog **out);
 
 /* wal_index.c: before connecting. False if the index has to stay in this process's memory. */
 bool wal_index_prepare(int dir_fd, const char *name);

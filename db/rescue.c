@@ -6,10 +6,10 @@
  * copied from the connection to a new file, which takes their place:
  *
  *  1. The copy is made as NAME-copy, synced, and renamed to NAME-rescued.
- *  2. The WAL and its index are removed. They would ruin any database but their own.
+ *  2. The WAL, its index and the witness are removed. They fit no database but their own.
  *  3. NAME-rescued becomes NAME.
  *
- * After a crash between 1 and 3, the next open finishes the job.
+ * After a crash between 1 and 3, the next open finishes the job. A restore takes the same steps.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -111,16 +111,15 @@ static int remove_beside(int dir_fd, const char *name, const char *suffix)
 
 int rescue_finish(int dir_fd, const char *name)
 {
+    static const char *const companions[] = {"-wal", "-shm", "-journal", WITNESS_SUFFIX};
     AUTO_FREE char *rescued = xasprintf("%s" RESCUED_SUFFIX, name);
 
     if (faccessat(dir_fd, rescued, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : -errno;
 
     int err = sync_directory(dir_fd);
-    if (!err)
-        err = remove_beside(dir_fd, name, "-wal");
-    if (!err)
-        err = remove_beside(dir_fd, name, "-shm");
+    for (size_t i = 0; i < ARRAY_SIZE(companions) && !err; i++)
+        err = remove_beside(dir_fd, name, companions[i]);
     if (!err)
         err = sync_directory(dir_fd);
     if (!err)

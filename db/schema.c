@@ -147,16 +147,14 @@ static const char *const steps[CATALOG_FORMAT] = {
     "    FROM file_record f CROSS JOIN record r ON r.id = f.record CROSS JOIN volume v);\n",
     // clang-format on
 
+    "CREATE TABLE timeline(one INTEGER PRIMARY KEY, commits, time, chk);\n"
+    "CREATE TABLE rewind(one INTEGER PRIMARY KEY, back_to, restored, chk);\n"
+    "CREATE TABLE backup_settings(one INTEGER PRIMARY KEY, count, dir, disk, chk);\n"
     "CREATE TABLE rules(one INTEGER PRIMARY KEY, text, chk);\n"
     "CREATE TABLE incident(day INTEGER, disk TEXT, device, found, healed, latest, chk,\n"
     "  PRIMARY KEY(day, disk)) WITHOUT ROWID;\n"
     "CREATE TABLE round(path TEXT PRIMARY KEY, started, unrecorded, chk) WITHOUT ROWID;\n",
 };
-
-static int run_script(struct catalog *catalog, const char *sql)
-{
-    return query_errno(catalog, sqlite3_exec(catalog->db, sql, NULL, NULL, NULL));
-}
 
 /* The steps commit together, so a catalog that has no room for them stays as it was. */
 static int upgrade(struct catalog *catalog, int64_t format)
@@ -168,13 +166,13 @@ static int upgrade(struct catalog *catalog, int64_t format)
     if (format == CATALOG_FORMAT)
         return 0;
     do {
-        err = run_script(catalog, sql);
+        err = query_script(catalog, sql);
         for (int64_t step = format; step < CATALOG_FORMAT && !err; step++)
-            err = run_script(catalog, steps[step]);
+            err = query_script(catalog, steps[step]);
         if (!err)
             err = transaction_commit_reserved(catalog);
         if (err)
-            run_script(catalog, "ROLLBACK");
+            query_script(catalog, "ROLLBACK");
     } while (err == -ENOSPC && ballast_release(&catalog->ballast));
     return err;
 }

@@ -37,6 +37,15 @@ bool is_in_wal_mode(int fd)
     return pread_full(fd, &version, 1, JOURNAL_VERSIONS) == 1 && version == 2;
 }
 
+uint64_t catalog_size(struct catalog *catalog)
+{
+    int64_t size = 0;
+
+    query_number(catalog, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+                 NO_VALUES, &size);
+    return (uint64_t)size;
+}
+
 struct snapshot {
     int64_t interval;  /* of SQLite's own checkpoints, to put back */
     int64_t wal_limit; /* pages */

@@ -9,6 +9,9 @@ bool is_catalog_file(int fd);
 /* Likewise. A snapshot is not in that mode until a volume has opened it for writing. */
 bool is_in_wal_mode(int fd);
 
+/* About how many bytes catalog_snapshot() would hand over; 0 if that cannot be told. */
+uint64_t catalog_size(struct catalog *catalog);
+
 /*
  * Hands the catalog to `write`, in order and with no lock held, as the bytes of one file that needs
  * no WAL. It is as of the last commit. -EBUSY, before any byte, while another copy is being made or

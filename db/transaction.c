@@ -35,7 +35,7 @@
 #define BACKLOG_BYTES (24 * MIB)
 
 /* Once all of the WAL is in the database, the next commit writes over it and needs no new space. */
-static bool empty_wal(struct catalog *catalog)
+bool transaction_empty_wal(struct catalog *catalog)
 {
     int frames = 0, moved = 0;
 
@@ -67,15 +67,20 @@ static int reserve_pages(struct catalog *catalog, int64_t pages)
 int transaction_commit_reserved(struct catalog *catalog)
 {
     int64_t pages = 0;
-    int err = query_number(catalog, "PRAGMA page_count", NO_VALUES, &pages);
+    struct moment next;
+    int err = timeline_advance(catalog, &next);
 
+    if (!err)
+        err = query_number(catalog, "PRAGMA page_count", NO_VALUES, &pages);
     if (!err)
         err = reserve_pages(catalog, pages);
     if (!err)
         err = query_errno(catalog, query_execute(catalog, "COMMIT", NO_VALUES));
-    if (!err)
-        catalog->pages = pages;
-    return err;
+    if (err)
+        return err;
+    catalog->pages = pages;
+    catalog->moment = next;
+    return 0;
 }
 
 /* Commits the oldest `count` changes, and the rest of the group that the last is in. */
@@ -118,7 +123,7 @@ static int commit_in_parts(struct catalog *catalog)
         if (err != -ENOSPC)
             return err;
 
-        if (!wal_is_empty && empty_wal(catalog))
+        if (!wal_is_empty && transaction_empty_wal(catalog))
             wal_is_empty = true;
         else if (count > FEW_CHANGES)
             count /= 2;
@@ -153,6 +158,24 @@ static int commit(struct catalog *catalog)
     }
     catalog->committed++;
     return 0;
+}
+
+int transaction_commit_script(struct catalog *catalog, const char *sql)
+{
+    int err = commit(catalog);
+
+    if (!err)
+        err = rescue_if_displaced(catalog);
+    if (err)
+        return err;
+    err = pending_resume(catalog, true);
+    if (!err)
+        err = query_script(catalog, sql);
+    if (!err)
+        err = transaction_commit_reserved(catalog);
+    if (err)
+        query_execute(catalog, "ROLLBACK", NO_VALUES);
+    return err;
 }
 
 static void commit_unless_just_failed(struct catalog *catalog)
@@ -224,6 +247,7 @@ static int commit_and_sync(struct catalog *catalog)
     catalog_lock(catalog);
     int err = commit(catalog);
     uint64_t committed = catalog->committed;
+    struct moment moment = catalog->moment;
     catalog_unlock(catalog);
 
     if (!err && catalog->wal_fd >= 0 && fdatasync(catalog->wal_fd) < 0) {
@@ -234,9 +258,11 @@ static int commit_and_sync(struct catalog *catalog)
         catalog_abandon(catalog, err); /* the kernel may have dropped the pages */
         catalog_unlock(catalog);
     }
-    if (!err)
-        catalog->durable = committed;
-    return err;
+    if (err)
+        return err;
+    witness_tell(catalog, moment);
+    catalog->durable = committed;
+    return 0;
 }
 
 int catalog_wait(struct catalog *catalog, uint64_t ticket)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/text.h"
 #include "db/query.h"
 
 _Static_assert(SQLITE_VERSION_NUMBER >= 3037000, "crcfs needs SQLite 3.37 or later");
@@ -38,11 +39,19 @@ static ssize_t write_at(int fd, const void *data, size_t size, off_t offset)
     return quota_as_full(pwrite(fd, data, size, offset));
 }
 
+/* A file that has no name is opened by its descriptor, which is a link. */
+static int flags_for(const char *path, int flags)
+{
+    const char *number = after_prefix(path, "/proc/self/fd/");
+
+    return number && !strchr(number, '/') ? flags & ~O_NOFOLLOW : flags;
+}
+
 /* What SQLite cannot create it next tries to read, and that ENOENT would hide the cause. */
 static int open_file(const char *path, int flags, int mode)
 {
     static _Thread_local bool had_no_room;
-    int fd = (int)quota_as_full(open(path, flags, mode));
+    int fd = (int)quota_as_full(open(path, flags_for(path, flags), mode));
 
     if (fd < 0 && errno == ENOENT && had_no_room)
         errno = ENOSPC;

@@ -7,7 +7,9 @@
 
 #include "common/path.h"
 #include "fs/jobs/job.h"
+#include "fs/volume/home/backups.h"
 #include "fs/volume/home/marker.h"
+#include "fs/volume/upkeep/upkeep.h"
 
 static int read_changes(struct job *job, struct setting_changes *changes)
 {
@@ -54,6 +56,8 @@ void add_healing_settings(json_object *object, struct volume *volume)
 static json_object *settings_event(struct volume *volume)
 {
     struct volume_info info = volume_info(volume);
+    struct home *home = volume_upkeep(volume)->home;
+    AUTO_FREE char *backup_dir = home_backup_dir(home);
     json_object *event = event_new("settings", NULL);
 
     add_healing_settings(event, volume);
@@ -62,7 +66,28 @@ static json_object *settings_event(struct volume *volume)
     json_set_bool(event, "compare", info.sums & SUM_BIT(SUM_XXH3));
     json_set_text(event, "outside", info.adopt ? "adopt" : "refuse");
     json_set_int(event, "segment_size", info.segment_size);
+    json_set_int(event, "backups", home_backup_settings(home).count);
+    json_set_name(event, "backup_dir", backup_dir);
     return event;
+}
+
+static int change_backups(struct job *job, const struct setting_changes *changes)
+{
+    struct home *home = volume_upkeep(job->volume)->home;
+    AUTO_FREE char *old_dir = home_backup_dir(home);
+    struct backup newest;
+    struct error error;
+    int err = home_configure_backups(home, changes, true, &error);
+    AUTO_FREE char *dir = home_backup_dir(home);
+
+    if (err)
+        job_error(job, NULL, "%s", error.text);
+    else if (strcmp(dir, old_dir) != 0 && home_newest_backup(home, &newest) && !newest.is_absent &&
+             path_below(newest.path, old_dir))
+        job_notice(job, NULL,
+                   "the backups in %s stay there; delete them once crcfs-verify has made one in %s",
+                   quoted(old_dir), quoted(dir));
+    return err;
 }
 
 static void change(struct job *job, const struct setting_changes *changes)
@@ -72,6 +97,8 @@ static void change(struct job *job, const struct setting_changes *changes)
     AUTO_FREE char *old_dir = parity_dir_of(job->volume);
     struct error error;
 
+    if (change_backups(job, changes))
+        return;
     if (volume_configure(job->volume, changes, &error)) {
         job_error(job, NULL, "%s", error.text);
         return;

@@ -30,6 +30,8 @@ static const char help[] =
     "  -o heal=auto|always|no\n"
     "                        write healed bytes back where no program can have made the\n"
     "                        change (default); in any corrupt file; or do not heal\n"
+    "  -o backups=N          how many backups of the catalog clean scrubs keep (default 3)\n"
+    "  -o backup_dir=PATH    where they are kept (default SOURCE/.crcfs/backups)\n"
     "  -o alert=PROGRAM      run it on new findings, which it reads as JSON Lines\n"
     "  -o alert_timeout=TIME kill it after this long (default 60s)\n"
     "  -o list_xattrs        show the sums in listxattr\n"
@@ -47,8 +49,8 @@ static const char help[] =
     "  -o ro,allow_other,... other mount and FUSE options; crcfs(1) lists them\n"
     "      --help, --version\n"
     "\n"
-    "segment, sums, digests, compare, outside, parity, parity_dir, mirror and heal hold until\n"
-    "they are given again, here or to crcfs-ctl set.\n";
+    "segment, sums, digests, compare, outside, parity, parity_dir, mirror, heal, backups and\n"
+    "backup_dir hold until they are given again, here or to crcfs-ctl set.\n";
 
 const char *option_value(const char *option, const char *name)
 {
@@ -71,8 +73,8 @@ static bool is_second(const char *name, const char *value, const char *first, co
 /* Returns whether the option is one that the catalog keeps. An empty directory is the default. */
 static bool take_setting(struct setting_changes *changes, const char *option)
 {
-    static const char *const names[] = {"sums", "digests",    "outside", "parity",
-                                        "heal", "parity_dir", "mirror"};
+    static const char *const names[] = {"sums",       "digests", "outside", "parity",    "heal",
+                                        "parity_dir", "mirror",  "backups", "backup_dir"};
     struct error error;
 
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {

@@ -24,10 +24,10 @@ static const char *objection(const char *path)
 
 static bool put_in_place(struct session *session, struct copy *copy, const char *dest)
 {
-    int err = copy_seal(copy);
+    copy_seal(copy);
 
-    if (err || (err = sys_result(renameat(copy->dir_fd, copy->name, AT_FDCWD, dest))) ||
-        (err = sync_directory(copy->dir_fd))) {
+    int err = tempfile_keep(&copy->file, basename(dest));
+    if (err) {
         log_error("%s: %s", quoted(dest), error_text(err));
         return false;
     }

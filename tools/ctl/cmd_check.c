@@ -1,8 +1,28 @@
 #include <stdio.h>
+#include <string.h>
 
 #include "fs/jobs/copies/copies.h"
 #include "tools/ctl/command.h"
 #include "tools/ctl/copy.h"
+
+static bool add_advice(struct session *session, json_object *event)
+{
+    const struct copy *copy = session->context;
+
+    if (copy->advice && !strcmp(json_text(event, "type"), "summary") && !json_flag(event, "intact"))
+        json_set_name(event, "advice", copy->advice);
+    return false;
+}
+
+/* If the catalog proves whole, something else has kept the volume shut, and has been told. */
+static bool take_damaged(struct copy *copy, struct session *session, const char *path)
+{
+    struct cancel cancel = session_cancel(session);
+
+    copy_drop(copy);
+    return copy_take_as_it_is(copy, session, path) &&
+           copy_verify(copy->catalog, &cancel) == -ECATALOG;
+}
 
 static int run(struct session *session, char **args, int count)
 {
@@ -19,17 +39,21 @@ static int run(struct session *session, char **args, int count)
         return status;
     }
     (void)count;
-    if (copy_take(&copy, session, args[0], NULL))
+    session->intercept = add_advice;
+    session->context = &copy;
+    if (copy_take(&copy, session, args[0], NULL) ||
+        (!is_backup(args[0]) && take_damaged(&copy, session, args[0])))
         status = check_copy(copy.catalog, &sink);
     if (status && sink.cancelled(sink.context))
         log_error("%s: the check was stopped before its end", quoted(args[0]));
     copy_drop(&copy);
+    session->context = NULL;
     return status;
 }
 
 static void print(struct session *session, json_object *event)
 {
-    AUTO_FREE char *path = json_name(event, "path");
+    AUTO_FREE char *path = json_name(event, "path"), *advice = json_name(event, "advice");
 
     (void)session;
     if (path)
@@ -39,8 +63,8 @@ static void print(struct session *session, json_object *event)
     else if (json_flag(event, "intact"))
         printf("The catalog is intact, with %s.\n", format_files(json_int(event, "files")).text);
     else
-        puts("The catalog is damaged, which says nothing against any file. Put back a copy of it "
-             "with crcfs-ctl restore.");
+        printf("The catalog is damaged, which says nothing against any file; %s\n",
+               advice ? advice : "give crcfs-ctl restore another backup than this one.");
 }
 
 const struct command cmd_check = {

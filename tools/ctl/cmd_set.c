@@ -29,6 +29,7 @@ static void add_setting(json_object *list, const char *argument)
     json_set_name(item, "value",
                   changes.given == GIVEN_MIRROR       ? changes.mirror
                   : changes.given == GIVEN_PARITY_DIR ? changes.parity_dir
+                  : changes.given == GIVEN_BACKUP_DIR ? changes.backup_dir
                                                       : value);
     json_object_array_add(list, item);
 }
@@ -58,6 +59,8 @@ static void print(struct session *session, json_object *settings)
     print_checksums(settings, "digests");
     printf("compare=%s\noutside=%s\n", json_flag(settings, "compare") ? "yes" : "no",
            json_text(settings, "outside"));
+    printf("backups=%lld\n", (long long)json_int(settings, "backups"));
+    print_path(settings, "backup_dir");
 }
 
 static int run(struct session *session, char **arguments, int count)
@@ -84,6 +87,8 @@ const struct command cmd_set = {
         "  digests=A:B           from sha256, sha512, sha1 and md5; empty for none\n"
         "  compare=yes|no        also keep and check XXH3, and time each hash\n"
         "  outside=refuse|adopt  edits outside the mount are findings, or accepted\n"
+        "  backups=N             how many backups of the catalog clean scrubs keep; 0 for none\n"
+        "  backup_dir=PATH       where they are kept; empty for SOURCE/.crcfs/backups\n"
         "\n",
     .shorts = "h",
     .longs = (const struct option[]){COMMON_OPTIONS},

@@ -7,6 +7,8 @@
 #include "common/path.h"
 #include "fs/jobs/copies/copies.h"
 #include "fs/jobs/copies/handover.h"
+#include "fs/volume/home/backups.h"
+#include "fs/volume/rules/rulebook.h"
 
 bool is_working_catalog(const char *path)
 {
@@ -25,27 +27,27 @@ bool is_backup(const char *path)
     return fd >= 0 && is_catalog_file(fd) && !is_working_catalog(path);
 }
 
+static void complain(const struct copy *copy, const char *text)
+{
+    log_error("%s%s%s", text, copy->advice ? "; " : "", copy->advice ? copy->advice : "");
+}
+
 static int make_file(struct copy *copy)
 {
-    AUTO_FREE char *path = path_join(copy->dir, ".crcfs-copy-XXXXXX");
-
     copy->dir_fd = open(copy->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (copy->dir_fd < 0 || (copy->fd = mkostemp(path, O_CLOEXEC)) < 0)
-        return -errno;
-    copy->name = xstrdup(basename(path));
-    return 0;
+    return copy->dir_fd < 0 ? -errno : tempfile_open(&copy->file, copy->dir_fd);
 }
 
 /* The file is made only now: it may be in the very mount, and must not be in the snapshot. */
 static int store(void *context, void *data, size_t size, uint64_t offset)
 {
     struct copy *copy = context;
-    int err = copy->name ? 0 : make_file(copy);
+    int err = copy->file.fd >= 0 ? 0 : make_file(copy);
 
     if (!err && offset < copy->size) /* the snapshot has started again */
-        err = sys_result(ftruncate(copy->fd, (off_t)offset));
+        err = sys_result(ftruncate(copy->file.fd, (off_t)offset));
     if (!err)
-        err = pwrite_full(copy->fd, data, size, offset);
+        err = pwrite_full(copy->file.fd, data, size, offset);
     if (err)
         log_error("%s: %s", quoted(copy->dir), error_text(err));
     copy->size = offset + size;
@@ -56,6 +58,8 @@ static ssize_t receive(struct session *session, const struct question *question)
 {
     struct copy *copy = session->context;
 
+    if (!copy->advice)
+        copy->advice = json_name(question->about, "advice");
     return store(copy, question->data, question->given,
                  json_flag(question->about, "start") ? 0 : copy->size);
 }
@@ -86,7 +90,7 @@ static bool take_from_file(struct copy *copy, const char *from)
 
     copy->path = xstrdup("");
     if (catalog_open(dir_fd, basename(from), from, CATALOG_SCRATCH, &catalog, &error)) {
-        log_error("%s", error.text);
+        complain(copy, error.text);
         return false;
     }
     int err = catalog_snapshot(catalog, store, copy);
@@ -96,60 +100,78 @@ static bool take_from_file(struct copy *copy, const char *from)
     return !err;
 }
 
-bool copy_take(struct copy *copy, const struct session *session, const char *from, const char *dir)
+static struct copy copy_new(const char *dir)
+{
+    return (struct copy){xstrdup(dir ? dir : temporary_directory()), -1, NO_TEMPFILE};
+}
+
+static bool open_taken(struct copy *copy, const char *from)
 {
     struct error error;
 
-    *copy = (struct copy){xstrdup(dir ? dir : temporary_directory()), NULL, -1, -1};
-    if (!(is_backup(from) ? take_from_file(copy, from) : take_from_volume(copy, session, from)) ||
-        !copy->name)
+    if (copy->file.fd < 0)
         return false;
 
-    int err = catalog_open(copy->dir_fd, copy->name, from, CATALOG_PRIVATE, &copy->catalog, &error);
-    if (!err && (err = catalog_get_settings(copy->catalog, &copy->settings)))
-        fail(&error, err, "%s: %s", quoted(from), error_text(-ECATALOG));
-    if (err)
+    int err = catalog_open_private(copy->file.fd, from, &copy->catalog, &error);
+    if (!err && catalog_get_settings(copy->catalog, &copy->settings))
+        err = fail(&error, -ECATALOG, "%s: %s", quoted(from), error_text(-ECATALOG));
+    if (err == -ECATALOG)
+        complain(copy, error.text);
+    else if (err)
         log_error("%s", error.text);
-    if (!dir)
-        unlinkat(copy->dir_fd, copy->name, 0);
     return !err;
 }
 
-static void ignore(void *context, json_object *event)
+bool copy_take(struct copy *copy, const struct session *session, const char *from, const char *dir)
 {
-    (void)context, (void)event;
+    *copy = copy_new(dir);
+    return (is_backup(from) ? take_from_file(copy, from) : take_from_volume(copy, session, from)) &&
+           open_taken(copy, from);
+}
+
+bool copy_take_as_it_is(struct copy *copy, const struct session *session, const char *from)
+{
+    struct volume_options options = {session->options.db, .access = ACCESS_SCRATCH,
+                                     .as_it_is = true};
+    struct home *home = NULL;
+    struct location location;
+    struct error error;
+
+    *copy = copy_new(NULL);
+    bool is_taken = !location_find(from, &options, &location, &error) && !location.address &&
+                    !home_open(location.root, &options, &home, &error) &&
+                    !catalog_snapshot(home_catalog(home), store, copy) &&
+                    !catalog_open_private(copy->file.fd, from, &copy->catalog, &error);
+    if (is_taken)
+        copy->advice = xstrdup(home_restore_advice(home).text);
+    if (home)
+        home_close(home);
+    location_clear(&location);
+    return is_taken;
 }
 
 bool copy_is_intact(struct copy *copy, struct session *session, const char *from)
 {
-    struct sink sink = session_sink(session);
+    struct cancel cancel = session_cancel(session);
+    int err = copy_verify(copy->catalog, &cancel);
+    AUTO_FREE char *text =
+        xasprintf("%s: %s, so nothing was replaced", quoted(from),
+                  err == -ECANCELED ? "stopped while checking the copy"
+                                    : "the catalog is damaged (crcfs-ctl check says where)");
 
-    sink.emit = ignore;
-    if (!check_copy(copy->catalog, &sink))
-        return true;
-    log_error("%s: %s, so nothing was replaced", quoted(from),
-              sink.cancelled(sink.context) ? "stopped while checking the copy"
-                                           : "the catalog is damaged (crcfs-ctl check says where)");
-    return false;
-}
-
-static int drop_wide_intents(struct catalog *catalog)
-{
-    struct intent_row intent = {0};
-    int err;
-
-    while (!(err = catalog_next_intent(catalog, &intent)))
-        if (intent_is_wide(&intent) && (err = catalog_delete_intent(catalog, intent.serial)))
-            break;
-    free(intent.name);
-    free(intent.path);
-    return err == -ENOENT ? 0 : err;
+    if (err == -ECANCELED)
+        log_error("%s", text);
+    else if (err)
+        complain(copy, text);
+    return !err;
 }
 
 bool copy_make_strict(struct copy *copy, bool for_tree)
 {
-    int err = drop_wide_intents(copy->catalog);
+    int err = copy_drop_wide_intents(copy->catalog);
 
+    if (!err && for_tree)
+        err = stored_rules_make_strict(copy->catalog);
     if (!err && for_tree && copy->settings.adopt) {
         copy->settings.adopt = false;
         err = catalog_put_settings(copy->catalog, &copy->settings);
@@ -159,24 +181,21 @@ bool copy_make_strict(struct copy *copy, bool for_tree)
     return !err;
 }
 
-int copy_seal(struct copy *copy)
+void copy_seal(struct copy *copy)
 {
-    catalog_close(copy->catalog);
+    if (copy->catalog)
+        catalog_close(copy->catalog);
     copy->catalog = NULL;
-    return sys_result(fsync(copy->fd));
 }
 
 void copy_drop(struct copy *copy)
 {
-    if (copy->catalog)
-        catalog_close(copy->catalog);
-    close_if_open(&copy->fd);
-    if (copy->name)
-        unlinkat(copy->dir_fd, copy->name, 0);
+    copy_seal(copy);
+    tempfile_close(&copy->file);
     close_if_open(&copy->dir_fd);
     free(copy->dir);
-    free(copy->name);
     free(copy->path);
+    free(copy->advice);
 }
 
 json_object *copy_event(const struct copy *copy, const char *what, const char *catalog_path)
@@ -200,9 +219,8 @@ static bool install_copy(struct session *session, const char *what, struct insta
         return false;
     if (!err)
         err = hand_over_evidence(install, copy->catalog, restoring, &error);
-    if (!err && (err = copy_seal(copy)))
-        fail(&error, err, "%s: %s", quoted(copy->dir), error_text(err));
-    if (err || install_finish(install, copy->name, copy->settings.id, restoring, &kept, &error)) {
+    copy_seal(copy);
+    if (err || install_finish(install, &copy->file, copy->settings.id, restoring, &kept, &error)) {
         log_error("%s", error.text);
         return false;
     }
@@ -229,6 +247,14 @@ static bool is_in_tree(const char *path, const char *root)
     return inside;
 }
 
+/* For a catalog that has gone back in time. It is then made as strict as a backup. */
+static bool take_own(struct copy *copy, const struct install *install, const char *dir)
+{
+    *copy = copy_new(dir);
+    copy->advice = xstrdup(volume_restore_advice(install->root).text);
+    return take_from_file(copy, install->catalog_path) && open_taken(copy, install->catalog_path);
+}
+
 int copy_into_tree(struct session *session, const char *what, const char *from, const char *root)
 {
     bool restoring = !strcmp(what, "restore"), done = false;
@@ -237,7 +263,7 @@ int copy_into_tree(struct session *session, const char *what, const char *from, 
     struct error error;
     struct copy copy;
 
-    if (is_in_tree(from, root)) {
+    if (from && is_in_tree(from, root)) {
         log_error("%s: is in the destination itself; a catalog cannot take its own place",
                   quoted(from));
         return EXIT_TROUBLE;
@@ -248,7 +274,9 @@ int copy_into_tree(struct session *session, const char *what, const char *from, 
         log_error("%s", error.text);
     } else {
         AUTO_FREE char *dir = path_directory(install.catalog_path);
-        done = copy_take(&copy, session, from, dir) && copy_is_intact(&copy, session, from) &&
+        done = (from ? copy_take(&copy, session, from, dir) : take_own(&copy, &install, dir)) &&
+               copy_is_intact(&copy, session, from ? from : root) &&
+               (from || copy_make_strict(&copy, false)) &&
                install_copy(session, what, &install, &copy);
         copy_drop(&copy);
     }

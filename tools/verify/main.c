@@ -23,6 +23,8 @@ static const char help[] =
     "      --mirror DIR      with --init: a copy of PATH to heal from\n"
     "      --heal MODE       with --init: auto (default), always or no\n"
     "      --outside MODE    with --init: refuse (default) or adopt\n"
+    "      --backups N       with --init: how many backups of the catalog to keep (default 3)\n"
+    "      --backup-dir DIR  with --init: where they are kept (default PATH/.crcfs/backups)\n"
     "      --db PATH         the catalog, if it is not where the volume says\n"
     "      --read-only       write nothing: for snapshots, backups and read-only media\n"
     "      --deep            also compute each file's digests again\n"
@@ -87,6 +89,8 @@ enum {
     SUM,
     IGNORE_MISSING,
     UNLISTED,
+    BACKUPS,
+    BACKUP_DIR,
 };
 
 static const struct option longs[] = {
@@ -106,6 +110,9 @@ static const struct option longs[] = {
     {"mirror", required_argument, NULL, MIRROR},
     {"heal", required_argument, NULL, HEAL},
     {"outside", required_argument, NULL, OUTSIDE},
+    {"backups", required_argument, NULL, BACKUPS},
+    {"backup-dir", required_argument, NULL, BACKUP_DIR},
+    {"backup_dir", required_argument, NULL, BACKUP_DIR},
     {"db", required_argument, NULL, DB},
     {"read-only", no_argument, NULL, READ_ONLY},
     {"manifest", required_argument, NULL, MANIFEST},
@@ -137,6 +144,13 @@ static const char *name_of(int option)
     while (entry->val != option)
         entry++;
     return entry->name;
+}
+
+static const char *setting_of(int option)
+{
+    return option == PARITY_DIR   ? "parity_dir"
+           : option == BACKUP_DIR ? "backup_dir"
+                                  : name_of(option);
 }
 
 static int64_t limit(const char *option, uint64_t (*parse)(const char *, const char *))
@@ -237,8 +251,9 @@ static void take_option(int option, struct session *session, struct report *repo
     case MIRROR:
     case HEAL:
     case OUTSIDE:
-        if (parse_setting(option == PARITY_DIR ? "parity_dir" : name_of(option), optarg,
-                          &volume->changes, &error))
+    case BACKUPS:
+    case BACKUP_DIR:
+        if (parse_setting(setting_of(option), optarg, &volume->changes, &error))
             cli_usage_error("--%s: %s", name_of(option), error.text);
         break;
     case COMPARE:
@@ -291,7 +306,7 @@ static void take_option(int option, struct session *session, struct report *repo
 #define BIT(option) ((uint64_t)1 << ((option)-INIT))
 #define SETTINGS                                                                              \
     (BIT(SEGMENT) | BIT(SUMS) | BIT(DIGESTS) | BIT(COMPARE) | BIT(PARITY) | BIT(PARITY_DIR) | \
-     BIT(MIRROR) | BIT(HEAL) | BIT(OUTSIDE))
+     BIT(MIRROR) | BIT(HEAL) | BIT(OUTSIDE) | BIT(BACKUPS) | BIT(BACKUP_DIR))
 #define OF_MANIFESTS (BIT(SUM) | BIT(IGNORE_MISSING) | BIT(UNLISTED))
 
 /* The ways to run other than a plain scrub, and the long options that mean something in each. */

@@ -65,3 +65,28 @@ int check_copy(struct catalog *catalog, const struct sink *sink)
     sink_emit(sink, summary);
     return c.damaged ? JOB_TROUBLE : 0;
 }
+
+static void ignore(void *context, json_object *event)
+{
+    (void)context, (void)event;
+}
+
+int copy_verify(struct catalog *catalog, const struct cancel *cancel)
+{
+    struct sink sink = {ignore, cancel->is_due, cancel->context};
+
+    return !check_copy(catalog, &sink) ? 0 : cancel_check(cancel) ? -ECANCELED : -ECATALOG;
+}
+
+int copy_drop_wide_intents(struct catalog *catalog)
+{
+    struct intent_row intent = {0};
+    int err;
+
+    while (!(err = catalog_next_intent(catalog, &intent)))
+        if (intent_is_wide(&intent) && (err = catalog_delete_intent(catalog, intent.serial)))
+            break;
+    free(intent.name);
+    free(intent.path);
+    return err == -ENOENT ? 0 : err;
+}

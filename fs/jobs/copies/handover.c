@@ -12,9 +12,12 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "db/backups.h"
 #include "db/evidence.h"
 #include "db/history.h"
 #include "db/parity.h"
+#include "db/rules.h"
+#include "db/timeline.h"
 
 struct handover {
     const struct install *install;
@@ -372,10 +375,40 @@ static int hand_over_sources(struct handover *h, bool is_foreign)
     return err || !h->old ? err : catalog_copy_stripes(h->old, h->draft);
 }
 
+/* So does the place of its backups. */
+static int hand_over_backups(struct handover *h, bool is_foreign)
+{
+    struct backup_settings settings;
+
+    if (h->old && !catalog_get_backup_settings(h->old, &settings))
+        return catalog_put_backup_settings(h->draft, &settings);
+
+    int err = catalog_get_backup_settings(h->draft, &settings);
+    return err || !is_foreign
+               ? err
+               : catalog_put_backup_settings(h->draft, &(struct backup_settings){settings.count});
+}
+
+/* A restore is asked for the sake of the sums, and must not bring back rules that were given up. */
+static int keep_rules(struct handover *h)
+{
+    AUTO_FREE char *text = NULL;
+
+    return !h->old || catalog_get_rules(h->old, &text) ? 0 : catalog_put_rules(h->draft, text);
+}
+
 static int hand_over(struct handover *h, bool restoring)
 {
-    int err = hand_over_sources(h, !restoring || !is_ours(h, &h->settings));
+    struct rewind rewind = {catalog_moment(h->draft).time, realtime_ns() / NS_PER_S};
+    bool is_foreign = !restoring || !is_ours(h, &h->settings);
+    int err = hand_over_sources(h, is_foreign);
 
+    if (!err)
+        err = hand_over_backups(h, is_foreign);
+    if (!err && restoring)
+        err = keep_rules(h);
+    if (!err)
+        err = catalog_put_rewind(h->draft, restoring ? &rewind : NULL);
     if (!err && !has_our_marker(h, &h->settings))
         err = strip(h, restoring && is_ours(h, &h->settings));
     if (!err && h->old)

@@ -26,7 +26,8 @@ static int give_to_owner(const struct install *install, int dir_fd, const char *
 
     if (geteuid() != 0 || fstat(install->home_fd, &home) < 0 || home.st_uid == 0)
         return 0;
-    return sys_result(fchownat(dir_fd, name, home.st_uid, home.st_gid, AT_SYMLINK_NOFOLLOW));
+    return sys_result(
+        fchownat(dir_fd, name, home.st_uid, home.st_gid, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH));
 }
 
 static int open_lock(const struct install *install, int dir_fd, const char *name)
@@ -136,7 +137,11 @@ int install_begin(struct install *install, const char *root, const char *db, boo
     if (err || (err = lock_volume(install, error)))
         return err;
     install->has_marker = !marker_read(install->home_fd, MARKER_NAME, &install->marker);
-    return locate(install, db, at_home, error);
+    err = locate(install, db, at_home, error);
+    if (err)
+        return err;
+    err = rescue_finish(install->dir_fd, basename(install->catalog_path)); /* of a killed one */
+    return err ? fail_with(error, err, install->catalog_path) : 0;
 }
 
 /* By a name at the top that both have. An empty directory, such as lost+found, shows nothing. */
@@ -207,19 +212,49 @@ static char *unused_name(int dir_fd, const char *name)
     return unused;
 }
 
-/* The main file goes first: a crash then leaves no catalog, rather than one without its WAL. */
-static int clear_place(int dir_fd, const char *name, const char *aside)
-{
-    static const char *const suffixes[] = {"", "-wal", "-journal", "-shm"};
+/* The files that hold a catalog's content. */
+static const char *const parts[] = {"", "-wal", "-journal"};
 
-    for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-        AUTO_FREE char *from = xasprintf("%s%s", name, suffixes[i]);
-        AUTO_FREE char *to = aside ? xasprintf("%s%s", aside, suffixes[i]) : NULL;
-        if ((to ? renameat(dir_fd, from, dir_fd, to) : unlinkat(dir_fd, from, 0)) < 0 &&
-            errno != ENOENT)
+static int remove_parts(int dir_fd, const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        AUTO_FREE char *part = xasprintf("%s%s", name, parts[i]);
+        if (unlinkat(dir_fd, part, 0) < 0 && errno != ENOENT)
             return -errno;
     }
-    return sync_directory(dir_fd);
+    return 0;
+}
+
+static int set_aside(int dir_fd, const char *name, const char *aside, bool by_links)
+{
+    int err = remove_parts(dir_fd, aside);
+
+    for (size_t i = 0; i < ARRAY_SIZE(parts) && !err; i++) {
+        AUTO_FREE char *from = xasprintf("%s%s", name, parts[i]);
+        AUTO_FREE char *to = xasprintf("%s%s", aside, parts[i]);
+        err = sys_result(by_links ? linkat(dir_fd, from, dir_fd, to, 0)
+                                  : renameat(dir_fd, from, dir_fd, to));
+        err = err == -ENOENT ? 0 : err;
+    }
+    return err ? err : sync_directory(dir_fd);
+}
+
+/*
+ * A catalog and its WAL cannot be replaced in one rename, so this takes the steps of db/rescue.c:
+ * the old one is whole until the draft has its interim name, and from then on the draft counts.
+ * The old one gets its second name before that or, on a store with no hard links, after it.
+ */
+static int replace(int dir_fd, const char *name, struct tempfile *draft, const char *aside)
+{
+    AUTO_FREE char *rescued = xasprintf("%s" RESCUED_SUFFIX, name);
+    bool is_linked = aside && !set_aside(dir_fd, name, aside, true);
+    int err = tempfile_keep(draft, rescued);
+
+    if (err && aside && faccessat(dir_fd, rescued, F_OK, 0) < 0)
+        remove_parts(dir_fd, aside);
+    if (!err && aside && !is_linked)
+        err = set_aside(dir_fd, name, aside, false);
+    return err ? err : rescue_finish(dir_fd, name);
 }
 
 /* A catalog that has been at work may hold what no other does; an untouched backup does not. */
@@ -238,19 +273,18 @@ static char *name_aside(const struct install *install, const char *name, bool ke
     return has_been_used(install->dir_fd, name) ? xasprintf("%s.previous", name) : NULL;
 }
 
-int install_finish(struct install *install, const char *draft, const char *id, bool keep,
+int install_finish(struct install *install, struct tempfile *draft, const char *id, bool keep,
                    char **kept, struct error *error)
 {
     const char *name = basename(install->catalog_path);
     AUTO_FREE char *aside = name_aside(install, name, keep);
     struct marker marker = marker_make(id, install->root, install->catalog_path);
-    int err = give_to_owner(install, install->dir_fd, draft);
+    int err = give_to_owner(install, draft->fd, "");
 
     *kept = aside ? xasprintf("%s%s", install->catalog_path, aside + strlen(name)) : NULL;
-    if (err || (aside && (err = clear_place(install->dir_fd, aside, NULL))) ||
-        (err = clear_place(install->dir_fd, name, aside)) ||
-        (err = sys_result(renameat(install->dir_fd, draft, install->dir_fd, name))) ||
-        (err = sync_directory(install->dir_fd)))
+    if (!err)
+        err = replace(install->dir_fd, name, draft, aside);
+    if (err)
         return fail_with(error, err, install->catalog_path);
 
     install->made_home = false;

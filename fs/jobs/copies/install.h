@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/tempfile.h"
 #include "fs/volume/home/marker.h"
 
 struct install {
@@ -27,10 +28,10 @@ int install_begin(struct install *install, const char *root, const char *db, boo
 int install_check(const struct install *install, struct catalog *catalog, struct error *error);
 
 /*
- * Moves `draft`, a closed and synced file in dir_fd, into place. The catalog that was there is kept
- * under the name `kept`, which the caller frees, if `keep` or if it may be another volume's.
- * So is one that has been used, but only until the next such.
+ * Puts `draft`, a file in dir_fd, in place. A crash leaves the old catalog or the new, and never a
+ * mix. The catalog that was there is kept under the name `kept`, which the caller frees, if `keep`
+ * or if it may be another volume's. So is one that has been used, but only until the next such.
  */
-int install_finish(struct install *install, const char *draft, const char *id, bool keep,
+int install_finish(struct install *install, struct tempfile *draft, const char *id, bool keep,
                    char **kept, struct error *error);
 void install_end(struct install *install);

@@ -3,21 +3,27 @@
  * comparisons all work on such a copy, so that none of them holds up a mount.
  *
  * Request: "restarts", if the tool can drop what it has been given. It must then do so at each
- * question that is about "start".
+ * question that is about "start". That also has the "advice" to give if the copy proves damaged.
  */
 #include "db/snapshot.h"
 #include "fs/jobs/job.h"
+#include "fs/volume/home/backups.h"
+#include "fs/volume/upkeep/upkeep.h"
 
 #define RETRY_MS 50
 #define MAX_STARTS 4
 
-static int hand_over(void *job, void *data, size_t size, uint64_t offset)
+static int hand_over(void *context, void *data, size_t size, uint64_t offset)
 {
+    struct job *job = context;
+
     if (job_cancelled(job))
         return -ECANCELED;
 
     json_object *about = json_object_new_object();
     json_set_bool(about, "start", offset == 0);
+    if (offset == 0)
+        json_set_name(about, "advice", home_restore_advice(volume_upkeep(job->volume)->home).text);
     return (int)job_ask(job, (struct question){about, data, size});
 }
 
@@ -56,5 +62,6 @@ void snapshot_job(struct job *job)
                   "its catalog changed too much while it was copied; try again when the volume is "
                   "less busy or has more room, or copy it to a faster disk");
     else if (err)
-        job_error(job, "", "cannot copy its catalog: %s", error_text(err));
+        job_error(job, "", "cannot copy its catalog: %s",
+                  home_explain(volume_upkeep(job->volume)->home, err).text);
 }

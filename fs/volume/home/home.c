@@ -1,6 +1,11 @@
 #include <string.h>
 
+#include "db/shrink.h"
+#include "fs/volume/home/backups.h"
 #include "fs/volume/home/opening.h"
+
+/* The next owner may be waiting. What is left after this is for it to do. */
+#define LAST_SHRINK (10 * NS_PER_S)
 
 int home_open(const char *source, const struct volume_options *options, struct home **out,
               struct error *error)
@@ -21,6 +26,10 @@ int home_open(const char *source, const struct volume_options *options, struct h
 
 void home_close(struct home *home)
 {
+    if (home->is_open && !home->failure && catalog_is_wasteful(home->catalog))
+        catalog_make_shrinkable(home->catalog, UINT64_MAX);
+    if (home->is_open && !home->failure)
+        catalog_shrink(home->catalog, LAST_SHRINK);
     if (home->catalog)
         catalog_close(home->catalog);
     if (home->watch)
@@ -92,6 +101,12 @@ int home_fail(struct home *home, int err, const char *what)
         log_error("%s: %s: %s; the volume is read-only until it is mounted again",
                   quoted(home->source), what, error_text(err));
     return err;
+}
+
+void home_complain_of_catalog(struct home *home, int err)
+{
+    if (is_catalog_damage(err) && !atomic_exchange(&home->has_complained, true))
+        log_error("%s: %s", quoted(home->source), home_explain(home, err).text);
 }
 
 int home_failure(const struct home *home)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "db/timeline.h"
 #include "fs/volume/home/options.h"
 #include "fs/volume/store/caller.h"
 #include "fs/volume/store/store.h"
@@ -60,6 +61,16 @@ bool home_is_read_only(const struct home *home);
  */
 int home_fail(struct home *home, int err, const char *what);
 int home_failure(const struct home *home);
+
+/* If `err` is damage in the catalog, logs that with the way out, once. */
+void home_complain_of_catalog(struct home *home, int err);
+
+/*
+ * Whether the catalog was restored to an earlier state, and no scrub has since found all to be
+ * well. A file that is `modified` or `missing` may then only have been changed in between.
+ */
+bool home_was_rewound(const struct home *home, struct rewind *rewind);
+void home_forget_rewind(struct home *home);
 
 /* Between these, `tell` is called, on another thread, if a mover may have taken the catalog. */
 void home_start_watching(struct home *home, void (*tell)(void *context), void *context);

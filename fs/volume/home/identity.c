@@ -102,15 +102,18 @@ static int disown_places(struct opening *o, const struct settings *original)
 {
     struct healing_settings healing = home_healing(o->home);
 
-    if (!strcmp(original->source, o->source) || !(*healing.mirror || *healing.parity_dir))
+    if (!strcmp(original->source, o->source))
         return 0;
+
+    int err = home_disown_backups(o->home, o->error);
+    if (err || !(*healing.mirror || *healing.parity_dir))
+        return err;
     if (!o->home->scratch)
         log_notice("%s: is a copy of %s, and so does without that volume's mirror and parity_dir; "
                    "crcfs-ctl set gives it its own",
                    quoted(o->source), quoted(original->source));
     healing_forget_places(&healing);
-
-    int err = home_set_healing(o->home, &healing);
+    err = home_set_healing(o->home, &healing);
     return err ? opening_fail(o, err, o->home->catalog_path) : 0;
 }
 
@@ -127,6 +130,8 @@ int opening_establish(struct opening *o, struct catalog *catalog, struct setting
     bool same_marker = o->had_marker && hint_equal(identity, settings->marker);
     home_load_healing(o->home);
     err = created ? 0 : refuse_copy(o, settings, same_marker);
+    if (!err)
+        err = opening_hear_witness(o, same_marker);
     if (!err && !created && !same_marker)
         err = disown_places(o, settings);
     if (err)

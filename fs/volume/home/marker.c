@@ -48,16 +48,21 @@ int marker_read(int dir_fd, const char *path, struct marker *marker)
     return 0;
 }
 
-int marker_write(int home_fd, const struct marker *marker)
+int marker_write_as(int home_fd, const char *name, const struct marker *marker)
 {
-    static const char draft[] = MARKER_NAME ".new";
+    AUTO_FREE char *draft = xasprintf("%s.new", name);
     AUTO_CLOSE int fd =
         openat(home_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
 
     if (fd < 0 || dprintf(fd, ID_KEY "%s" CATALOG_KEY "%s\n", marker->id, marker->catalog) < 0 ||
-        fsync(fd) < 0 || renameat(home_fd, draft, home_fd, MARKER_NAME) < 0)
+        fsync(fd) < 0 || renameat(home_fd, draft, home_fd, name) < 0)
         return -errno;
     return sync_directory(home_fd);
+}
+
+int marker_write(int home_fd, const struct marker *marker)
+{
+    return marker_write_as(home_fd, MARKER_NAME, marker);
 }
 
 int marker_identity(const struct store *store, struct hint *identity)

@@ -9,6 +9,8 @@
 #define MARKER_PATH HOME_NAME "/" MARKER_NAME
 #define LOCK_NAME "lock"
 #define DEFAULT_CATALOG "catalog.db"
+#define DEFAULT_BACKUP_DIR "backups"
+#define BACKUP_NOTE "newest-backup" /* has a marker's form */
 
 struct marker {
     char id[VOLUME_ID_LENGTH + 1];
@@ -26,6 +28,7 @@ int marker_read(int dir_fd, const char *path, struct marker *marker);
 
 /* Replaces the marker in `home_fd`, atomically and durably. */
 int marker_write(int home_fd, const struct marker *marker);
+int marker_write_as(int home_fd, const char *name, const struct marker *marker);
 
 /* Something that a copy of the marker would not share. */
 int marker_identity(const struct store *store, struct hint *identity);

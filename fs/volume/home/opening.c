@@ -7,6 +7,12 @@
 #include <unistd.h>
 
 #include "common/path.h"
+#include "db/check.h"
+#include "db/shrink.h"
+#include "fs/volume/home/backups.h"
+
+/* An older catalog of up to this size is made shrinkable at once, which takes some seconds. */
+#define REWRITTEN_AT_START (256 * MIB)
 
 int opening_fail(struct opening *o, int err, const char *name)
 {
@@ -123,11 +129,12 @@ static int read_marker(struct opening *o)
 
 static int fail_catalog_gone(struct opening *o, const char *path)
 {
+    struct error advice = home_restore_advice(o->home);
+
     return fail(o->error, -ENOENT,
-                "%s: the volume's catalog is not there; say where it is with db= or --db, or put "
-                "back a copy with crcfs-ctl restore. To start again with no sums, remove %s "
-                "from %s",
-                quoted(path), HOME_NAME, quoted(o->source));
+                "%s: the volume's catalog is not there; say where it is with db= or --db. To start "
+                "again with no sums, remove %s from %s. To keep them, %s",
+                quoted(path), HOME_NAME, quoted(o->source), advice.text);
 }
 
 static int locate_catalog(struct opening *o)
@@ -150,7 +157,8 @@ static int locate_catalog(struct opening *o)
         store_stat(o->store, home->catalog_dir_fd, "", &home->catalog_dir))
         return opening_fail(o, -errno, dir);
 
-    o->had_catalog = lstat(home->catalog_path, &st) == 0;
+    AUTO_FREE char *rescued = xasprintf("%s" RESCUED_SUFFIX, home->catalog_path);
+    o->had_catalog = lstat(rescued, &st) == 0 || lstat(home->catalog_path, &st) == 0;
     if (!o->had_catalog && errno != ENOENT)
         return opening_fail(o, -errno, home->catalog_path);
     if (!o->had_catalog && o->had_marker)
@@ -180,9 +188,46 @@ static int open_catalog(struct opening *o)
     int err = catalog_open(home->catalog_dir_fd, name, home->catalog_path, mode, &home->catalog,
                            o->error);
 
+    if (err == -EIO) { /* as from a bad sector */
+        struct error cause = *o->error;
+        fail(o->error, err, "%s; if that lasts, %s", cause.text, home_restore_advice(home).text);
+    }
     if (!err && !home->scratch)
         watch_open(home);
     return err;
+}
+
+/* A mount logs each finding with advice that knows nothing of this. */
+static void tell_of_rewind(const struct home *home)
+{
+    struct rewind rewind;
+
+    if (home->options.mountpoint && home_was_rewound(home, &rewind))
+        log_notice("%s: its catalog was restored at %s, and has not passed a whole scrub since. A "
+                   "file that is modified or missing may only be newer than the catalog; if so, "
+                   "accept it and do not repair it",
+                   quoted(home->source), format_time(rewind.at).text);
+}
+
+/* With a table that is defined amiss, sound rows would fail, and new ones could be stored wrong. */
+static int establish(struct opening *o)
+{
+    struct home *home = o->home;
+    int err = catalog_check_tables(home->catalog);
+
+    if (err)
+        return opening_fail(o, err, home->catalog_path);
+    err = opening_establish(o, home->catalog, &home->settings);
+    if (!err)
+        err = home_configure_backups(home, &o->options->changes, false, o->error);
+    home->is_open = !err;
+    if (err || home->scratch)
+        return err;
+    tempfile_sweep(home->fd);
+    catalog_start_witness(home->catalog);
+    catalog_make_shrinkable(home->catalog, REWRITTEN_AT_START);
+    tell_of_rewind(home);
+    return 0;
 }
 
 int opening_run(struct home *home, struct error *error)
@@ -207,8 +252,8 @@ int opening_run(struct home *home, struct error *error)
         err = opening_lock_catalog(&o);
     if (!err)
         err = open_catalog(&o);
-    if (!err)
-        err = opening_establish(&o, home->catalog, &home->settings);
+    if (!err && !options->as_it_is)
+        err = establish(&o);
 
     if (err && !o.had_home && !home->catalog_path && home->lock_fd >= 0) {
         unlinkat(home->fd, LOCK_NAME, 0); /* a mistyped db= leaves nothing behind */

@@ -17,6 +17,7 @@ struct home {
     int catalog_dir_fd;
     struct inode catalog_dir;
     bool scratch;
+    bool is_open; /* home_open() has succeeded */
     struct catalog *catalog;
     struct watch *watch; /* NULL for a private copy */
     struct caller owner;
@@ -28,6 +29,7 @@ struct home {
     atomic_bool has_sources;
     _Atomic enum heal_mode heal_mode;
     atomic_int failure;
+    atomic_bool is_backing_up, has_complained;
 };
 
 struct opening {
@@ -54,6 +56,12 @@ void home_unlock(struct home *home);
 
 /* identity.c: checks that the catalog is this volume's, or makes it so, and stores the settings. */
 int opening_establish(struct opening *o, struct catalog *catalog, struct settings *settings);
+
+/* rewind.c: before any commit. Fails if the catalog `is_own` to this tree, and has lost some. */
+int opening_hear_witness(struct opening *o, bool is_own);
+
+/* backup_dir.c: for a copy of a volume, which has no claim on the original's directory. */
+int home_disown_backups(struct home *home, struct error *error);
 
 /* settings.c */
 void settings_apply(struct settings *settings, const struct setting_changes *changes);

@@ -7,6 +7,7 @@
 #include "common/path.h"
 
 #define PARITY_MAX 50
+#define BACKUPS_MAX 1000
 
 int parse_segment_size(const char *text, uint32_t *size, struct error *error)
 {
@@ -60,6 +61,17 @@ static int parse_parity(const char *text, unsigned *percent, struct error *error
         return fail(error, -EINVAL, "%s is not a whole percentage from 0 to %d", quoted(text),
                     PARITY_MAX);
     *percent = (unsigned)number;
+    return 0;
+}
+
+static int parse_backups(const char *text, unsigned *count, struct error *error)
+{
+    uint64_t number;
+
+    if (!parse_number(text, &number) || number > BACKUPS_MAX)
+        return fail(error, -EINVAL, "%s is not a whole number from 0, for none, to %d",
+                    quoted(text), BACKUPS_MAX);
+    *count = (unsigned)number;
     return 0;
 }
 
@@ -135,11 +147,19 @@ int parse_setting(const char *name, const char *value, struct setting_changes *c
         changes->given |= GIVEN_HEAL;
         return parse_heal_mode(value, &changes->heal, error);
     }
+    if (!strcmp(name, "backups")) {
+        changes->given |= GIVEN_BACKUPS;
+        return parse_backups(value, &changes->backups, error);
+    }
+    if (!strcmp(name, "backup_dir")) {
+        changes->given |= GIVEN_BACKUP_DIR;
+        return parse_directory(value, changes->backup_dir, error);
+    }
     if (!strcmp(name, "segment"))
         return fail(error, -EINVAL, "it is fixed when the catalog is created");
     return fail(error, -EINVAL,
                 "there is no such setting; they are parity, parity_dir, mirror, heal, sums, "
-                "digests, compare and outside");
+                "digests, compare, outside, backups and backup_dir");
 }
 
 bool changes_any_setting(const struct setting_changes *changes)

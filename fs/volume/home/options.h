@@ -25,6 +25,8 @@ enum {
     GIVEN_HEAL = 8,
     GIVEN_HEALING = GIVEN_PARITY | GIVEN_PARITY_DIR | GIVEN_MIRROR | GIVEN_HEAL,
     GIVEN_DIGESTS = 16,
+    GIVEN_BACKUPS = 32,
+    GIVEN_BACKUP_DIR = 64,
 };
 
 /* Of the settings that the catalog keeps. All zeros changes none. */
@@ -34,9 +36,9 @@ struct setting_changes {
 
     unsigned given; /* which of the rest */
     checksum_set digests;
-    unsigned parity;
+    unsigned parity, backups;
     enum heal_mode heal;
-    char parity_dir[PATH_MAX], mirror[PATH_MAX];
+    char parity_dir[PATH_MAX], mirror[PATH_MAX], backup_dir[PATH_MAX];
 };
 
 enum catalog_access {
@@ -54,6 +56,7 @@ struct volume_options {
     bool keep_db;   /* make the marker say `db` from now on */
     bool create;
     enum catalog_access access;
+    bool as_it_is; /* with ACCESS_SCRATCH, for home_open() alone: ask nothing of the catalog */
     const char *address; /* left in the lock, for those who find it taken */
 
     uint32_t segment_size; /* 0 for as before */

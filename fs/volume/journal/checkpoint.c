@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "db/shrink.h"
 #include "fs/volume/journal/inside.h"
 
 #define INTERVAL_MS 2000
@@ -17,6 +18,10 @@
  */
 #define LONG_PAUSE_MS 200
 #define SHORT_PAUSE_MS 11
+
+/* How long the catalog may go on shrinking after a checkpoint: while changes come, and if not. */
+#define BUSY_SHRINK (20 * NS_PER_MS)
+#define QUIET_SHRINK (500 * NS_PER_MS)
 
 /* Up to this many are synced one by one, which spares other programs' dirty data. */
 #define FEW_NODES 32
@@ -209,15 +214,26 @@ static int run(struct journal *journal, unsigned pause_ms)
     if (err) /* a second try would succeed, with the data lost */
         home_fail(journal->home, err, "cannot sync the files");
     err = commit(journal);
+    home_complain_of_catalog(journal->home, err);
     if (!home_failure(journal->home) && (err || intents_count(&journal->intents)))
         journal_request(journal);
     lock_drop(&journal->running);
     return err;
 }
 
+static void request_if_wasteful(struct journal *journal)
+{
+    if (catalog_is_wasteful(journal->catalog))
+        journal_request(journal);
+}
+
 int journal_checkpoint(struct journal *journal)
 {
-    return run(journal, SHORT_PAUSE_MS);
+    int err = run(journal, SHORT_PAUSE_MS);
+
+    if (!err)
+        request_if_wasteful(journal);
+    return err;
 }
 
 /* Sleeps until a checkpoint has been wanted for an interval. False if it is time to stop. */
@@ -238,10 +254,15 @@ static bool wait_until_due(struct journal *journal)
     return is_due;
 }
 
-static void *run_periodically(void *journal)
+/* Only a change can leave room unused, so a mount that has nothing more to shrink stays idle. */
+static void *run_periodically(void *context)
 {
+    struct journal *journal = context;
+
     while (wait_until_due(journal))
-        run(journal, LONG_PAUSE_MS);
+        if (!run(journal, LONG_PAUSE_MS) &&
+            catalog_shrink(journal->catalog, journal->wanted ? BUSY_SHRINK : QUIET_SHRINK))
+            journal_request(journal);
     return NULL;
 }
 
@@ -276,6 +297,7 @@ int journal_start(struct journal *journal)
     int err = thread_start(&journal->thread, run_periodically, journal);
 
     journal->started = !err;
+    request_if_wasteful(journal);
     if (!err)
         home_start_watching(journal->home, request_checkpoint, journal);
     return err;
