@@ -6,6 +6,7 @@ and they can be shown a newer one.
 """
 
 import contextlib
+import gzip
 import hashlib
 import os
 import shutil
@@ -22,7 +23,7 @@ from harness.oracle import crc32, noise
 from harness.trees import plant
 from harness.volume import ROOT, patch, rot, run, xattr
 
-RELEASES = {1: "50fe4aa", 2: "5aedbbf", 3: "ab825de"}
+RELEASES = {1: "50fe4aa", 2: "5aedbbf", 3: "ab825de", 4: "2953adb"}
 FORMAT = 5
 ENDINGS = "unmounted", "killed"
 BEFORE = {name: noise(9000, name) for name in ("dir/patched", "dir/renamed", "gone", "rotten")}
@@ -74,6 +75,7 @@ def assert_is_whole(volume, old, ending):
     volume.assert_holds({**AFTER, "rotten": BEFORE["rotten"]})
     volume.unmount()
     assert volume.ctl("check").status == 0 and format_of(volume) == FORMAT
+    assert volume.sql("PRAGMA auto_vacuum") == [(2,)]
 
 
 def unpack(old, ending, source):
@@ -125,6 +127,26 @@ def test_an_old_history_is_in_the_trail_and_old_files_gain_digests(unmounted):
     (unmounted.source / "held").write_bytes(b"right")
     unmounted.assert_clean()
     assert unmounted.ctl("check").status == 0
+
+
+def test_a_catalog_of_the_first_format_keeps_its_sums_findings_and_history(unmounted):
+    def contents():
+        return [unmounted.sql(query) for query in (
+            "SELECT hex(path), size, crc32 FROM file_sums ORDER BY 1",
+            "SELECT hex(path), segment, crc32 FROM segment_sums ORDER BY 1, 2",
+            "SELECT * FROM finding",
+            "SELECT serial, state, ranges, first_seen, path, reason, closed FROM history")]
+
+    unmounted.catalog.parent.mkdir()
+    stored = Path(__file__).parent / "formats/1.db.gz"
+    unmounted.catalog.write_bytes(gzip.decompress(stored.read_bytes()))
+    before = contents()
+    assert all(before) and format_of(unmounted) == 1
+
+    told = unmounted.ctl("findings", "--history")
+    assert told.states == {"gone": "missing", "rotten": "corrupt"}
+    assert (format_of(unmounted), contents()) == (FORMAT, before)
+    assert unmounted.ctl("check").summary["intact"]
 
 
 def assert_old_finding_is_left(volume):
