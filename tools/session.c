@@ -195,11 +195,6 @@ struct session session_new(const char *job)
     return session;
 }
 
-static bool same_volume(const struct location *a, const struct location *b)
-{
-    return a->root && b->root && !strcmp(a->root, b->root);
-}
-
 /* Runs the job on the first location's volume, and clears the others that are in it. */
 static int run_volume(struct session *session, struct location *locations, int count)
 {
@@ -208,7 +203,7 @@ static int run_volume(struct session *session, struct location *locations, int c
     struct error error;
 
     for (int i = 0; i < count; i++) {
-        if (!same_volume(&locations[0], &locations[i]))
+        if (!location_shares_job(&locations[0], &locations[i]))
             continue;
         json_object *item = json_object_new_object();
         json_set_name(item, "path", locations[i].path);
@@ -243,7 +238,7 @@ int session_run(struct session *session, char **paths, int count)
             continue;
         }
         first = first ? first : &locations[i];
-        session->several_volumes |= !same_volume(first, &locations[i]);
+        session->several_volumes |= !location_shares_job(first, &locations[i]);
     }
     for (int i = 0; i < count; i++) {
         if (locations[i].root)

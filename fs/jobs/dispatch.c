@@ -2,20 +2,26 @@
 
 #include <string.h>
 
+#include "fs/jobs/rules.h"
+
 static const struct job_kind kinds[] = {
-    {"scrub", scrub_job, ACCESS_WRITE, .is_long = true, .takes_priority = true},
-    {"status", status_job, ACCESS_WRITE_IF_POSSIBLE},
-    {"findings", findings_job, ACCESS_WRITE_IF_POSSIBLE},
+    {"scrub", scrub_job, ACCESS_WRITE, .is_long = true, .takes_priority = true,
+     .works_on_part = true},
+    {"status", status_job, ACCESS_WRITE_IF_POSSIBLE, .works_on_part = true},
+    {"findings", findings_job, ACCESS_WRITE_IF_POSSIBLE, .works_on_part = true},
     {"snapshot", snapshot_job, ACCESS_WRITE_IF_POSSIBLE},
-    {"export", export_job, ACCESS_WRITE_IF_POSSIBLE},
-    {"import", import_job, ACCESS_WRITE, .is_long = true},
-    {"bag", bag_job, ACCESS_WRITE_IF_POSSIBLE, .is_long = true},
-    {"audit", trail_job, ACCESS_WRITE_IF_POSSIBLE},
-    {"accept", accept_job, ACCESS_WRITE},
-    {"repair", repair_job, ACCESS_WRITE, .is_long = true},
-    {"salvage", salvage_job, ACCESS_WRITE_IF_POSSIBLE, .is_long = true},
-    {"show", show_job, ACCESS_WRITE_IF_POSSIBLE},
-    {"set", set_job, ACCESS_WRITE_IF_POSSIBLE},
+    {"export", export_job, ACCESS_WRITE_IF_POSSIBLE, .works_on_part = true,
+     .has_relative_events = true},
+    {"import", import_job, ACCESS_WRITE, .is_long = true, .works_on_part = true, .decides = true},
+    {"bag", bag_job, ACCESS_WRITE_IF_POSSIBLE, .is_long = true, .works_on_part = true,
+     .has_relative_questions = true},
+    {"audit", trail_job, ACCESS_WRITE_IF_POSSIBLE, .works_on_part = true},
+    {"accept", accept_job, ACCESS_WRITE, .works_on_part = true, .decides = true},
+    {"repair", repair_job, ACCESS_WRITE, .is_long = true, .works_on_part = true, .decides = true},
+    {"salvage", salvage_job, ACCESS_WRITE_IF_POSSIBLE, .is_long = true, .works_on_part = true},
+    {"show", show_job, ACCESS_WRITE_IF_POSSIBLE, .works_on_part = true},
+    {"set", set_job, ACCESS_WRITE_IF_POSSIBLE, .decides = true},
+    {"rules", rules_job, ACCESS_WRITE_IF_POSSIBLE, .decides = true},
 };
 
 const struct job_kind *job_find(const char *name)
@@ -26,37 +32,29 @@ const struct job_kind *job_find(const char *name)
     return NULL;
 }
 
-static bool read_paths(struct job *job)
+static void spell_paths(struct job *job)
 {
-    json_object *paths = json_array(job->request, "paths");
-    bool valid = true;
-
-    job->path_count = json_length(paths);
-    job->paths = xcalloc(job->path_count, sizeof(char *));
     for (size_t i = 0; i < job->path_count; i++) {
-        AUTO_FREE char *typed = json_name(json_object_array_get_idx(paths, i), "path");
-        job->paths[i] = typed ? volume_spell(job->volume, typed) : NULL;
-        valid &= typed != NULL;
+        AUTO_FREE char *typed = job->paths[i];
+        job->paths[i] = volume_spell(job->volume, typed);
     }
-    return valid && job->path_count;
 }
 
 int job_run(struct volume *volume, const char *mountpoint, json_object *request,
             const struct sink *sink)
 {
     const struct job_kind *kind = job_find(json_text(request, "job"));
-    struct job job = {
-        .volume = volume,
-        .request = request,
-        .mountpoint = mountpoint,
-        .sink = sink,
-        .cancel = {sink->cancelled, sink->context},
-        .emitting = PTHREAD_MUTEX_INITIALIZER,
-    };
     const char *catalog_path = volume_info(volume).catalog_path;
     AUTO_FREE char *db = json_name(request, "db");
+    struct error error;
+    struct job job;
+    bool is_known = job_begin(&job, request, sink) && kind;
 
-    if (!read_paths(&job) || !kind)
+    job.volume = volume;
+    job.mountpoint = mountpoint;
+    if (is_known)
+        spell_paths(&job);
+    if (!is_known)
         job_error(
             &job, NULL,
             "the volume's owner does not know this request; if crcfs was upgraded, mount it again");
@@ -66,6 +64,8 @@ int job_run(struct volume *volume, const char *mountpoint, json_object *request,
     else if (volume_failure(volume))
         job_error(&job, "", "has been read-only since an error (%s); mount it again to recover",
                   error_text(volume_failure(volume)));
+    else if (kind->access == ACCESS_WRITE && volume_check_rules(volume, &error))
+        job_error(&job, NULL, "%s", error.text);
     else
         kind->run(&job);
 
@@ -74,8 +74,5 @@ int job_run(struct volume *volume, const char *mountpoint, json_object *request,
                   : 0;
     if (err)
         job_error(&job, "", "cannot store the results in the catalog: %s", error_text(err));
-    for (size_t i = 0; i < job.path_count; i++)
-        free(job.paths[i]);
-    free(job.paths);
-    return job.result;
+    return job_end(&job);
 }

@@ -9,6 +9,11 @@ struct job_kind {
     enum catalog_access access; /* that it needs when it runs unmounted */
     bool is_long;
     bool takes_priority; /* of its tool; only a job with a pipeline of its own may */
+
+    /* For owner/confine.h. The last two are of paths that are relative to the job's own. */
+    bool works_on_part;
+    bool decides; /* its user can change files, sums or settings by it */
+    bool has_relative_events, has_relative_questions;
 };
 
 /* NULL if there is no such job, or `name` is NULL. */

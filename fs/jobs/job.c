@@ -1,9 +1,49 @@
 #include "fs/jobs/job.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/path.h"
+
+static char *name_or_empty(json_object *object, const char *key)
+{
+    char *name = json_name(object, key);
+
+    return name ? name : xstrdup("");
+}
+
+bool job_begin(struct job *job, json_object *request, const struct sink *sink)
+{
+    json_object *paths = json_array(request, "paths");
+    bool valid = json_length(paths);
+
+    *job = (struct job){
+        .request = request,
+        .paths = xcalloc(json_length(paths), sizeof(char *)),
+        .path_count = json_length(paths),
+        .top = name_or_empty(request, "top"),
+        .top_name = name_or_empty(request, "top_name"),
+        .sink = sink,
+        .cancel = {sink->cancelled, sink->context},
+        .emitting = PTHREAD_MUTEX_INITIALIZER,
+    };
+    for (size_t i = 0; i < job->path_count; i++) {
+        job->paths[i] = json_name(json_object_array_get_idx(paths, i), "path");
+        valid &= job->paths[i] != NULL;
+    }
+    return valid;
+}
+
+int job_end(struct job *job)
+{
+    for (size_t i = 0; i < job->path_count; i++)
+        free(job->paths[i]);
+    free(job->paths);
+    free(job->top);
+    free(job->top_name);
+    return job->result;
+}
 
 bool job_cancelled(struct job *job)
 {
@@ -111,11 +151,38 @@ bool job_includes(const struct job *job, const char *path)
     return false;
 }
 
+/* A glob matches whole names, from any depth unless it starts with a slash, and all below them. */
+static bool glob_matches(const char *glob, const char *path)
+{
+    bool anchored = *glob == '/';
+
+    while (fnmatch(glob + anchored, path, FNM_PATHNAME | FNM_LEADING_DIR) != 0) {
+        const char *slash = strchr(path, '/');
+        if (anchored || !slash)
+            return false;
+        path = slash + 1;
+    }
+    return true;
+}
+
+bool job_excludes(const struct job *job, const char *path)
+{
+    json_object *globs = json_array(job->request, "exclude");
+    const char *seen = path_below(path, job->top);
+
+    for (size_t i = 0; seen && *seen && i < json_length(globs); i++) {
+        AUTO_FREE char *glob = json_name(json_object_array_get_idx(globs, i), "glob");
+        if (glob && glob_matches(glob, seen))
+            return true;
+    }
+    return false;
+}
+
 const char *job_relative(const struct job *job, const char *path)
 {
     const char *below = path_below(path, job->paths[0]);
 
-    return *below ? below : basename(path);
+    return *below ? below : *job->top_name ? job->top_name : basename(path);
 }
 
 static int stop_at_file(void *unused, const struct entry *entry, const char *path)
@@ -168,6 +235,17 @@ void file_event_locate(json_object *event, enum state state, const char *where)
         json_set_name(event, state == STATE_MISSING ? "folder" : "disk", where);
 }
 
+void file_event_add_places(struct job *job, json_object *event, const char *path, int64_t id,
+                           enum state state)
+{
+    json_object *links = other_names(job->volume, id, path);
+    AUTO_FREE char *where = volume_where(job->volume, path, state);
+
+    if (links)
+        json_object_object_add(event, "links", links);
+    file_event_locate(event, state, where);
+}
+
 json_object *ranges_json(const struct ranges *ranges)
 {
     json_object *list = json_object_new_array();
@@ -195,12 +273,7 @@ json_object *file_event(struct job *job, const char *path, int64_t id, enum stat
         json_set_text(event, "source", finding->source);
     else if (finding->mendable)
         json_set_bool(event, "mendable", true);
-
-    json_object *links = id ? other_names(job->volume, id, path) : NULL;
-    if (links)
-        json_object_object_add(event, "links", links);
-
-    AUTO_FREE char *where = id ? volume_where(job->volume, path, state) : NULL;
-    file_event_locate(event, state, where);
+    if (id)
+        file_event_add_places(job, event, path, id, state);
     return event;
 }

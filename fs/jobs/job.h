@@ -50,6 +50,7 @@ struct job {
     char **paths;
     size_t path_count;
     const char *mountpoint; /* or NULL */
+    char *top, *top_name;   /* as in owner/confine.h; both "" if the tool sees all of the volume */
     const struct sink *sink;
     struct cancel cancel; /* as job_cancelled() */
     pthread_mutex_t emitting;
@@ -70,6 +71,13 @@ void repair_job(struct job *job);
 void salvage_job(struct job *job);
 void show_job(struct job *job);
 void set_job(struct job *job);
+
+/*
+ * The first fills in a job from its request, but for the volume, and is false if that is malformed.
+ * The second follows in any case, and returns the job's result.
+ */
+bool job_begin(struct job *job, json_object *request, const struct sink *sink);
+int job_end(struct job *job);
 
 /* Whether its tool has gone, or asked it to stop. Any thread may call. */
 bool job_cancelled(struct job *job);
@@ -101,6 +109,9 @@ void job_drop_pages(struct job *job, const char *path);
 /* Whether `path` is at or below one of the job's. */
 bool job_includes(const struct job *job, const char *path);
 
+/* Whether the request's "exclude", a list of {"glob": ...}, has `path`. */
+bool job_excludes(const struct job *job, const char *path);
+
 /* `path` below the job's first, or its last name if that is the file itself. */
 const char *job_relative(const struct job *job, const char *path);
 
@@ -114,6 +125,10 @@ bool job_path_exists(struct job *job, const char *path);
  */
 json_object *file_event(struct job *job, const char *path, int64_t id, enum state state,
                         const struct finding *finding);
+
+/* Adds what file_event() does for an `id`. */
+void file_event_add_places(struct job *job, json_object *event, const char *path, int64_t id,
+                           enum state state);
 
 /* A list of {"offset", "length"}. */
 json_object *ranges_json(const struct ranges *ranges);

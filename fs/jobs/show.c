@@ -1,11 +1,13 @@
 /* What the catalog holds of a file, without reading it. Event: one "show" per path. */
-#include "fs/jobs/job.h"
+#include "fs/jobs/show.h"
 
-static json_object *show_event(struct job *job, const char *path, int64_t id,
-                               const struct file_status *status, const struct map *map)
+#include "fs/jobs/rules.h"
+
+static json_object *show_event(struct volume *volume, const struct file_status *status,
+                               const struct map *map)
 {
-    struct volume_info info = volume_info(job->volume);
-    json_object *event = file_event(job, path, id, status->state, &status->finding);
+    struct volume_info info = volume_info(volume);
+    json_object *event = file_event(NULL, "", 0, status->state, &status->finding);
     json_object *sums = json_object_new_object();
     checksum_set known = status->sums.known;
 
@@ -26,33 +28,65 @@ static json_object *show_event(struct job *job, const char *path, int64_t id,
     return event;
 }
 
-static int show_file(struct job *job, const char *path)
+int show_record(struct volume *volume, const struct entry *entry, json_object **event)
 {
     struct file_status status;
     struct coverage coverage;
-    struct entry entry;
     struct map map;
-    int err = volume_find(job->volume, path, false, &entry);
+    int err = entry_map(volume, entry, &map);
 
     if (!err)
-        err = entry_map(job->volume, &entry, &map);
-    if (!err)
-        err = entry_survey(job->volume, &entry, &status, &(struct coverage_memo){0}, &coverage);
+        err = entry_survey(volume, entry, &status, &(struct coverage_memo){0}, &coverage);
     if (err)
         return err;
 
-    json_object *event = show_event(job, path, entry.id, &status, &map);
+    *event = show_event(volume, &status, &map);
+    json_set_int(*event, "parity", volume_healing(volume).parity);
+    json_set_int(*event, "parity_bytes", (int64_t)coverage.bytes);
+    json_set_bool(*event, "has_parity", coverage.complete);
+    ranges_clear(&status.finding.ranges);
+    return 0;
+}
+
+static int show_file(struct job *job, const char *path)
+{
+    json_object *event;
+    struct entry entry;
+    enum state state;
+    int err = volume_find(job->volume, path, false, &entry);
+    enum action action = err ? ACTION_PROTECT : entry_action(job->volume, &entry, path);
+
+    if (action == ACTION_IGNORE || (err == -ENOENT && is_ignored_file(job, path))) {
+        job_emit(job, ignored_event(job, path));
+        return 0;
+    }
+    if (!err)
+        err = show_record(job->volume, &entry, &event);
+    if (err)
+        return err;
+
+    json_set_name(event, "path", path);
+    if (state_find(json_text(event, "state"), &state) && state_is_finding(state)) {
+        file_event_add_places(job, event, path, entry.id, state);
+        job->result |= JOB_FINDINGS;
+    }
+
     AUTO_FREE char *displaced = entry_displaced(job->volume, &entry);
     if (displaced)
         json_set_name(event, "displaced", displaced);
-    json_set_int(event, "parity", volume_healing(job->volume).parity);
-    json_set_int(event, "parity_bytes", (int64_t)coverage.bytes);
-    json_set_bool(event, "has_parity", coverage.complete);
+    add_rule(event, job->volume, path, action);
     job_emit(job, event);
-    if (state_is_finding(status.state))
-        job->result |= JOB_FINDINGS;
-    ranges_clear(&status.finding.ranges);
     return 0;
+}
+
+void show_failed(struct job *job, const char *path, int err)
+{
+    if (err == -ENOENT)
+        job_error(job, path,
+                  "is not a file that has a record; crcfs-verify records a new file, and "
+                  "crcfs-ctl status describes a directory");
+    else
+        job_errno(job, path, err);
 }
 
 void show_job(struct job *job)
@@ -60,11 +94,7 @@ void show_job(struct job *job)
     for (size_t i = 0; i < job->path_count; i++) {
         const char *path = job->paths[i];
         int err = job_path_exists(job, path) ? show_file(job, path) : 0;
-        if (err == -ENOENT)
-            job_error(job, path,
-                      "is not a file that has a record; crcfs-verify records a new file, and "
-                      "crcfs-ctl status describes a directory");
-        else if (err)
-            job_errno(job, path, err);
+        if (err)
+            show_failed(job, path, err);
     }
 }

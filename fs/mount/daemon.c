@@ -104,6 +104,7 @@ static int serve(struct mount *mount, const char *target, struct owner *owner, i
     mount->volume = owner->volume;
     mount->namespace = volume_namespace(owner->volume);
     mount->root = volume_root(owner->volume);
+    mount->doors.server = owner->server;
     mount->address = server_address(owner->server);
     if (fuse_set_signal_handlers(session) || fuse_session_mount(session, target))
         return fail(error, -EIO, "%s: cannot mount there", quoted(mount->mountpoint));
@@ -124,6 +125,7 @@ static int serve(struct mount *mount, const char *target, struct owner *owner, i
         err = MIN(fuse_session_loop_mt(session, config), 0); /* above 0 is a signal */
         fuse_loop_cfg_destroy(config);
     }
+    doors_release_all(&mount->doors);
     server_stop(owner->server);
     fuse_session_unmount(session);
     return err ? fail(error, err, "%s: cannot go on serving: %s", quoted(mount->mountpoint),
@@ -153,6 +155,7 @@ static struct mount mount_for(const struct options *options, const struct handed
         .restrictions = handed->point ? handed->restrictions : options->restrictions,
         .view = options->view,
         .may_bypass = options->direct_writes && bypass_is_possible(),
+        .doors.mutex = PTHREAD_MUTEX_INITIALIZER,
         .bypass_mutex = PTHREAD_MUTEX_INITIALIZER,
     };
 }

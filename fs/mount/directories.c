@@ -209,6 +209,7 @@ void op_fsyncdir(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file
 void op_releasedir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
     (void)ino;
+    doors_release(&mount_of(req)->doors, info->fh);
     close((int)info->fh);
     reply_result(req, 0);
 }

@@ -53,7 +53,23 @@ static unsigned open_flags(const struct mount *mount, int flags)
            (access == O_WRONLY || flags & KERNEL_FMODE_EXEC ? OPEN_ANY_MODE : 0);
 }
 
-void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+/* It shares nothing with other opens of the file: it neither uses their pages nor drops them. */
+static void open_door(fuse_req_t req, struct fuse_file_info *info)
+{
+    info->fh = doors_new_fh(&mount_of(req)->doors);
+    info->direct_io = info->keep_cache = true;
+    fuse_reply_open(req, info);
+}
+
+/* A door has no handle. If this refuses, it has replied. */
+static bool refuses_door(fuse_req_t req, const struct fuse_file_info *info)
+{
+    if (is_door_fh(info->fh))
+        reply_result(req, -EBADF);
+    return is_door_fh(info->fh);
+}
+
+static void open_file(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
     AUTO_IDENTITY struct identity identity = {0};
     struct open_options options = {open_flags(mount_of(req), info->flags),
@@ -82,9 +98,20 @@ void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
         withdraw_handle(mount, node, info);
 }
 
+void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+{
+    if (doors_are_meant(info->flags))
+        open_door(req, info);
+    else
+        open_file(req, ino, info);
+}
+
 /* A short reply would mean the end of the file, so damage anywhere fails the whole request. */
 void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct fuse_file_info *info)
 {
+    if (refuses_door(req, info))
+        return;
+
     struct pipeline *pipeline = volume_pipeline(mount_of(req)->volume);
     void *buffer = pipeline_get_buffer(pipeline);
     const void *data;
@@ -119,7 +146,7 @@ void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off
     struct range refused = {write.start + (uint64_t)MAX(count, 0)};
 
     if (drops)
-        refused.end = MIN(write.end, file_size(handle_file(handle_of(info))));
+        refused.end = MIN(write.end, handle_size(handle_of(info)));
     else
         refusals_note_caching(mount, ino);
     if (err)
@@ -142,6 +169,9 @@ void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t 
 
 void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct fuse_file_info *info)
 {
+    if (refuses_door(req, info))
+        return;
+
     off_t result = handle_seek(handle_of(info), (uint64_t)offset, whence);
 
     (void)ino;
@@ -154,11 +184,15 @@ void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct f
 void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *info)
 {
     (void)ino;
-    reply_result(req, handle_sync(handle_of(info), data_only));
+    if (!refuses_door(req, info))
+        reply_result(req, handle_sync(handle_of(info), data_only));
 }
 
 void op_release(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
-    withdraw_handle(mount_of(req), node_of(req, ino), info);
+    if (is_door_fh(info->fh))
+        doors_release(&mount_of(req)->doors, info->fh);
+    else
+        withdraw_handle(mount_of(req), node_of(req, ino), info);
     reply_result(req, 0);
 }

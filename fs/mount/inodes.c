@@ -58,9 +58,10 @@ void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
     struct node *node = node_of(req, ino);
     struct inode inode;
-    int err = info ? handle_stat(handle_of(info), &inode) : node_stat(node, &inode);
+    bool has_handle = info && !is_door_fh(info->fh);
+    int err = has_handle ? handle_stat(handle_of(info), &inode) : node_stat(node, &inode);
 
-    if (!err && info && node_changed_while_open(node, &inode) &&
+    if (!err && has_handle && node_changed_while_open(node, &inode) &&
         !(err = handle_check_size(handle_of(info))))
         err = handle_stat(handle_of(info), &inode);
     reply_attributes(req, err, node, &inode);

@@ -1,6 +1,6 @@
 /*
  * What the FUSE handlers share. A FUSE inode number is a node's number, and the `fh` of an open
- * file the address of its handle.
+ * file the address of its handle, unless it is a door: see doors.h.
  */
 #pragma once
 
@@ -10,6 +10,7 @@
 
 #include "common/hash.h"
 #include "fs/mount/channel.h"
+#include "fs/mount/doors.h"
 #include "fs/mount/listener.h"
 #include "fs/mount/restrictions.h"
 #include "fs/mount/view.h"
@@ -34,6 +35,7 @@ struct mount {
     unsigned long restrictions; /* that the mount has */
     struct view view;
     struct channel channel;
+    struct doors doors;
     struct listener *listener;
     dev_t device; /* of the mount */
     atomic_flag reads_far_ahead;

@@ -40,7 +40,8 @@ bool is_own_xattr(const struct mount *mount, const char *name)
 {
     struct asked asked;
 
-    return after_prefix(name, FACTS) || parse_name(mount, name, &asked);
+    return after_prefix(name, FACTS) || !strcmp(name, DOOR_XATTR) ||
+           parse_name(mount, name, &asked);
 }
 
 static int get_sum(struct handle *handle, const struct asked *asked, const struct cancel *cancel,
@@ -106,12 +107,12 @@ static int get_of_file(fuse_req_t req, struct node *node, const char *name, char
     struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME, .cancel = cancel_of(req)};
     int err = volume_open_file(mount_of(req)->volume, node, &options, &handle);
 
-    if (err == -ECATALOG && !strcmp(name, FACTS "state")) {
-        *value = xstrdup(state_name(STATE_UNVERIFIABLE));
+    if ((err == -ECATALOG || err == -EIGNORED) && !strcmp(name, FACTS "state")) {
+        *value = xstrdup(state_name(err == -ECATALOG ? STATE_UNVERIFIABLE : STATE_IGNORED));
         return 0;
     }
     if (err)
-        return err;
+        return err == -EIGNORED ? -ENODATA : err;
     err = parse_name(mount_of(req), name, &asked)
               ? get_checksum(mount_of(req), handle, &asked, &options.cancel, value)
               : get_fact(handle, name, value);
@@ -126,6 +127,8 @@ int get_own_xattr(fuse_req_t req, struct node *node, const char *name, char **va
     *value = NULL;
     if (!strcmp(name, FACTS "segment_size")) {
         *value = xasprintf("%u", volume_info(mount->volume).segment_size);
+    } else if (!strcmp(name, DOOR_XATTR)) {
+        *value = xstrdup(server_admits(fuse_req_ctx(req)->uid) ? DOOR_OWNER : DOOR_ONLOOKER);
     } else if (node == mount->root && !strcmp(name, WIRE_ADDRESS_XATTR)) {
         *value = xstrdup(mount->address);
     } else if (node == mount->root && !strcmp(name, FACTS "stats")) {

@@ -88,9 +88,12 @@ void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *v
                                   is_acl(name) ? caller_of(req, &identity) : NULL};
     struct inode inode;
 
-    /* Stored on the root of a FUSE source, this would make the source pass for a mount. */
-    if (!strcmp(name, WIRE_ADDRESS_XATTR))
+    /* Stored on the root of a FUSE source, these would make the source pass for a mount. */
+    if (!strcmp(name, WIRE_ADDRESS_XATTR) || !strcmp(name, DOOR_XATTR))
         reply_result(req, -EPERM);
+    else if (!strcmp(name, DOOR_TICKET_XATTR))
+        reply_result(req, doors_take_ticket(&mount_of(req)->doors, fuse_req_ctx(req)->uid,
+                                            node_of(req, ino), value, size));
     else
         reply_result(req, attributes_change(mount_of(req)->namespace, node_of(req, ino), set_stored,
                                             &change, false, &inode));

@@ -17,7 +17,7 @@ _MS_BIND, _MS_REC, _MS_PRIVATE = 1 << 12, 1 << 14, 1 << 18
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _call(name, *args):
+def call_libc(name, *args):
     assert getattr(_libc, name)(*args) == 0, f"{name}: {os.strerror(ctypes.get_errno())}"
 
 
@@ -53,13 +53,13 @@ class User:
     capabilities: tuple = ()
 
     def become(self):
-        _call("prctl", _PR_SET_KEEPCAPS, 1, 0, 0, 0)
+        call_libc("prctl", _PR_SET_KEEPCAPS, 1, 0, 0, 0)
         os.setgroups(self.groups)
         os.setgid(self.gid)
         os.setuid(self.uid)
         mask = sum(1 << capability for capability in self.capabilities)
-        _call("capset", (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)(mask, mask))
-        _call("prctl", _PR_SET_DUMPABLE, 1, 0, 0, 0)
+        call_libc("capset", (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)(mask, mask))
+        call_libc("prctl", _PR_SET_DUMPABLE, 1, 0, 0, 0)
         os.umask(0o022)
 
     def do(self, action, *args):
@@ -86,12 +86,12 @@ def share_programs(scratch, monkeypatch):
 
 def enter_mount_namespace():
     """For in_child(). What the process mounts from now on, no other sees."""
-    _call("unshare", _CLONE_NEWNS)
-    _call("mount", None, b"/", None, _MS_REC | _MS_PRIVATE, None)
+    call_libc("unshare", _CLONE_NEWNS)
+    call_libc("mount", None, b"/", None, _MS_REC | _MS_PRIVATE, None)
 
 
 def bind(source, target):
-    _call("mount", os.fsencode(source), os.fsencode(target), None, _MS_BIND, None)
+    call_libc("mount", os.fsencode(source), os.fsencode(target), None, _MS_BIND, None)
 
 
 def let_users_mount(scratch):
@@ -99,7 +99,7 @@ def let_users_mount(scratch):
     enter_mount_namespace()
     private = scratch / "private"
     private.mkdir()
-    _call("mount", b"tmpfs", bytes(private), b"tmpfs", 0, b"mode=700")
+    call_libc("mount", b"tmpfs", bytes(private), b"tmpfs", 0, b"mode=700")
     os.mknod(private / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
     (private / "fuse").chmod(0o666)
     (private / "fuse.conf").write_text("user_allow_other\n")

@@ -46,8 +46,7 @@ def test_the_socket_refuses_another_user_what_it_does_for_root(volume):
 
     assert [event["type"] for event in CAROL.do(ask_daemon, address, request)] == ["error"]
     for path in volume.mnt, volume.source:
-        for result in (CAROL.do(lambda: volume.verify(path=path)),
-                       CAROL.do(lambda: volume.ctl("accept", path=path)),
+        for result in (CAROL.do(lambda: volume.ctl("accept", path=path)),
                        CAROL.do(lambda: volume.ctl("findings", path=path))):
             assert result.status == 2 and "secret" not in str(result) and "root" in result.stderr
     assert volume.verify().findings == {"secret": "corrupt"}

@@ -7,26 +7,25 @@
  * what parts.h describes. Events: "file", with a "state" if it has a finding. Their paths are
  * relative to the job's, or to its directory if it is a file.
  */
+#include "fs/jobs/manifest/export.h"
+
 #include <string.h>
 
 #include "fs/jobs/manifest/parts.h"
 #include "fs/jobs/walker.h"
 
-struct exporting {
-    struct job *job;
-    const char *skip;
-    checksum_set kept;
-    bool is_report;
-    uint64_t files, unsummed, incomplete;
-};
+static bool is_report(const struct exporting *e)
+{
+    return json_flag(e->job->request, "report");
+}
 
 static bool is_skipped(const struct exporting *e, const char *path)
 {
     AUTO_NODE struct node *node = NULL;
+    AUTO_FREE char *skip = json_name(e->job->request, "skip");
     struct inode inode;
 
-    return e->skip && !strcmp(path, e->skip) &&
-           !volume_resolve(e->job->volume, path, &node, &inode) &&
+    return skip && !strcmp(path, skip) && !volume_resolve(e->job->volume, path, &node, &inode) &&
            inode.st.st_ino == (ino_t)json_int(e->job->request, "skip_inode");
 }
 
@@ -38,21 +37,26 @@ static json_object *entry_event(const struct exporting *e, const char *name,
     fixity_to_json(event, fixity);
     if (!json_flag(e->job->request, "announce")) /* the other formats have no use for these */
         checksums_to_base64_json(event, &fixity->sums);
-    if (state_is_finding(status->state) || e->is_report)
+    if (state_is_finding(status->state) || is_report(e))
         json_set_text(event, "state", state_name(status->state));
-    if (e->is_report) {
+    if (is_report(e)) {
         json_set_time(event, "recorded", status->recorded);
         json_set_time(event, "verified", status->verified);
     }
     return event;
 }
 
-static int export_file(struct exporting *e, const char *path, const struct file_status *status)
+int export_file(struct exporting *e, const char *path, const struct file_status *status)
 {
     struct job *job = e->job;
     const char *name = job_relative(job, path);
     struct fixity fixity = status_fixity(status);
 
+    if (!status->summed && !is_report(e)) {
+        e->unsummed++;
+        return 0;
+    }
+    e->files++;
     if (!status->expected) /* a sum that the volume has given up may be left on some files */
         fixity.sums.known &= e->kept | DIGESTS_ALL;
     if (state_is_finding(status->state)) {
@@ -71,7 +75,8 @@ static int export_entry(void *context, const struct entry *entry, const char *pa
     struct exporting *e = context;
     struct file_status status;
 
-    if ((entry->is_dir && !entry->damaged) || is_skipped(e, path))
+    if ((entry->is_dir && !entry->damaged) || is_skipped(e, path) ||
+        entry_action(e->job->volume, entry, path) == ACTION_IGNORE)
         return 0;
     int err = entry_status(e->job->volume, entry, &status);
     if (err) {
@@ -80,12 +85,8 @@ static int export_entry(void *context, const struct entry *entry, const char *pa
         return 0;
     }
     ranges_clear(&status.finding.ranges);
-    if (!status.summed && !e->is_report) {
-        e->unsummed++;
-        return 0;
-    }
     err = export_file(e, path, &status);
-    return ++e->files % 256 == 0 && job_cancelled(e->job) ? -ECANCELED : err;
+    return e->files % 256 == 0 && job_cancelled(e->job) ? -ECANCELED : err;
 }
 
 /* A manifest that silently left files out would pass every check. */
@@ -100,40 +101,53 @@ static void count_unrecorded(struct exporting *e)
                        volume_find(e->job->volume, found.path, false, &entry) == -ENOENT;
         found_file_clear(&found);
     }
+    e->has_ignored = walker_ignored(walker);
     if (walker_other_volume(walker))
         job_notice(e->job, walker_other_volume(walker),
                    "is a volume of its own; export it by itself");
     walker_close(walker);
 }
 
-void export_job(struct job *job)
+void export_announce(const struct exporting *e)
 {
-    AUTO_FREE char *skip = json_name(job->request, "skip");
-    struct exporting e = {job, skip, volume_info(job->volume).kept,
-                          json_flag(job->request, "report")};
+    if (json_flag(e->job->request, "announce")) {
+        json_object *event = event_new("volume", NULL);
+        json_object_object_add(event, "checksums", checksum_names_json(e->kept));
+        job_emit(e->job, event);
+    }
+}
+
+void export_conclude(const struct exporting *e, int err)
+{
+    struct job *job = e->job;
     const char *path = job->paths[0];
 
-    if (!job_path_exists(job, path))
-        return;
-    if (json_flag(job->request, "announce")) {
-        json_object *event = event_new("volume", NULL);
-        json_object_object_add(event, "checksums", checksum_names_json(e.kept));
-        job_emit(job, event);
-    }
-
-    int err = volume_walk(job->volume, path, export_entry, &e);
-    count_unrecorded(&e);
+    if (e->has_ignored)
+        job_notice(job, path, "what the volume's rules ignore is left out");
     if (job_cancelled(job))
         job_error(job, path, "the export was stopped, so the manifest is incomplete");
     else if (err && err != -ENOENT)
         job_errno(job, path, err);
-    else if (e.unsummed)
+    else if (e->unsummed)
         job_error(job, path, "left out %s with no sum yet; run crcfs-verify, and export again",
-                  format_files((int64_t)e.unsummed).text);
-    else if (!e.files)
+                  format_files((int64_t)e->unsummed).text);
+    else if (!e->files)
         job_error(job, path, "holds no recorded file, so the manifest is empty");
-    if (e.incomplete)
+    if (e->incomplete)
         job_notice(
             job, path,
             "some files lack a sum that was added later, or a digest; crcfs-verify fills it in");
+}
+
+void export_job(struct job *job)
+{
+    struct exporting e = {job, volume_info(job->volume).kept};
+
+    if (!job_path_exists(job, job->paths[0]))
+        return;
+    export_announce(&e);
+
+    int err = volume_walk(job->volume, job->paths[0], export_entry, &e);
+    count_unrecorded(&e);
+    export_conclude(&e, err);
 }

@@ -3,19 +3,23 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "common/path.h"
 #include "fs/jobs/dispatch.h"
+#include "fs/jobs/onlooker/onlooker.h"
+#include "fs/jobs/owner/door.h"
+#include "fs/jobs/owner/mounts.h"
 #include "fs/jobs/owner/owner.h"
 #include "fs/jobs/priority.h"
+#include "fs/volume/home/marker.h"
 
 /* See job_drop_pages(). The daemon may be another user's, and must not get a device opened. */
-static void reopen(const struct peer *peer, json_object *event)
+static void reopen(const char *mount, json_object *event)
 {
     AUTO_FREE char *inside = json_name(event, "path");
-    AUTO_FREE char *path = path_join(peer->mountpoint, inside ? inside : "");
+    AUTO_FREE char *path = path_join(mount, inside ? inside : "");
     AUTO_CLOSE int path_fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct statfs fs;
     struct stat st;
@@ -29,7 +33,7 @@ static void reopen(const struct peer *peer, json_object *event)
                    quoted(path));
 }
 
-static int run_remotely(struct peer *peer, const char *root, json_object *request,
+static int run_remotely(struct peer *peer, const struct location *location, json_object *request,
                         const struct sink *sink, struct error *error)
 {
     int err = wire_send(&peer->wire, request);
@@ -37,7 +41,7 @@ static int run_remotely(struct peer *peer, const char *root, json_object *reques
     while (!err || err == -EINTR) {
         AUTO_JSON json_object *event = NULL;
         if (sink->cancelled(sink->context))
-            shutdown(peer->wire.fd, SHUT_WR);
+            wire_hang_up(&peer->wire);
         if ((err = wire_receive(&peer->wire, &event)))
             continue;
 
@@ -47,13 +51,13 @@ static int run_remotely(struct peer *peer, const char *root, json_object *reques
         if (type && !strcmp(type, "question"))
             err = wire_answer(&peer->wire, event, sink);
         else if (type && !strcmp(type, "reopen") && peer->mountpoint)
-            reopen(peer, event);
+            reopen(location->mount ? location->mount : peer->mountpoint, event);
         else if (type)
             sink->emit(sink->context, event);
     }
     return fail(error, err,
                 "%s: lost the process that owns it, %lld, before the job's end; run this again",
-                quoted(root), (long long)peer->pid);
+                quoted(location->root), (long long)peer->pid);
 }
 
 /* A long job lets other tools ask about the volume meanwhile. */
@@ -67,20 +71,72 @@ static int run_here(struct owner *owner, const struct job_kind *kind, json_objec
     return owner_release(owner) ? result | JOB_TROUBLE : result;
 }
 
+static struct wire connect_by_door(const struct location *location)
+{
+    AUTO_FREE char *top = path_join(location->mount, location->name);
+    int fd = door_open(AT_FDCWD, top);
+    int err = fd < 0 ? fd : door_connect(fd, location->name);
+
+    if (!err)
+        return (struct wire){fd, .is_door = true, .is_trusted_door = mount_is_trusted(top)};
+    close_if_open(&fd);
+    return (struct wire){err};
+}
+
+/*
+ * The socket comes first, since it is faster and does not keep the mount busy. In another network
+ * namespace anybody could listen at its address, and then the door is the safer way.
+ */
+static struct wire connect_to_mount(const struct location *location)
+{
+    struct wire wire = {wire_connect(location->address)};
+    uid_t uid;
+
+    if (!location->has_door || (!wire_peer(wire.fd, &uid) && server_admits(uid)))
+        return wire;
+    wire_close(&wire);
+    return connect_by_door(location);
+}
+
+static int reach_daemon(const struct location *location, struct peer *peer, struct error *error)
+{
+    struct wire wire = connect_to_mount(location);
+    AUTO_FREE char *top = path_join(location->root, location->name);
+
+    if (wire.fd == -ESTALE)
+        return fail(error, wire.fd,
+                    "%s: what was bound here has been removed or replaced; bind it again",
+                    quoted(top));
+    if (wire.fd < 0 && !location->has_door)
+        return fail(error, wire.fd,
+                    "%s: its daemon does not answer. If that is in another network namespace, it "
+                    "is too old to be reached from here; mount it again",
+                    quoted(top));
+    if (wire.fd < 0 && wire.fd != -EAGAIN)
+        return fail(error, wire.fd, "%s: %s", quoted(top), error_text(wire.fd));
+
+    int err = peer_greet(wire, top, peer, error);
+    if (err == -EAGAIN || err == -ECONNREFUSED)
+        return fail(error, err,
+                    "%s: its daemon does not answer; it is being unmounted, or has too many jobs",
+                    quoted(top));
+    return err ? err : -EOWNED;
+}
+
 static int reach_owner(const struct location *location, const struct volume_options *options,
                        const struct sink *sink, struct owner *owner, struct peer *peer,
                        struct error *error)
 {
-    if (!location->address)
-        return owner_acquire(location->root, options, sink, owner, peer, error);
+    AUTO_FREE char *home = path_join(location->root, HOME_NAME);
 
-    int err = peer_connect(location->address, location->root, peer, error);
-    if (err == -EAGAIN || err == -ECONNREFUSED)
-        return fail(error, err,
-                    "%s: its daemon does not answer; it is being unmounted, has too many jobs, or "
-                    "is in another network namespace",
-                    quoted(location->root));
-    return err ? err : -EOWNED;
+    if (location->mount)
+        return reach_daemon(location, peer, error);
+    if (access(home, X_OK) < 0 && errno == EACCES)
+        return fail(error, -EACCES,
+                    "%s: %s; run this as the volume's owner, or as root. Other users can check "
+                    "files only while it is mounted with allow_other",
+                    quoted(home), error_text(-EACCES));
+    return owner_acquire(location->root, options, sink, owner, peer, error);
 }
 
 /* The owner has its catalog open already, and checks that it is the one that was asked for. */
@@ -99,6 +155,17 @@ int client_run(const struct location *location, const struct volume_options *opt
     struct owner owner = {0};
     struct peer peer;
     int result;
+
+    if (location->is_onlooker && (options->create || options->db))
+        return fail(
+            error, -EPERM,
+            "%s: --init and --db are only for the user who mounted the volume, and for root",
+            quoted(location->root));
+    if (location->is_onlooker)
+        return onlooker_run(location->mount, request, sink);
+    if (location->mount && !*location->address && options->create)
+        return fail(error, -EEXIST, "%s: is a bind mount of part of a volume; leave out --init",
+                    quoted(location->root));
 
     own.access = MAX(own.access, kind->access);
     for (bool told = false;; told = true) {
@@ -127,7 +194,7 @@ int client_run(const struct location *location, const struct volume_options *opt
                  "%s: is mounted, so its settings are the mount's; change them with crcfs-ctl set",
                  quoted(location->root));
     else
-        result = run_remotely(&peer, location->root, request, sink, error);
+        result = run_remotely(&peer, location, request, sink, error);
     peer_close(&peer);
     return result;
 }

@@ -8,22 +8,65 @@
 #include <unistd.h>
 
 #include "common/path.h"
+#include "fs/jobs/owner/door.h"
+#include "fs/jobs/owner/mounts.h"
 #include "fs/jobs/owner/wire.h"
 #include "fs/volume/home/marker.h"
 
-char *mount_address(const char *dir)
+/* Elsewhere an attribute of ours would be one that somebody had stored. A chroot's root counts. */
+static bool is_fuse_root(const char *path)
 {
-    char address[WIRE_ADDRESS_SIZE] = "";
     struct statfs fs;
     struct statx x;
 
-    /* Elsewhere the attribute would be one that somebody had stored. */
-    bool is_fuse_root = !statfs(dir, &fs) && fs.f_type == FUSE_SUPER_MAGIC &&
-                        !statx(AT_FDCWD, dir, 0, 0, &x) &&
-                        (x.stx_attributes | ~x.stx_attributes_mask) & STATX_ATTR_MOUNT_ROOT;
-    if (!is_fuse_root || getxattr(dir, WIRE_ADDRESS_XATTR, address, sizeof(address) - 1) <= 0)
-        return NULL;
-    return xstrdup(address);
+    return !statfs(path, &fs) && fs.f_type == FUSE_SUPER_MAGIC &&
+           !statx(AT_FDCWD, path, 0, 0, &x) &&
+           (!path[1] || (x.stx_attributes | ~x.stx_attributes_mask) & STATX_ATTR_MOUNT_ROOT);
+}
+
+static char *get_text(const char *path, const char *attribute)
+{
+    char text[WIRE_ADDRESS_SIZE] = "";
+
+    return getxattr(path, attribute, text, sizeof(text) - 1) > 0 ? xstrdup(text) : NULL;
+}
+
+char *mount_address(const char *dir)
+{
+    return is_fuse_root(dir) ? get_text(dir, WIRE_ADDRESS_XATTR) : NULL;
+}
+
+/* Takes `top` for the mount, if a volume or a part of one is mounted there. */
+static bool take_mount(const char *top, struct location *location)
+{
+    struct stat st;
+
+    if (!is_fuse_root(top) || stat(top, &st) < 0)
+        return false;
+
+    AUTO_FREE char *caller = get_text(top, DOOR_XATTR);
+    char *address = get_text(top, WIRE_ADDRESS_XATTR);
+    if (!caller && !address)
+        return false;
+
+    bool is_file = !S_ISDIR(st.st_mode);
+    location->mount = is_file ? path_parent(top) : xstrdup(top);
+    location->address = address ? address : xstrdup("");
+    location->name = xstrdup(is_file ? basename(top) : "");
+    location->has_door = caller;
+    location->is_onlooker = caller && strcmp(caller, DOOR_OWNER) != 0;
+    return true;
+}
+
+/* Whoever is shut out of the home can still go by way of the mount, if that lets them in. */
+static void take_mount_of_source(struct location *location)
+{
+    AUTO_FREE char *home = path_join(location->root, HOME_NAME);
+    AUTO_FREE char *point =
+        access(home, X_OK) && errno == EACCES ? mount_of_source(location->root) : NULL;
+
+    if (point)
+        take_mount(point, location);
 }
 
 /* A home that is shut to us counts, and so does an empty one with a catalog named for it. */
@@ -35,7 +78,7 @@ static bool is_volume(const char *dir, const struct volume_options *options)
            (!access(home, F_OK) && (options->db || access(home, X_OK)));
 }
 
-/* With no volume above it, such a path is in a bind mount of a part. */
+/* With no volume above it, such a path is in a bind mount of a part, with no door. */
 static bool is_served_by_crcfs(const char *path)
 {
     struct statfs fs;
@@ -61,15 +104,18 @@ int location_find(const char *path, const struct volume_options *options, struct
 
     char *root = location->root = xstrdup(full);
     bool found;
-    while (!(found = (location->address = mount_address(root)) || is_volume(root, options)) &&
-           root[1])
+    while (!(found = take_mount(root, location) || is_volume(root, options)) && root[1])
         path_trim(root);
+    if (location->mount && *location->name)
+        path_trim(root);
+    else if (found && !location->mount)
+        take_mount_of_source(location);
 
     if (!found && is_served_by_crcfs(full)) {
         location_clear(location);
         return fail(error, -EXDEV,
-                    "%s: is in a bind mount of part of a volume; give its path under the "
-                    "volume's mountpoint or source",
+                    "%s: is in a bind mount of part of a volume, whose daemon is too old for that; "
+                    "mount it again, or give its path under the volume's mountpoint or source",
                     quoted(path));
     }
     if (!found && !err && S_ISDIR(st.st_mode) && (options->create || options->db)) {
@@ -90,10 +136,18 @@ int location_find(const char *path, const struct volume_options *options, struct
         quoted(path));
 }
 
+bool location_shares_job(const struct location *a, const struct location *b)
+{
+    return a->root && b->root && !strcmp(a->root, b->root) &&
+           !strcmp(a->name ? a->name : "", b->name ? b->name : "");
+}
+
 void location_clear(struct location *location)
 {
     free(location->root);
     free(location->path);
+    free(location->mount);
     free(location->address);
+    free(location->name);
     *location = (struct location){0};
 }

@@ -4,9 +4,16 @@
 #include "fs/volume/volume.h"
 
 struct location {
-    char *root;    /* of the volume or its mount, absolute */
-    char *path;    /* inside it; need not exist */
-    char *address; /* of the daemon, if `root` is a mount */
+    char *root; /* absolute: the volume, its mount, or the directory that a bound file is in */
+    char *path; /* inside it; need not exist */
+
+    /* The rest is NULL or false unless it is to be reached through a mount. */
+    char *mount;   /* which has the same paths as `root`; it differs only for an onlooker in the
+                      source */
+    char *address; /* of the daemon; "" if the mount is of a part, or hides that */
+    char *name;    /* of the one file that is mounted, or "" */
+    bool has_door; /* unlike a daemon of the first releases */
+    bool is_onlooker;
 };
 
 /* If `dir` is the root of a crcfs mount, the address of its daemon. The caller frees it. */
@@ -15,6 +22,9 @@ char *mount_address(const char *dir);
 /* With `create`, a directory that is in no volume is taken for the root of a new one. */
 int location_find(const char *path, const struct volume_options *options, struct location *location,
                   struct error *error);
+
+/* Whether one job can take both. */
+bool location_shares_job(const struct location *a, const struct location *b);
 
 /* Frees its strings, and leaves it all zeros. */
 void location_clear(struct location *location);

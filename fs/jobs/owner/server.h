@@ -1,7 +1,9 @@
 /* The owner's end of the socket: runs the jobs of its own user's tools, and of root's. */
 #pragma once
 
-#include "fs/jobs/job.h"
+#include "fs/jobs/owner/confine.h"
+
+#define SERVER_MAX_CLIENTS 16
 
 struct server;
 
@@ -12,6 +14,15 @@ const char *server_address(const struct server *server);
 /* `mountpoint` is NULL in a tool. Once `mount_fd` polls as an error, newcomers are not served. */
 int server_start(struct server *server, struct volume *volume, const char *mountpoint,
                  int mount_fd);
+
+/* Whether the jobs of this user are run. */
+bool server_admits(uid_t uid);
+
+/*
+ * Serves a socket that leads to such a user, in a server that is started, or else hangs up. It
+ * takes over both that and `part`, which it leaves all zeros, and does not wait.
+ */
+void server_take(struct server *server, int fd, struct confinement *part);
 
 /*
  * Returns when no job runs. A mount's are cancelled. A tool's, which are short, are waited for

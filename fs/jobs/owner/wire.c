@@ -8,6 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "fs/jobs/owner/door.h"
+
 #define MAX_LINE (16 * MIB)
 #define MAX_ERRNO 4095
 
@@ -55,6 +57,22 @@ int wire_peer(int fd, uid_t *uid)
     return err;
 }
 
+static bool is_foreign(const struct wire *wire)
+{
+    uid_t uid;
+
+    return wire->is_door ? !wire->is_trusted_door
+                         : wire_peer(wire->fd, &uid) || (uid && uid != geteuid());
+}
+
+void wire_hang_up(const struct wire *wire)
+{
+    if (wire->is_door)
+        door_hang_up(wire->fd);
+    else
+        shutdown(wire->fd, SHUT_WR);
+}
+
 void wire_close(struct wire *wire)
 {
     close_if_open(&wire->fd);
@@ -62,12 +80,30 @@ void wire_close(struct wire *wire)
     *wire = (struct wire){-1};
 }
 
+static ssize_t send_some(const struct wire *wire, const char *bytes, size_t size)
+{
+    if (wire->is_door)
+        return door_send(wire->fd, bytes, size);
+
+    ssize_t count = send(wire->fd, bytes, size, MSG_NOSIGNAL);
+    return count < 0 ? -errno : count;
+}
+
+static ssize_t receive_some(const struct wire *wire, char *bytes, size_t size)
+{
+    if (wire->is_door)
+        return door_receive(wire->fd, bytes, size);
+
+    ssize_t count = read(wire->fd, bytes, size);
+    return count < 0 ? -errno : count;
+}
+
 static int send_bytes(const struct wire *wire, const char *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t count = send(wire->fd, bytes + done, size - done, MSG_NOSIGNAL);
-        if (count < 0 && errno != EINTR)
-            return -errno;
+        ssize_t count = send_some(wire, bytes + done, size - done);
+        if (count < 0 && count != -EINTR)
+            return (int)count;
         done += (size_t)MAX(count, 0);
     }
     return 0;
@@ -94,9 +130,9 @@ static int receive_more(struct wire *wire)
         wire->buffer = xrealloc(wire->buffer, wire->size, 1);
     }
 
-    ssize_t count = read(wire->fd, wire->buffer + wire->end, wire->size - wire->end);
+    ssize_t count = receive_some(wire, wire->buffer + wire->end, wire->size - wire->end);
     if (count <= 0)
-        return count == 0 || errno == ECONNRESET ? -EPIPE : -errno;
+        return count == 0 || count == -ECONNRESET ? -EPIPE : (int)count;
     wire->end += (size_t)count;
     return 0;
 }
@@ -168,9 +204,8 @@ int wire_answer(struct wire *wire, json_object *event, const struct sink *sink)
     if (err)
         return err;
 
-    uid_t uid;
     struct question question = {json_object_object_get(event, "about"), data, given, room,
-                                .foreign = wire_peer(wire->fd, &uid) || (uid && uid != geteuid())};
+                                .foreign = is_foreign(wire)};
     ssize_t result = sink->answer(sink->context, &question);
     AUTO_JSON json_object *answer = event_new("answer", NULL);
     json_set_int(answer, "result", result);

@@ -9,6 +9,7 @@
  *
  * An address is a random name in the abstract namespace, so it works on any backing store and
  * under an in-place mount. Tools learn it from the volume's lock, or from the mount's root.
+ * Where that address cannot be reached, there are callback.h and door.h.
  */
 #pragma once
 
@@ -21,6 +22,8 @@ struct wire {
     int fd;
     char *buffer;
     size_t start, end, size; /* [start, end) has been received and not yet used */
+    bool is_door;            /* `fd` is no socket, but has a connection of door.h */
+    bool is_trusted_door;    /* and its daemon is root's or our own user's */
 };
 
 /* These return a descriptor or a negative errno. wire_listen() chooses the address. */
@@ -29,6 +32,9 @@ int wire_connect(const char *address);
 
 /* The user at the other end, by the kernel's word. */
 int wire_peer(int fd, uid_t *uid);
+
+/* Shuts down the sending side. */
+void wire_hang_up(const struct wire *wire);
 
 /* Closes the descriptor, and drops whatever has not been used. */
 void wire_close(struct wire *wire);

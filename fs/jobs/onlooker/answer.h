@@ -1,0 +1,34 @@
+/*
+ * What the daemon tells an *onlooker*, a user who is neither its own nor root, of a file that they
+ * have open for reading.
+ *
+ * An answer is about that file alone, and has no name or path in it. Making it changes nothing,
+ * takes no longer than a read of one slice, and leaves nothing behind. So an onlooker needs no
+ * thread or slot, and can burden the daemon no more than by reading.
+ *
+ * Each gives a new object. If the file has no sums to go by, that has only "state"; and if they
+ * cannot be used, only "error", which is one of common/errors.h.
+ */
+#pragma once
+
+#include "fs/jobs/job.h"
+
+/* An answer's "ranges" are cut to this many. The last then takes in the rest. */
+#define ANSWER_MAX_RANGES 200
+
+/* As an event of show_job(). */
+int answer_show(struct volume *volume, struct node *node, json_object **answer);
+
+/*
+ * Its "state" and fixity; whether it is "summed" and "expected", as in struct file_status; when it
+ * was "recorded" and "verified", in seconds; and the checksums that the volume has "kept".
+ */
+int answer_record(struct volume *volume, struct node *node, json_object **answer);
+
+/*
+ * Reads a slice from the disk, at `offset` or after the holes there, and compares it with its sums.
+ * Gives "state" and "ranges", and the "next" offset unless that was the end. The answer for offset
+ * 0 takes in any finding that the record has, and says if the disk was "maybe_cached". A slice is
+ * "unchecked" if some of it has no sums, or the file was edited and is yet to be adopted.
+ */
+int answer_check(struct volume *volume, struct node *node, uint64_t offset, json_object **answer);

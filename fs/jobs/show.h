@@ -1,0 +1,10 @@
+/* The description of a record, for show_job() and for an onlooker. */
+#pragma once
+
+#include "fs/jobs/job.h"
+
+/* A new "show" event, with nothing in it that names a file. */
+int show_record(struct volume *volume, const struct entry *entry, json_object **event);
+
+/* Says why there is no event for `path`. */
+void show_failed(struct job *job, const char *path, int err);
