@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "fs/jobs/rules.h"
+#include "fs/volume/home/backups.h"
+#include "fs/volume/upkeep/upkeep.h"
 
 static const struct job_kind kinds[] = {
     {"scrub", scrub_job, ACCESS_WRITE, .is_long = true, .takes_priority = true,
@@ -73,6 +75,7 @@ int job_run(struct volume *volume, const char *mountpoint, json_object *request,
                   ? volume_checkpoint(volume)
                   : 0;
     if (err)
-        job_error(&job, "", "cannot store the results in the catalog: %s", error_text(err));
+        job_error(&job, "", "cannot store the results in the catalog: %s",
+                  home_explain(volume_upkeep(volume)->home, err).text);
     return job_end(&job);
 }

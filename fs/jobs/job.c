@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "common/path.h"
+#include "fs/volume/home/backups.h"
+#include "fs/volume/upkeep/upkeep.h"
 
 static char *name_or_empty(json_object *object, const char *key)
 {
@@ -123,14 +125,20 @@ void job_error(struct job *job, const char *path, const char *format, ...)
 
 void job_errno(struct job *job, const char *path, int err)
 {
+    /* The advice names the volume's backups, which not every tool may know of. */
+    const struct home *home = job->volume && !*job->top ? volume_upkeep(job->volume)->home : NULL;
+
     if (err == -EVANISHED)
         job_error(job, "", "%s", error_text(err));
+    else if (!home)
+        job_error(job, path, "%s", error_text(err));
     else if (err == -ECATALOG)
         job_error(job, path,
-                  "the catalog is damaged here; put back a copy of it with crcfs-ctl restore, "
-                  "or give up the sums that are lost with crcfs-ctl accept");
+                  "the catalog is damaged here; give up the sums that are lost with crcfs-ctl "
+                  "accept; or better, %s",
+                  home_restore_advice(home).text);
     else
-        job_error(job, path, "%s", error_text(err));
+        job_error(job, path, "%s", home_explain(home, err).text);
 }
 
 /*

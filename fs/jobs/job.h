@@ -45,7 +45,7 @@ struct sink {
 };
 
 struct job {
-    struct volume *volume;
+    struct volume *volume; /* NULL in an onlooker's tool */
     json_object *request;
     char **paths;
     size_t path_count;

@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "fs/mount/mount.h"
+#include "fs/volume/home/backups.h"
 #include "fs/volume/store/set_id.h"
+#include "fs/volume/upkeep/upkeep.h"
 
 _Static_assert(ROOT_NUMBER == FUSE_ROOT_ID, "the kernel is never told the root's number");
 
@@ -30,8 +32,9 @@ static void complain_of_catalog(struct mount *mount)
         atomic_compare_exchange_strong(&mount->next_complaint, &due, now + 600 * NS_PER_S))
         log_error(
             "the catalog is damaged, and files that depend on that part give I/O errors; list "
-            "them with: crcfs-verify %s",
-            quoted(mount->mountpoint));
+            "them with: crcfs-verify %s ; then %s",
+            quoted(mount->mountpoint),
+            home_restore_advice(volume_upkeep(mount->volume)->home).text);
 }
 
 void reply_result(fuse_req_t req, int err)

@@ -28,8 +28,9 @@ def large(unmounted):
 def stopped_backup(volume, dest):
     """A backup that has been stopped with part of the catalog copied."""
     def copied():
-        with contextlib.suppress(FileNotFoundError):
-            return sum(path.stat().st_size for path in dest.parent.glob(".crcfs-copy-*"))
+        with contextlib.suppress(OSError):
+            return sum(fd.stat().st_size for fd in Path(f"/proc/{tool.pid}/fd").iterdir()
+                       if fd.readlink().parent == dest.parent)
 
     def has_stopped():
         return Path(f"/proc/{tool.pid}/stat").read_text().rsplit(")", 1)[1].split()[0] in "TZ"
