@@ -10,6 +10,12 @@
 
 #define NO_NAME ACTION_COUNT
 
+/* What both names allow. `ignore` allows all, and each of the others one thing of its own. */
+static enum action stricter(enum action a, enum action b)
+{
+    return a == b || MAX(a, b) >= ACTION_IGNORE ? MIN(a, b) : ACTION_PROTECT;
+}
+
 /* A node keeps its earlier names, even one that a rename outside the mount has taken. */
 static bool still_leads_to(struct binder *binder, const char *path, const struct node *node)
 {
@@ -29,8 +35,8 @@ static enum action strictest_of_node(struct binder *binder, struct node *node)
         AUTO_FREE char *path = path_join(dir, place.name);
         enum action action = i < MAX_NAMES ? rulebook_action(binder->rules, path) : ACTION_PROTECT;
 
-        if (action < strictest && (i == 0 || still_leads_to(binder, path, node)))
-            strictest = action;
+        if (action != strictest && (i == 0 || still_leads_to(binder, path, node)))
+            strictest = stricter(strictest, action);
         place_clear(&place);
     }
     return strictest;
@@ -58,7 +64,7 @@ static enum action strictest_of_record(struct binder *binder, struct file *file,
             break;
 
         enum action action = err || i == MAX_NAMES ? ACTION_PROTECT : of_entry(binder, &name);
-        strictest = MIN(strictest, action);
+        strictest = stricter(strictest, action);
     }
     return strictest;
 }

@@ -2,20 +2,33 @@
 #include "fs/volume/content/heal.h"
 #include "fs/volume/content/inside.h"
 
-/* Under the rule noparity it is given up, though not while there is a finding that it may end. */
+/* Parity that it has already may yet end a finding. */
+static bool is_to_have_none(struct handle *handle)
+{
+    return file_action(handle->file) == ACTION_NOPARITY &&
+           !file_view(handle->file).condition.finding;
+}
+
 void handle_begin_parity(struct handle *handle, bool audits)
 {
     struct sources *sources = handle->content->sources;
-    struct file_view view = file_view(handle->file);
+
+    if (parity_is_made(sources) && !is_to_have_none(handle)) {
+        handle->making = making_open(sources, handle->file, audits);
+        handle->making_at = file_view(handle->file).record.stamp.mtime;
+    }
+}
+
+/* Not before it has been checked. If this fails, the next scrub tries again. */
+static void give_up_parity(struct handle *handle)
+{
+    struct sources *sources = handle->content->sources;
 
     if (!parity_is_made(sources))
         return;
-    if (file_action(handle->file) != ACTION_NOPARITY || view.condition.finding) {
-        handle->making = making_open(sources, handle->file, audits);
-        handle->making_at = view.record.stamp.mtime;
-    } else if (!parity_abandon(sources, file_id(handle->file))) {
-        file_was_tended(handle->file, file_changes(handle->file));
-    }
+    file_was_tended(handle->file, file_changes(handle->file));
+    if (is_to_have_none(handle))
+        parity_abandon(sources, file_id(handle->file));
 }
 
 /* Parity of a file that is being written would be stale at once. It is due when that stops. */
@@ -26,8 +39,10 @@ int handle_finish_parity(struct handle *handle, const struct cancel *cancel, sli
     struct range stripe = {0};
     int err = 0;
 
-    if (!handle->making)
+    if (!handle->making) {
+        give_up_parity(handle);
         return 0;
+    }
     while (!err && !handle_was_written_since(handle, handle->making_at)) {
         err = making_next(handle->making, &stripe);
         if (!err)

@@ -14,7 +14,7 @@
 
 #define RULES_MAX 1000
 
-/* From the strictest to the most lenient. */
+/* The first gives up nothing, and the last everything. */
 enum action {
     ACTION_PROTECT,
     ACTION_NOPARITY,
