@@ -1,6 +1,5 @@
 #include "fs/jobs/walker.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "common/hash.h"
@@ -24,7 +23,6 @@ struct walker {
     struct job *job;
     bool counting;
     bool findings_only;
-    char **globs; /* ends in NULL */
     size_t next_path;
     int64_t last_finding;
     struct level *level;
@@ -35,29 +33,12 @@ struct walker {
     size_t ignored_paths; /* of the job's own */
 };
 
-/* A glob matches whole names, from any depth unless it starts with a slash, and all below them. */
-static bool glob_matches(const char *glob, const char *path)
-{
-    bool anchored = *glob == '/';
-
-    while (fnmatch(glob + anchored, path, FNM_PATHNAME | FNM_LEADING_DIR) != 0) {
-        const char *slash = strchr(path, '/');
-        if (anchored || !slash)
-            return false;
-        path = slash + 1;
-    }
-    return true;
-}
-
 /* Both directions of the comparison go by this. */
 static bool is_skipped(const void *context, const char *path)
 {
     const struct walker *walker = context;
 
-    for (char **glob = walker->globs; *glob && *path; glob++)
-        if (glob_matches(*glob, path))
-            return true;
-    return false;
+    return job_excludes(walker->job, path);
 }
 
 static bool ignore(struct walker *walker, const char *path, bool is_dir)
@@ -76,15 +57,8 @@ static bool ignore(struct walker *walker, const char *path, bool is_dir)
 struct walker *walker_open(struct job *job, bool counting)
 {
     struct walker *walker = xcalloc(1, sizeof(*walker));
-    json_object *globs = json_array(job->request, "exclude");
 
-    *walker = (struct walker){job, counting, json_flag(job->request, "findings"),
-                              xcalloc(json_length(globs) + 1, sizeof(char *))};
-    for (size_t i = 0, count = 0; i < json_length(globs); i++) {
-        char *glob = json_name(json_object_array_get_idx(globs, i), "glob");
-        if (glob)
-            walker->globs[count++] = glob;
-    }
+    *walker = (struct walker){job, counting, json_flag(job->request, "findings")};
     walker->missing = missing_open(job, is_skipped, walker);
     return walker;
 }
@@ -300,9 +274,6 @@ void walker_close(struct walker *walker)
 {
     while (walker->level)
         ascend(walker, false);
-    for (char **glob = walker->globs; *glob; glob++)
-        free(*glob);
-    free(walker->globs);
     free(walker->path);
     free(walker->other_volume);
     missing_close(walker->missing);

@@ -216,7 +216,8 @@ static int rejoin(struct repair *r, struct target *t, const struct family *famil
     if (err == -ECANCELED || err == -EROFS)
         return err;
     if (err)
-        job_notice(r->job, t->path, "not linked to %s again: %s", quoted(relative),
+        job_notice(r->job, t->path, "not linked to %s again: %s",
+                   *r->job->top ? "its other name" : quoted(relative),
                    err == -EDAMAGE ? "that does not have the recorded bytes" : error_text(err));
     else
         tell_outcome(r, t, relative);
