@@ -4,6 +4,7 @@
 
 #include "fs/volume/binding/absence.h"
 #include "fs/volume/binding/number.h"
+#include "fs/volume/home/backups.h"
 #include "fs/volume/inquiry.h"
 #include "fs/volume/namespace/names.h"
 #include "fs/volume/store/cache.h"
@@ -135,9 +136,9 @@ int volume_open(const char *source, const struct volume_options *options, struct
                  quoted(home_source(volume->home)), quoted(home_catalog_path(volume->home)),
                  error_text(err));
     }
-    if (err == -ECATALOG) {
+    if (is_catalog_damage(err)) {
         struct error cause = *error;
-        fail(error, err, "%s; put back a copy of it with crcfs-ctl restore", cause.text);
+        fail(error, err, "%s; %s", cause.text, home_restore_advice(volume->home).text);
     }
     if (err)
         volume_close(volume);
