@@ -5,9 +5,9 @@
 #include "tools/ctl/command.h"
 
 static const struct command *const commands[] = {
-    &cmd_status,  &cmd_findings, &cmd_show,   &cmd_accept,  &cmd_repair,
-    &cmd_salvage, &cmd_set,      &cmd_export, &cmd_import,  &cmd_bag,
-    &cmd_audit,   &cmd_diff,     &cmd_backup, &cmd_restore, &cmd_check,
+    &cmd_status, &cmd_findings, &cmd_show,    &cmd_accept, &cmd_repair, &cmd_salvage,
+    &cmd_set,    &cmd_rules,    &cmd_export,  &cmd_import, &cmd_bag,    &cmd_audit,
+    &cmd_diff,   &cmd_backup,   &cmd_restore, &cmd_check,
 };
 
 static const char common_help[] =
