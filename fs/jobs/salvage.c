@@ -3,10 +3,30 @@
  *
  * Questions: first the file's "mode"; then its bytes, each at an "offset"; and last its "size".
  * Events: "salvaged", with the "ranges" that are bad, any that are "unreadable" among them,
- * and those that were "healed" on the way.
+ * and those that were "healed" on the way. "untrusted" has every byte of the copy that no sum
+ * vouches for, once, and says what each range "holds"; "lost" is what the copy lacks at its end.
  */
 #include "fs/jobs/check.h"
 #include "fs/volume/content/heal.h"
+#include "fs/volume/record/segments.h"
+
+/* Past this many ranges with no sums, the rest of the file counts as one. */
+#define UNRECORDED_MAX 16384
+
+/* Why a byte of the copy is not to be trusted. Where several apply, the first is told. */
+enum doubt {
+    DOUBT_ZEROS,      /* the disk cannot read it */
+    DOUBT_SUSPECT,    /* the file differs from a checksum of the whole, which does not say where */
+    DOUBT_ADDED,      /* it is past the recorded end */
+    DOUBT_MISMATCH,   /* its segment failed its check */
+    DOUBT_UNRECORDED, /* its segment had no sums */
+    DOUBT_COUNT,
+};
+
+static const char *const doubt_names[DOUBT_COUNT] = {
+    [DOUBT_ZEROS] = "zeros",       [DOUBT_SUSPECT] = "suspect",       [DOUBT_ADDED] = "added",
+    [DOUBT_MISMATCH] = "mismatch", [DOUBT_UNRECORDED] = "unrecorded",
+};
 
 struct salvage {
     struct job *job;
@@ -14,6 +34,7 @@ struct salvage {
     uint64_t size;      /* on the disk */
     struct ranges lost; /* sectors that cannot be read, and are given as zeros */
     struct ranges healed;
+    struct ranges unrecorded; /* as it was before the check, which learns their sums */
 };
 
 static int give(struct job *job, const char *key, uint64_t value, void *data, size_t size)
@@ -30,6 +51,26 @@ static int give_bytes(const struct salvage *salvage, struct range bytes, void *d
 
     return bytes.start < end ? give(salvage->job, "offset", bytes.start, data, end - bytes.start)
                              : 0;
+}
+
+static int note_unrecorded(struct salvage *salvage)
+{
+    struct file *file = handle_file(salvage->handle);
+    uint64_t unit = volume_info(salvage->job->volume).segment_size;
+    uint64_t count = DIV_ROUND_UP(file_size(file), unit);
+    int err = 0;
+
+    for (uint64_t from, to = 0; to < count && !err;) {
+        err = file_find_segment(file, to, count, (struct sought){.lacking = SUM_BIT(SUM_CRC32)},
+                                &from);
+        to = count;
+        if (!err && salvage->unrecorded.count < UNRECORDED_MAX)
+            err = file_find_segment(file, from, count, (struct sought){.recorded = true}, &to);
+        to = MAX(to, from + 1);
+        if (!err && from < count)
+            ranges_add(&salvage->unrecorded, from * unit, to * unit);
+    }
+    return err;
 }
 
 /* The check gives up on a segment at its first bad sector, so one that has failed is read again. */
@@ -60,22 +101,81 @@ static int give_slice(void *context, struct range slice, void *data)
     return err ? err : give_bytes(salvage, slice, data);
 }
 
-/* What was added outside the mount has no sums, so the check does not reach it. */
+/*
+ * What was added outside the mount has no sums, so the check does not reach it. Reading starts at a
+ * sector, but the checked bytes of that one must not be replaced.
+ */
 static int give_excess(struct salvage *salvage, uint64_t recorded)
 {
     struct pipeline *pipeline = volume_pipeline(salvage->job->volume);
     void *buffer = pipeline_get_buffer(pipeline);
+    struct ranges lost = {0};
     int err = 0;
 
     for (uint64_t at = ROUND_DOWN(recorded, SECTOR_SIZE);
          recorded < salvage->size && at < salvage->size && !err; at += HANDLE_MAX_IO) {
         ssize_t count = handle_read_unchecked(
-            salvage->handle, at, MIN(HANDLE_MAX_IO, salvage->size - at), buffer, &salvage->lost);
+            salvage->handle, at, MIN(HANDLE_MAX_IO, salvage->size - at), buffer, &lost);
+        uint64_t start = MAX(at, recorded);
         err = count < 0 ? (int)count
-                        : give_bytes(salvage, (struct range){at, at + (size_t)count}, buffer);
+                        : give_bytes(salvage, (struct range){start, at + (size_t)count},
+                                     (char *)buffer + (start - at));
     }
+    for (size_t i = 0; i < lost.count; i++)
+        ranges_add(&salvage->lost, MAX(lost.items[i].start, recorded), lost.items[i].end);
+    ranges_clear(&lost);
     pipeline_put_buffer(pipeline, buffer);
     return err;
+}
+
+/* Of the byte at `run->start`, or DOUBT_COUNT for none. Ends `run` where that may change. */
+static enum doubt doubt_at(const struct ranges doubts[], struct range *run)
+{
+    for (enum doubt doubt = 0; doubt < DOUBT_COUNT; doubt++) {
+        const struct range *next = ranges_next(&doubts[doubt], run->start);
+        if (next && next->start <= run->start) {
+            run->end = MIN(run->end, next->end);
+            return doubt;
+        }
+        run->end = next ? MIN(run->end, next->start) : run->end;
+    }
+    return DOUBT_COUNT;
+}
+
+static json_object *range_json(struct range range)
+{
+    json_object *object = json_object_new_object();
+
+    json_set_int(object, "offset", (int64_t)range.start);
+    json_set_int(object, "length", (int64_t)(range.end - range.start));
+    return object;
+}
+
+static void add_untrusted(json_object *event, const struct salvage *salvage,
+                          const struct file_status *status)
+{
+    const struct ranges doubts[DOUBT_COUNT] = {
+        [DOUBT_ZEROS] = salvage->lost,
+        [DOUBT_SUSPECT] = {&(struct range){0, TO_THE_END}, status->expected},
+        [DOUBT_ADDED] = {&(struct range){status->size, TO_THE_END}, 1},
+        [DOUBT_MISMATCH] = status->finding.ranges,
+        [DOUBT_UNRECORDED] = salvage->unrecorded,
+    };
+    json_object *list = json_object_new_array();
+
+    for (struct range run = {0}; run.end < salvage->size;) {
+        run = (struct range){run.end, salvage->size};
+        enum doubt doubt = doubt_at(doubts, &run);
+        if (doubt == DOUBT_COUNT)
+            continue;
+        json_object *range = range_json(run);
+        json_set_text(range, "holds", doubt_names[doubt]);
+        json_object_array_add(list, range);
+    }
+    json_object_object_add(event, "untrusted", list);
+    if (status->size > salvage->size && !status->expected)
+        json_object_object_add(event, "lost",
+                               range_json((struct range){salvage->size, status->size}));
 }
 
 static int tell_outcome(struct salvage *salvage, const char *path)
@@ -97,6 +197,7 @@ static int tell_outcome(struct salvage *salvage, const char *path)
             json_object_object_add(event, "unreadable", ranges_json(&salvage->lost));
         if (salvage->healed.count)
             json_object_object_add(event, "healed", ranges_json(&salvage->healed));
+        add_untrusted(event, salvage, &status);
         job_emit(job, event);
     }
     if (state_is_finding(status.state))
@@ -114,13 +215,16 @@ static int salvage_file(struct job *job, const char *path, struct handle *handle
         return err;
 
     struct salvage salvage = {job, handle, (uint64_t)inode.st.st_size};
-    err = give(job, "mode", inode.st.st_mode & ACCESSPERMS, NULL, 0);
+    err = note_unrecorded(&salvage);
+    if (!err)
+        err = give(job, "mode", inode.st.st_mode & ACCESSPERMS, NULL, 0);
     if (!err)
         err = check_whole(job, handle, give_slice, &salvage);
     if (!err)
         err = tell_outcome(&salvage, path);
     ranges_clear(&salvage.lost);
     ranges_clear(&salvage.healed);
+    ranges_clear(&salvage.unrecorded);
     return err;
 }
 

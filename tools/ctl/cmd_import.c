@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "tools/ctl/command.h"
+#include "tools/ctl/dry_run.h"
 #include "tools/listed.h"
 
 enum {
@@ -47,13 +48,18 @@ static ssize_t give_entry(struct session *session, const struct question *questi
 
 static int run(struct session *session, char **args, int count)
 {
+    bool is_dry = json_flag(session->request, "dry_run");
     struct listed listed;
 
     (void)count;
     if (!listed_open(&listed, session, args[1], args[0]))
         return EXIT_TROUBLE;
     session->answer = give_entry;
-    return listed_close(&listed, session_run(session, args, 1));
+
+    int status = listed_close(&listed, session_run(session, args, 1));
+    if (is_dry)
+        dry_run_tell(session);
+    return status;
 }
 
 const struct command cmd_import = {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "tools/ctl/command.h"
+#include "tools/ctl/dry_run.h"
 #include "tools/ctl/from.h"
 
 enum {
@@ -111,6 +112,7 @@ static void print(struct session *session, json_object *event)
 static int run(struct session *session, char **paths, int count)
 {
     struct copies *copies = copies_of(session);
+    bool is_dry = json_flag(session->request, "dry_run");
 
     session->answer = answer;
     copies->cancel = session_cancel(session);
@@ -125,6 +127,8 @@ static int run(struct session *session, char **paths, int count)
     from_mirror_close(copies->mirror);
     free(copies->items);
     free(copies);
+    if (is_dry)
+        dry_run_tell(session);
     return status;
 }
 
