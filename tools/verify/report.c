@@ -52,6 +52,8 @@ static void add_summary(struct report *report, json_object *event)
         else if (json_object_is_type(value, json_type_boolean))
             json_set_bool(report->summary, key,
                           json_flag(report->summary, key) && json_flag(event, key));
+        else if (!json_object_object_get(report->summary, key))
+            json_object_object_add(report->summary, key, json_object_get(value));
     }
 }
 
@@ -144,6 +146,27 @@ void report_begin(struct report *report, struct session *session)
     session->context = report;
 }
 
+static void print_advice(json_object *summary, int status)
+{
+    AUTO_FREE char *advice = json_name(summary, "advice");
+    const char *since = json_text(summary, "restored_to");
+    bool is_rewound = json_text(summary, "restored");
+
+    if (is_rewound)
+        printf("The catalog was restored, and knows of no change after %s. Files that were changed "
+               "or deleted since then are not damaged: keep them as they are with crcfs-ctl accept "
+               "--state modified, and --state missing. A repair would undo those changes.\n",
+               since ? since : "its backup was made");
+    if (status & EXIT_FINDINGS)
+        printf("Put %s files right with crcfs-ctl repair, from a backup with --from; or keep them "
+               "as they are with crcfs-ctl accept.\n",
+               is_rewound ? "any other" : "those");
+    if (json_int(summary, "unverifiable"))
+        printf("The catalog is damaged, which says nothing against the unverifiable files. Sum "
+               "them again with crcfs-ctl accept; or better, %s\n",
+               advice ? advice : "put back a copy of it with crcfs-ctl restore.");
+}
+
 static void print_summary(const struct report *report, int status)
 {
     json_object *summary = report->summary;
@@ -173,13 +196,7 @@ static void print_summary(const struct report *report, int status)
                format_files(json_int(summary, "without_digest")).text);
     if (!json_flag(summary, "complete") && !report->shard.number && !report->merged)
         puts("The next run with --max-time, --max-bytes or --older-than goes on from there.");
-    if (status & EXIT_FINDINGS)
-        puts("Put those files right with crcfs-ctl repair, from a backup with --from; or keep them "
-             "as they are with crcfs-ctl accept.");
-    if (json_int(summary, "unverifiable"))
-        puts(
-            "The catalog is damaged, which says nothing against the unverifiable files. Put back a "
-            "copy of it with crcfs-ctl restore, or sum them again with crcfs-ctl accept.");
+    print_advice(summary, status);
 }
 
 static bool write_metrics(const struct report *report, int status)

@@ -2,6 +2,8 @@
 
 #include "common/path.h"
 #include "fs/jobs/findings.h"
+#include "fs/volume/home/backups.h"
+#include "fs/volume/upkeep/upkeep.h"
 
 #define PROGRESS_INTERVAL (100 * NS_PER_MS)
 
@@ -174,6 +176,21 @@ void tally_store(const struct tally *tally, bool ended, bool complete)
         volume_note_scrub(job->volume, job->paths[i], &row);
 }
 
+/* What is known of the catalog that bears on the advice for these files. */
+static void add_catalog_news(const struct tally *tally, json_object *summary)
+{
+    const struct home *home = volume_upkeep(tally->job->volume)->home;
+    struct rewind rewind;
+
+    if (tally->states[STATE_UNVERIFIABLE])
+        json_set_name(summary, "advice", home_restore_advice(home).text);
+    if ((tally->states[STATE_MODIFIED] || tally->states[STATE_MISSING]) &&
+        home_was_rewound(home, &rewind)) {
+        json_set_time(summary, "restored", rewind.at);
+        json_set_time(summary, "restored_to", rewind.to);
+    }
+}
+
 void tally_summarize(const struct tally *tally, struct pipeline *pipeline, bool complete)
 {
     struct pipeline_stats stats = pipeline_stats(pipeline);
@@ -189,5 +206,6 @@ void tally_summarize(const struct tally *tally, struct pipeline *pipeline, bool 
     json_set_bool(event, "complete", complete);
     json_set_int(event, "cpu_bytes", (int64_t)stats.cpu_bytes);
     json_set_int(event, "gpu_bytes", (int64_t)stats.gpu_bytes);
+    add_catalog_news(tally, event);
     job_emit(tally->job, event);
 }
