@@ -156,8 +156,7 @@ bool is_utf8(const char *text)
     return !*text;
 }
 
-/* The length of the first character, or 0 if a terminal would act on it instead of showing it. */
-static size_t printable(const char *text)
+size_t printable_length(const char *text)
 {
     uint32_t code;
     size_t length = utf8_decode(text, &code);
@@ -173,7 +172,7 @@ static char *quote_with_escapes(const char *name)
     char *out = stpcpy(word, "$'");
 
     while (*name) {
-        size_t length = printable(name);
+        size_t length = printable_length(name);
         if (*name == '\'' || *name == '\\')
             *out++ = '\\';
         if (length)
@@ -192,8 +191,8 @@ char *quote(const char *name)
 {
     bool plain = *name;
 
-    for (const char *at = name; *at; at += printable(at)) {
-        if (!printable(at) || *at == '\'')
+    for (const char *at = name; *at; at += printable_length(at)) {
+        if (!printable_length(at) || *at == '\'')
             return quote_with_escapes(name);
         if (isascii(*at) && !isalnum((unsigned char)*at) && !strchr("/._-+,:@%=", *at))
             plain = false;

@@ -28,6 +28,9 @@ size_t utf8_decode(const char *text, uint32_t *code);
 /* Whether all of it is valid. */
 bool is_utf8(const char *text);
 
+/* The length of the first character, or 0 if a terminal would act on it instead of showing it. */
+size_t printable_length(const char *text);
+
 /*
  * A name as one word that is safe to print and to paste into bash: as it is, 'in quotes', or
  * $'with \x1b escapes'. The caller frees it.

@@ -1,10 +1,13 @@
 #include "db/evidence.h"
 
 #include "db/query.h"
+#include "db/rounds.h"
 
 int catalog_clear_scrubs(struct catalog *catalog)
 {
-    return query_change(catalog, "DELETE FROM scrub", NO_VALUES);
+    int err = catalog_clear_rounds(catalog);
+
+    return err ? err : query_change(catalog, "DELETE FROM scrub", NO_VALUES);
 }
 
 int catalog_drop_finding(struct catalog *catalog, int64_t id)

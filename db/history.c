@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "db/evidence.h"
+#include "db/incidents.h"
 #include "db/query.h"
 
 #define PUT_HISTORY                                                                         \
@@ -192,6 +193,8 @@ int catalog_clear_history(struct catalog *catalog)
 {
     int err = query_change(catalog, "DELETE FROM history", NO_VALUES);
 
+    if (!err)
+        err = catalog_clear_incidents(catalog);
     return err ? err : query_change(catalog, "DELETE FROM scrub_log", NO_VALUES);
 }
 
@@ -200,6 +203,8 @@ int catalog_copy_history(struct catalog *from, struct catalog *to)
     int err =
         query_copy(from, "SELECT * FROM history", HISTORY_COLUMNS, HISTORY_ADDED, to, PUT_HISTORY);
 
+    if (!err)
+        err = catalog_copy_incidents(from, to);
     return err ? err
                : query_copy(from, "SELECT * FROM scrub_log", LOGGED_COLUMNS, 0, to, PUT_LOGGED);
 }

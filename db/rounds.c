@@ -21,3 +21,8 @@ int catalog_put_round(struct catalog *catalog, const char *path, const struct ro
     return query_put(catalog, "REPLACE INTO round VALUES (?, ?, ?, ?)",
                      VALUES(text_value(path), INT(round->started), INT(round->unrecorded)));
 }
+
+int catalog_clear_rounds(struct catalog *catalog)
+{
+    return query_change(catalog, "DELETE FROM round", NO_VALUES);
+}

@@ -14,3 +14,6 @@ struct round {
 /* The latest, by a path relative to the volume. -ENOENT if there has been none from there. */
 int catalog_get_round(struct catalog *catalog, const char *path, struct round *round);
 int catalog_put_round(struct catalog *catalog, const char *path, const struct round *round);
+
+/* For when the catalog may lack files that it did not then. */
+int catalog_clear_rounds(struct catalog *catalog);

@@ -1,5 +1,4 @@
-/* Where a long job says that it is running, so that other jobs on the volume can ask how it goes.
- */
+/* Where a long job says that it is running, so that other jobs can ask how it goes. */
 #pragma once
 
 #include <pthread.h>

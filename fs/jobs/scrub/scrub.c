@@ -6,6 +6,9 @@
  */
 #include "fs/jobs/scrub/scrub.h"
 
+#include "fs/jobs/copies/copies.h"
+#include "fs/volume/health.h"
+
 /* Each reader may be making the parity of a stripe, which at 50% is 32 MiB. */
 #define PARITY_MEMORY (68 * MIB)
 
@@ -57,6 +60,19 @@ static bool all_were_excluded(const struct scrub *scrub)
            !json_object_object_get(request, "older_than") && !json_flag(request, "findings");
 }
 
+/* A spent budget does not end the walk. But after an error, some directory may have been missed. */
+static void note_round(const struct scrub *scrub)
+{
+    struct job *job = scrub->job;
+    struct round round = {scrub->tally.started / US_PER_S, queue_unrecorded(scrub->queue)};
+
+    if (scrub->stopped || scrub->shard || job->result & JOB_TROUBLE ||
+        json_array(job->request, "exclude") || json_flag(job->request, "findings"))
+        return;
+    for (size_t i = 0; i < job->path_count; i++)
+        volume_note_round(job->volume, job->paths[i], &round);
+}
+
 /* Of shards, the first answers for what none of them reads: missing and excluded files. */
 static void conclude(struct scrub *scrub)
 {
@@ -77,9 +93,15 @@ static void conclude(struct scrub *scrub)
                   volume_info(job->volume).scratch ? "" : "; what it had checked is recorded");
     if (has_the_rest && complete && all_were_excluded(scrub))
         job_error(job, "", "--exclude leaves no file, so nothing was checked");
-    if (has_the_rest)
+    if (has_the_rest) {
         tally_untold(&scrub->tally);
+        scrub->tally.states[STATE_IGNORED] = queue_ignored(scrub->queue);
+    }
     tally_store(&scrub->tally, true, complete);
+    note_round(scrub);
+    if (!job->result)
+        after_clean_scrub(job, complete);
+    board_remove(volume_scrubs(job->volume), &scrub->tally.posting);
     if (json_flag(job->request, "status") && !scrub->stopped)
         status_job(job);
     tally_summarize(&scrub->tally, scrub->pipeline, complete);
@@ -121,6 +143,7 @@ void scrub_job(struct job *job)
     if (is_refused(job) || !open_pipeline(&scrub, threads))
         return;
     tally_begin(&scrub.tally, job);
+    board_post(volume_scrubs(job->volume), &scrub.tally.posting);
     budget_init(&scrub.budget, job);
     scrub.queue = queue_open(job, &scrub.budget, scrub.tally.started);
     if (cached && readers > 1)
@@ -139,6 +162,7 @@ void scrub_job(struct job *job)
     }
     tally_store(&scrub.tally, false, false);
 
+    scrub.tally.reading_since = monotonic_ns();
     scrub_run_readers(&scrub, threads ? threads : readers);
     conclude(&scrub);
 

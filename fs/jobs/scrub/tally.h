@@ -20,9 +20,13 @@ struct tally {
 
     _Atomic uint64_t undigested; /* files of a deep scrub that had no digest checked */
 
+    /* For progress.c, which must not wait for `mutex`: that is held while the tool is told. */
+    struct posting posting;
+    _Atomic uint64_t files, bytes, total_bytes;
+    _Atomic int64_t reading_since; /* by monotonic_ns(); 0 until the total has been counted */
+
     pthread_mutex_t mutex;
-    uint64_t files, bytes, states[STATE_COUNT];
-    uint64_t total_bytes;
+    uint64_t states[STATE_COUNT];
     int64_t next_progress;
 };
 

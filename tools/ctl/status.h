@@ -1,0 +1,56 @@
+/*
+ * What `crcfs-ctl status` makes of a "status" event. The verdict is added to the event itself, and
+ * the text and the page only set out what that has, so they cannot disagree with the JSON.
+ */
+#pragma once
+
+#include "tools/session.h"
+
+/* From the best to the worst. */
+enum verdict {
+    VERDICT_SAFE,
+    VERDICT_PENDING,
+    VERDICT_WATCH,
+    VERDICT_UNKNOWN,
+    VERDICT_FINDINGS,
+};
+
+/* ---- status_verdict.c ---- */
+
+/* Adds "verdict" and "reason". `max_age` is how long a file may go without a scrub. */
+void status_judge(json_object *status, int64_t max_age);
+
+enum verdict status_verdict(json_object *status);
+
+/* As in the JSON, and as people are told. */
+const char *verdict_name(enum verdict verdict);
+const char *verdict_title(enum verdict verdict);
+
+/* Whether a scrub would settle some doubt; and whether only a restore would. */
+bool status_needs_scrub(json_object *status, int64_t max_age);
+bool status_catalog_is_damaged(json_object *status);
+
+/* ---- status_advice.c ---- */
+
+/* Adds "next", a list of {"why", "command"}, the most urgent first. `db` may be NULL. */
+void status_advise(json_object *status, int64_t max_age, const char *db);
+
+/* ---- status_words.c: what the text and the page share. The caller frees any char *. ---- */
+
+struct short_text words_for_period(int64_t seconds);   /* hour, 12 days: to follow "the last" */
+struct short_text words_for_age(json_object *group);   /* of "verified_by_age" */
+struct short_text words_for_month(json_object *month); /* Jan */
+char *words_for_progress(json_object *scrub);
+char *words_for_damage(json_object *disk);
+const char *words_for_no_step(json_object *status);
+const char *words_for_no_backup(json_object *status);
+
+/* The disk's name, quoted; or else that it has none. */
+char *words_for_disk(json_object *disk);
+
+/* ---- status_text.c and status_page.c ---- */
+
+void status_print(struct session *session, json_object *status);
+
+/* One page for a list of events. So many other paths were asked about, and gave none. */
+void status_print_page(json_object *statuses, size_t unanswered);

@@ -1,0 +1,87 @@
+#include <stdio.h>
+#include <time.h>
+
+#include "tools/ctl/status.h"
+
+#define SECONDS_PER_HOUR 3600
+
+struct short_text words_for_period(int64_t seconds)
+{
+    struct short_text out = {"hour"};
+
+    if (seconds > SECONDS_PER_DAY)
+        snprintf(out.text, sizeof(out.text), "%lld days", DIV_ROUND_UP(seconds, SECONDS_PER_DAY));
+    else if (seconds > SECONDS_PER_HOUR)
+        out = (struct short_text){"day"};
+    return out;
+}
+
+struct short_text words_for_age(json_object *group)
+{
+    struct short_text out = {"longer ago"};
+    long long days = json_int(group, "within_days");
+
+    if (days)
+        snprintf(out.text, sizeof(out.text), "within %lld day%s", days, days == 1 ? "" : "s");
+    return out;
+}
+
+struct short_text words_for_month(json_object *month)
+{
+    const char *name = json_text(month, "month");
+    struct short_text out = {""};
+    struct tm parts = {0};
+
+    if (name && strptime(name, "%Y-%m", &parts))
+        strftime(out.text, sizeof(out.text), "%b", &parts);
+    return out;
+}
+
+char *words_for_progress(json_object *scrub)
+{
+    struct short_text done = format_size((uint64_t)json_int(scrub, "bytes"));
+    struct short_text total = format_size((uint64_t)json_int(scrub, "total_bytes"));
+    struct short_text rate = format_size((uint64_t)json_int(scrub, "bytes_per_second"));
+    struct short_text left = format_duration((uint64_t)json_int(scrub, "seconds_left"));
+    AUTO_FREE char *amount =
+        json_object_object_get(scrub, "total_bytes")
+            ? xasprintf("%s of %s%s", done.text, json_flag(scrub, "estimated") ? "about " : "",
+                        total.text)
+            : xasprintf("%s so far", done.text);
+
+    return json_object_object_get(scrub, "seconds_left")
+               ? xasprintf("%s, at %s/s; %s left", amount, rate.text, left.text)
+               : xasprintf("%s, at %s/s; the time left is not known yet", amount, rate.text);
+}
+
+char *words_for_damage(json_object *disk)
+{
+    const char *latest = json_text(disk, "latest");
+
+    return xasprintf("%s in 12 months, %lld healed; %lld in the last 30 days; the latest on %.10s",
+                     format_files(json_int(disk, "found")).text,
+                     (long long)json_int(disk, "healed"), (long long)json_int(disk, "recent"),
+                     latest ? latest : "-");
+}
+
+char *words_for_disk(json_object *disk)
+{
+    AUTO_FREE char *name = json_name(disk, "disk");
+    AUTO_FREE char *device = json_name(disk, "device");
+
+    if (name && device)
+        return xasprintf("%s (%s)", quoted(name), quoted(device));
+    return name ? quote(name) : xstrdup("an unnamed disk");
+}
+
+const char *words_for_no_step(json_object *status)
+{
+    return json_length(json_array(status, "scrubs")) ? "Wait for the scrub to end"
+                                                     : "Nothing to do";
+}
+
+const char *words_for_no_backup(json_object *status)
+{
+    return json_int(status, "backups") ? "none of the catalog yet; a clean scrub makes one"
+                                       : "none of the catalog; backups are off";
+}
