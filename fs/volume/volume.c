@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "db/rounds.h"
 #include "fs/volume/binding/absence.h"
 #include "fs/volume/binding/number.h"
 #include "fs/volume/home/backups.h"
@@ -214,8 +215,16 @@ struct healing_settings volume_healing(struct volume *volume)
 
 int volume_set_rules(struct volume *volume, struct rules *rules)
 {
-    int err = rulebook_replace(volume->rules, rules);
+    /* Files that were ignored have no records, and only another round will count them. */
+    int err = rulebook_has(volume->rules, ACTION_IGNORE)
+                  ? catalog_clear_rounds(volume_catalog(volume))
+                  : 0;
 
+    if (err) {
+        rules_free(rules);
+        return err;
+    }
+    err = rulebook_replace(volume->rules, rules);
     binder_lock(volume->binder);
     bind_apply_rules(volume->binder, NULL);
     binder_unlock(volume->binder);

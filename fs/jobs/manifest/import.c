@@ -150,6 +150,7 @@ static int import_file(struct importing *i)
 
     struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME | (had_sums ? 0 : OPEN_UNCACHED),
                                    .cancel = i->job->cancel};
+    options.flags |= dry_run ? OPEN_UNHEALED : 0;
     err = volume_open_file(volume, node, &options, &handle);
     if (err)
         return err == -EIGNORED ? try_unrecorded(i, node, STATE_IGNORED) : err;
