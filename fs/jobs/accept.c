@@ -110,8 +110,7 @@ static int accept_entry(void *context, const struct entry *entry, const char *pa
     return 0;
 }
 
-/* Of removals that are to be adopted, what a scrub has held back from, in case a disk was absent.
- */
+/* A scrub may have held back from adopting it, in case a disk was absent. */
 static int adopt_removal(void *context, const struct entry *entry, const char *path)
 {
     struct accepting *a = context;

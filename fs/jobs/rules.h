@@ -11,7 +11,6 @@ void rules_job(struct job *job);
  */
 void add_rule(json_object *event, struct volume *volume, const char *path, enum action action);
 
-/* Whether a regular file is at `path`, and the rules ignore that; and all that `show` says of one.
- */
+/* Whether an ignored regular file is at `path`; and all that `show` says of one. */
 bool is_ignored_file(struct job *job, const char *path);
 json_object *ignored_event(struct job *job, const char *path);

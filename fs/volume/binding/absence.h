@@ -12,8 +12,7 @@ int absence_look(struct binder *binder, const struct entry *entry, bool *absent)
  */
 int absence_check(struct binder *binder, const struct entry *entry, bool *absent);
 
-/* Drops an entry that is damaged, or whose file has gone or is ignored, because the user says so.
- */
+/* Drops an entry that is damaged, or whose file is gone or ignored, as the user says to. */
 int absence_accept(struct binder *binder, const struct entry *entry);
 
 /* Deletes the records that were set aside more than 30 days ago. */

@@ -26,6 +26,5 @@ bool rulebook_is_empty(struct rulebook *book);
 enum action rulebook_action(struct rulebook *book, const char *path);
 bool rulebook_ignores(struct rulebook *book, const char *path, bool is_dir);
 
-/* For a catalog that no volume has open, and by which a copy is to be judged: rules_strict_text().
- */
+/* Applies rules_strict_text() to a catalog that no volume has open. */
 int stored_rules_make_strict(struct catalog *catalog);

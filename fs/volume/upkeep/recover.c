@@ -43,8 +43,7 @@ static int for_each_intent(struct recovery *r, step *visit)
     return err == -ENOENT ? 0 : err;
 }
 
-/* What is absent or ignored needs no recovery; what is shut away or damaged will be reported as
- * that. */
+/* What is absent or ignored needs no recovery; what is shut away or damaged will be reported. */
 static int tolerate(int err)
 {
     return err == -ENOENT || err == -EIGNORED || err == -ESTALE || err == -EACCES ||
