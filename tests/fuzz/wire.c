@@ -1,4 +1,7 @@
-/* Any bytes from the other end of a socket pair, read as the tool would and as the owner would. */
+/*
+ * Any bytes from the other end of a socket pair, read as the tool would and as the owner would, and
+ * as the requests and events of a tool that is confined to a part of the volume.
+ */
 #include "fs/jobs/owner/wire.h"
 
 #include <assert.h>
@@ -6,6 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/path.h"
+#include "fs/jobs/owner/confine.h"
 #include "tests/fuzz/fuzz.h"
 
 #define ROOM 64
@@ -45,6 +50,34 @@ static void read_as_owner(struct wire *wire)
     } while (result != -ECANCELED);
 }
 
+static const struct confinement part = {"a/b", ""};
+
+static void assert_stays_inside(json_object *request)
+{
+    json_object *paths = json_array(request, "paths");
+
+    for (size_t i = 0; i < json_length(paths); i++) {
+        AUTO_FREE char *path = json_name(json_object_array_get_idx(paths, i), "path");
+        AUTO_FREE char *names = xasprintf("/%s/", path);
+        assert(path_below(path, part.top) && !strstr(names, "/../"));
+    }
+}
+
+static void read_as_confined(struct wire *wire)
+{
+    for (;;) {
+        AUTO_JSON json_object *request = NULL;
+        AUTO_JSON json_object *event = NULL;
+        if (wire_receive(wire, &request) || json_object_deep_copy(request, &event, NULL))
+            break;
+        if (confine_request(&part, request))
+            assert_stays_inside(request);
+
+        const char *source = confine_event(&part, event) ? json_text(event, "source") : NULL;
+        assert(!source || *source != '/');
+    }
+}
+
 /* Nobody reads the replies, so once they fill the socket a send fails rather than waits. */
 static void feed(const uint8_t *data, size_t size, void (*read_all)(struct wire *wire))
 {
@@ -63,5 +96,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     feed(data, size, read_as_tool);
     feed(data, size, read_as_owner);
+    feed(data, size, read_as_confined);
     return 0;
 }

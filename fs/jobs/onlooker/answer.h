@@ -3,8 +3,8 @@
  * have open for reading.
  *
  * An answer is about that file alone, and has no name or path in it. Making it changes nothing,
- * takes no longer than a read of one slice, and leaves nothing behind. So an onlooker needs no
- * thread or slot, and can burden the daemon no more than by reading.
+ * reads at most one slice of the file, and leaves nothing behind. So an onlooker needs no thread or
+ * slot of their own, and burdens the daemon as a program that reads does.
  *
  * Each gives a new object. If the file has no sums to go by, that has only "state"; and if they
  * cannot be used, only "error", which is one of common/errors.h.

@@ -50,7 +50,8 @@ static bool is_own_output(json_object *request, const struct readable *file)
 {
     AUTO_FREE char *skip = json_name(request, "skip");
 
-    return skip && !strcmp(skip, file->path);
+    return skip && !strcmp(skip, file->path) &&
+           file->st.st_ino == (ino_t)json_int(request, "skip_inode");
 }
 
 static void export_readable(void *context, const struct readable *file)

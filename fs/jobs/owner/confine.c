@@ -57,7 +57,7 @@ static bool take_path(const struct confinement *part, json_object *object, const
            move_path(object, key, part->name, part->top);
 }
 
-static bool take_request(const struct confinement *part, json_object *request)
+bool confine_request(const struct confinement *part, json_object *request)
 {
     json_object *paths = json_array(request, "paths");
     bool is_inside = true;
@@ -78,16 +78,35 @@ static bool give_path(const struct confinement *part, json_object *object, const
     return move_path(object, key, part->top, part->name);
 }
 
-static bool is_absolute_path(const char *key, json_object *value)
+/* Whether a word of it starts with a slash, perhaps after a quote. */
+static bool has_absolute_path(json_object *value)
 {
-    return json_object_is_type(value, json_type_string) && *json_object_get_string(value) == '/' &&
-           strcmp(key, "target") != 0 && strcmp(key, "message") != 0 && !strstr(key, "base64");
+    const char *text =
+        json_object_is_type(value, json_type_string) ? json_object_get_string(value) : "";
+
+    for (const char *slash = text; (slash = strchr(slash, '/')); slash++)
+        if (slash == text || strchr(" '=(", slash[-1]))
+            return true;
+    return false;
+}
+
+/* Any bytes may be in such a member, and none of them lead out of the part. */
+static bool is_name(const char *key)
+{
+    static const char *const names[] = {"path", "target", "found_as"};
+    bool found = strstr(key, "base64");
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        found |= !strcmp(key, names[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(other_paths); i++)
+        found |= !strcmp(key, other_paths[i]);
+    return found;
 }
 
 static const char *first_absolute_path(json_object *object)
 {
     json_object_object_foreach(object, key, value) {
-        if (is_absolute_path(key, value))
+        if (!is_name(key) && has_absolute_path(value))
             return key;
     }
     return NULL;
@@ -113,13 +132,17 @@ static void give_members(const struct confinement *part, json_object *object)
     for (size_t i = 0; i < ARRAY_SIZE(other_paths); i++)
         if (!give_path(part, object, other_paths[i]))
             replace_name(object, other_paths[i], NULL);
+    if (has_absolute_path(json_object_object_get(object, "message")))
+        replace_name(object, "message",
+                     "there is more to say, of something outside this bind mount; to see it, run "
+                     "this on the volume's mountpoint or source");
     json_object_object_del(object, "rule"); /* its pattern may name anything */
     for (const char *found; (found = first_absolute_path(object));) {
         AUTO_FREE char *key = xstrdup(found);
         replace_name(object, key, NULL);
     }
     json_object_object_foreach(object, key, value) {
-        if (!give_value(part, value))
+        if (!is_name(key) && !give_value(part, value))
             json_object_object_del(object, key);
     }
 }
@@ -135,24 +158,30 @@ static bool give_value(const struct confinement *part, json_object *value)
         return !count || json_length(value);
     }
     if (!json_object_is_type(value, json_type_object))
-        return !is_absolute_path("", value);
+        return !has_absolute_path(value);
     if (!give_subject(part, value))
         return false;
     give_members(part, value);
     return true;
 }
 
+bool confine_event(const struct confinement *part, json_object *event)
+{
+    const char *type = json_text(event, "type");
+    bool is_error = type && !strcmp(type, "error");
+    AUTO_FREE char *path = json_name(event, "path");
+
+    if (is_error && path && !path_below(path, part->top)) /* or the job would fail without a word */
+        replace_name(event, "path", part->top);
+    return give_value(part, event);
+}
+
 static void emit(void *context, json_object *event)
 {
     const struct filter *filter = context;
-    const char *type = json_text(event, "type");
-    bool is_error = !strcmp(type, "error"), is_message = is_error || !strcmp(type, "notice");
-    bool passes =
-        (filter->kind->has_relative_events && !is_message) || give_value(filter->part, event);
+    bool is_relative = filter->kind->has_relative_events && !json_text(event, "message");
 
-    if (!passes && is_error) /* or the job would fail without a word */
-        replace_name(event, "path", NULL);
-    if (passes || is_error)
+    if (is_relative || confine_event(filter->part, event))
         filter->tool->emit(filter->tool->context, event);
 }
 
@@ -205,7 +234,7 @@ int confined_run(struct volume *volume, const char *mountpoint, const struct con
     if (!filter.kind || !filter.kind->works_on_part || json_text(request, "db"))
         return refuse(sink, "is a bind mount of part of a volume, and this concerns the whole; run "
                             "it on the volume's mountpoint or source");
-    if (!take_request(part, request))
+    if (!confine_request(part, request))
         return refuse(sink, "the request has a path that leads out of this bind mount");
     return job_run(volume, mountpoint, request, &(struct sink){emit, is_cancelled, &filter, ask});
 }

@@ -7,7 +7,8 @@
  *
  *  - a path that leads out of the part is refused, and so is a job on the whole volume;
  *  - a path outside the part, such as another name of a hard link, is left out of the events;
- *  - so is any absolute path, such as the source's, the catalog's or the mirror's.
+ *  - so is any absolute path, such as the source's, the catalog's or the mirror's, even in a
+ * message.
  *
  * Through a read-only mount, of a part or of the whole, no job runs that decides anything.
  */
@@ -24,6 +25,10 @@ struct confinement {
 /* Frees its strings. */
 void confinement_clear(struct confinement *part);
 
-/* As job_run(). It rewrites the request. */
+/* These rewrite what comes from the tool, and what goes to it. False if it is to go no further. */
+bool confine_request(const struct confinement *part, json_object *request);
+bool confine_event(const struct confinement *part, json_object *event);
+
+/* As job_run(), with both of those applied. */
 int confined_run(struct volume *volume, const char *mountpoint, const struct confinement *part,
                  json_object *request, const struct sink *sink);
