@@ -153,7 +153,7 @@ int client_run(const struct location *location, const struct volume_options *opt
     const struct job_kind *kind = job_find(json_text(request, "job"));
     struct volume_options own = *options;
     struct owner owner = {0};
-    struct peer peer;
+    struct peer peer = {.wire.fd = -1};
     int result;
 
     if (location->is_onlooker && (options->create || options->db))
