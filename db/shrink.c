@@ -70,12 +70,15 @@ static void cut_files(struct catalog *catalog)
     sqlite3_busy_timeout(catalog->db, BUSY_TIMEOUT_MS);
 }
 
-static void note_failure(struct catalog *catalog, int err)
+static int note_result(struct catalog *catalog, int err)
 {
-    if (err == -ENOSPC || err == -EBUSY) /* the next change brings another try */
-        return;
+    if (!err || err == -ENOSPC || err == -EBUSY) /* the next change brings another try */
+        return 0;
     catalog->cannot_shrink = true;
-    log_error("cannot shrink the catalog: %s; crcfs-ctl check tells more", error_text(err));
+    if (is_catalog_damage(err))
+        return -ECATALOG;
+    log_notice("cannot shrink the catalog: %s", error_text(err));
+    return 0;
 }
 
 /* ---- Rewriting an older catalog ---- */
@@ -115,18 +118,17 @@ static int rewrite(struct catalog *catalog)
     return err;
 }
 
-void catalog_make_shrinkable(struct catalog *catalog, uint64_t limit)
+int catalog_make_shrinkable(struct catalog *catalog, uint64_t limit)
 {
     struct usage usage;
+    int err = 0;
 
     catalog_lock(catalog);
     if (measure(catalog, &usage) && !usage.is_incremental && usage.used <= limit &&
-        !catalog->snapshot && has_room_to_rewrite(catalog, usage.used)) {
-        int err = rewrite(catalog);
-        if (err)
-            note_failure(catalog, err);
-    }
+        !catalog->snapshot && has_room_to_rewrite(catalog, usage.used))
+        err = note_result(catalog, rewrite(catalog));
     catalog_unlock(catalog);
+    return err;
 }
 
 /* ---- Shrinking in steps ---- */
@@ -143,40 +145,38 @@ static int move_pages(struct catalog *catalog)
     return err;
 }
 
-/* Once begun, it goes on until no page is unused. Returns whether there is more to do. */
-static bool take_step(struct catalog *catalog)
+/* Once begun, it goes on until no page is unused. Returns as catalog_shrink(). */
+static int take_step(struct catalog *catalog)
 {
     struct usage usage;
 
     if (!measure(catalog, &usage) || !(catalog->is_shrinking || is_wasteful(&usage)))
-        return false;
-    if (!usage.is_incremental) {
-        catalog_make_shrinkable(catalog, QUICK_REWRITE);
-        return false;
-    }
+        return 0;
+    if (catalog->snapshot) /* the steps would pile up in the WAL, and spoil it */
+        return 1;
+    if (!usage.is_incremental)
+        return catalog_make_shrinkable(catalog, QUICK_REWRITE);
 
     int err = usage.unused ? move_pages(catalog) : 0;
-    if (err)
-        note_failure(catalog, err);
     catalog->is_shrinking = !err && usage.unused;
-    if (!catalog->is_shrinking)
-        cut_files(catalog);
-    return catalog->is_shrinking;
+    if (catalog->is_shrinking)
+        return 1;
+    cut_files(catalog);
+    return note_result(catalog, err);
 }
 
-bool catalog_shrink(struct catalog *catalog, int64_t duration_ns)
+int catalog_shrink(struct catalog *catalog, int64_t duration_ns)
 {
     int64_t deadline = monotonic_ns() + duration_ns;
-    bool has_more, is_put_off;
 
-    do {
+    for (;;) {
         catalog_lock(catalog);
-        is_put_off = catalog->snapshot; /* the steps would pile up in the WAL, and spoil it */
-        has_more =
-            is_put_off ? catalog->is_shrinking || catalog_is_wasteful(catalog) : take_step(catalog);
+        int result = take_step(catalog);
+        bool is_put_off = catalog->snapshot;
         catalog_unlock(catalog);
-        if (has_more && catalog->lock_waiters)
+        if (result <= 0 || is_put_off || monotonic_ns() >= deadline)
+            return result;
+        if (catalog->lock_waiters) /* or this thread would have the lock again before they woke */
             sleep_ms(1);
-    } while (has_more && !is_put_off && monotonic_ns() < deadline);
-    return has_more;
+    }
 }

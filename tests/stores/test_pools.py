@@ -101,7 +101,7 @@ def test_an_idle_mount_notices_that_a_mover_has_deleted_what_it_copied_earlier(s
     shutil.copytree(first, second)
     volume.write("file", SIZE)
     volume.assert_clean()
-    for path in (first / ".crcfs").iterdir():
+    for path in filter(os.path.isfile, (first / ".crcfs").iterdir()):
         path.unlink()
     wait_until(lambda: "have been put back" in volume.log, "the rescue")
     volume.kill()

@@ -191,9 +191,12 @@ void home_end_backup(struct home *home)
 /* A copy of the tree has another marker, and a snapshot of it another path. */
 static char *make_name(const struct home *home, uint64_t number)
 {
-    const struct settings *settings = &home->settings;
-    uint64_t series = hash_key(settings->marker.inode ^ (uint64_t)settings->marker.birth,
-                               settings->id, VOLUME_ID_LENGTH);
+    catalog_lock(home->catalog);
+    struct hint marker = home->settings.marker;
+    catalog_unlock(home->catalog);
+
+    uint64_t series =
+        hash_key(marker.inode ^ (uint64_t)marker.birth, home->settings.id, VOLUME_ID_LENGTH);
     char label[32] = "", stamp[32];
     size_t length = 0;
 
@@ -247,14 +250,19 @@ static void rotate(const struct home *home, int dir_fd, struct shelf *shelf, uns
     }
 }
 
-static int write_note(const struct home *home, const char *dir, const char *name)
+/* If this fails, an earlier note still leads to the series. */
+static void write_note(const struct home *home, const char *dir, const char *name)
 {
     struct marker note;
 
     snprintf(note.id, sizeof(note.id), "%s", home->settings.id);
     snprintf(note.catalog, sizeof(note.catalog), "%.*s/%s", PATH_MAX - NAME_MAX - 2,
              *dir ? dir : DEFAULT_BACKUP_DIR, name);
-    return marker_write_as(home->fd, BACKUP_NOTE, &note);
+
+    int err = marker_write_as(home->fd, BACKUP_NOTE, &note);
+    if (err)
+        log_notice("%s: cannot note where its newest backup is: %s", quoted(home->source),
+                   error_text(err));
 }
 
 /* All in the home are this tree's, though they were made before it was moved or copied. */
@@ -274,7 +282,7 @@ int backup_add(const struct home *home, struct tempfile *file)
         shelf.items = xrealloc(shelf.items, shelf.count + 1, sizeof(own));
         parse_name(name, &shelf.items[shelf.count++]);
         rotate(home, file->dir_fd, &shelf, settings.count);
-        err = write_note(home, settings.dir, name);
+        write_note(home, settings.dir, name);
     }
     free(shelf.items);
     return err;

@@ -24,12 +24,26 @@ int home_open(const char *source, const struct volume_options *options, struct h
     return opening_run(home, error);
 }
 
+bool home_shrink_catalog(struct home *home, int64_t duration_ns)
+{
+    int result = catalog_shrink(home->catalog, duration_ns);
+
+    home_complain_of_catalog(home, result);
+    return result > 0;
+}
+
+/* Nobody is using the volume now, so an older catalog of any size can be rewritten. */
+static void shrink_at_last(struct home *home)
+{
+    if (catalog_is_wasteful(home->catalog))
+        home_complain_of_catalog(home, catalog_make_shrinkable(home->catalog, UINT64_MAX));
+    home_shrink_catalog(home, LAST_SHRINK);
+}
+
 void home_close(struct home *home)
 {
-    if (home->is_open && !home->failure && catalog_is_wasteful(home->catalog))
-        catalog_make_shrinkable(home->catalog, UINT64_MAX);
     if (home->is_open && !home->failure)
-        catalog_shrink(home->catalog, LAST_SHRINK);
+        shrink_at_last(home);
     if (home->catalog)
         catalog_close(home->catalog);
     if (home->watch)

@@ -62,6 +62,9 @@ bool home_is_read_only(const struct home *home);
 int home_fail(struct home *home, int err, const char *what);
 int home_failure(const struct home *home);
 
+/* As catalog_shrink(). Closing the home does it too. Returns whether there is more to do. */
+bool home_shrink_catalog(struct home *home, int64_t duration_ns);
+
 /* If `err` is damage in the catalog, logs that with the way out, once. */
 void home_complain_of_catalog(struct home *home, int err);
 

@@ -89,8 +89,10 @@ bool volume_is_at(int dir_fd, const char *dir)
 {
     AUTO_FREE char *marker = path_join(dir, MARKER_PATH);
     AUTO_FREE char *catalog = path_join(dir, HOME_NAME "/" DEFAULT_CATALOG);
+    AUTO_FREE char *note = path_join(dir, HOME_NAME "/" BACKUP_NOTE);
 
     return !faccessat(dir_fd, marker, F_OK, AT_SYMLINK_NOFOLLOW) ||
+           !faccessat(dir_fd, note, F_OK, AT_SYMLINK_NOFOLLOW) ||
            !faccessat(dir_fd, catalog, F_OK, AT_SYMLINK_NOFOLLOW);
 }
 
@@ -161,7 +163,8 @@ static int locate_catalog(struct opening *o)
     o->had_catalog = lstat(rescued, &st) == 0 || lstat(home->catalog_path, &st) == 0;
     if (!o->had_catalog && errno != ENOENT)
         return opening_fail(o, -errno, home->catalog_path);
-    if (!o->had_catalog && o->had_marker)
+    /* The scrubs of a fresh catalog would rotate the backups of the lost one away. */
+    if (!o->had_catalog && (o->had_marker || home_newest_backup(home, &(struct backup){0})))
         return fail_catalog_gone(o, path);
     if (!o->had_catalog)
         return o->options->create && !home->scratch ? 0 : opening_fail_no_catalog(o);
@@ -225,7 +228,7 @@ static int establish(struct opening *o)
         return err;
     tempfile_sweep(home->fd);
     catalog_start_witness(home->catalog);
-    catalog_make_shrinkable(home->catalog, REWRITTEN_AT_START);
+    home_complain_of_catalog(home, catalog_make_shrinkable(home->catalog, REWRITTEN_AT_START));
     tell_of_rewind(home);
     return 0;
 }

@@ -261,7 +261,7 @@ static void *run_periodically(void *context)
 
     while (wait_until_due(journal))
         if (!run(journal, LONG_PAUSE_MS) &&
-            catalog_shrink(journal->catalog, journal->wanted ? BUSY_SHRINK : QUIET_SHRINK))
+            home_shrink_catalog(journal->home, journal->wanted ? BUSY_SHRINK : QUIET_SHRINK))
             journal_request(journal);
     return NULL;
 }
