@@ -267,3 +267,11 @@ def test_read_only_is_refused_where_a_daemon_would_write(volume):
 def test_a_bad_value_is_refused_by_name(scratch, option, value):
     result = run("crcfs-verify", "--init", option, value, scratch)
     assert result.returncode == 2 and option in result.stderr and not os.listdir(scratch)
+
+
+def test_a_file_that_is_written_anew_through_the_mount_is_due(volume):
+    for name in "rewritten", "left":
+        volume.write(name, 100)
+    volume.assert_clean()
+    volume.write("rewritten", 200)
+    assert volume.verify("--older-than=365d", "-v").states == {"rewritten": "ok"}

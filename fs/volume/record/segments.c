@@ -204,6 +204,8 @@ int file_written(struct file *file, const struct written *written)
     uint64_t old_size = file->ledger.record.stamp.size;
     int err = write_all(file, written);
     record_transit(file, NOTE_WRITTEN);
+    if (written->size == 0) /* no scrub has read anything that it will hold */
+        file->ledger.record.verified = 0;
     if (err || file->ledger.record.flags & RECORD_EXPECTED)
         record_drop_digests(file);
     else
