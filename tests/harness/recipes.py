@@ -45,8 +45,11 @@ class Shell:
         (self.bin / program).chmod(0o755)
 
     def placed(self, text):
-        pattern = "|".join(map(re.escape, sorted(self.places, key=len, reverse=True)))
-        return re.sub(pattern, lambda found: str(self.places[found[0]]), text) if pattern else text
+        """A place must not end inside a word: /backup is no part of /backups."""
+        if not self.places:
+            return text
+        places = "|".join(map(re.escape, sorted(self.places, key=len, reverse=True)))
+        return re.sub(rf"(?:{places})(?!(?<=\w)\w)", lambda found: str(self.places[found[0]]), text)
 
     def save(self, text):
         """A block with no #! line is one to paste, so its shell gets no option."""
@@ -79,7 +82,7 @@ class Machine(Shell):
     """The volume is the pages' /mnt/pool and /srv/nas. Their other paths are beneath `root`.
 
     There is no fstab line and no systemd here, so mount, umount and systemctl are stand-ins.
-    tests/install/fresh.sh follows the NAS recipe with the real ones.
+    tests/install/fresh.sh follows the NAS recipe with real mounts.
     """
 
     def __init__(self, volume, places=None):

@@ -6,10 +6,12 @@ Those that need more programs are in tests/recipes, tests/samba and tests/cloud.
 import contextlib
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
-from harness.recipes import Machine, block, contents
+from harness.recipes import PAGES, Machine, block, contents
+from harness.steps import section, steps
 from harness.trees import plant
 from harness.volume import TIMEOUT, is_mounted, rot, wait_until
 
@@ -101,24 +103,50 @@ def test_a_move_stops_at_the_step_that_fails(machine, last):
     assert machine.calls == steps[:last + 1]
 
 
-def test_a_nas_is_set_up_and_mails_its_findings(unmounted, machine):
-    nas, db = unmounted, machine.root / "var/lib/crcfs/nas.db"
-    program, mail = machine.root / "usr/local/bin/crcfs-mail", machine.root / "mail"
-    plant(nas.source, FILES)
-    program.write_text(block("nas.md", "mail -s"))
-    machine.stand_in("mail", f'{{ echo "$*"; cat; }} >{mail}.part && mv {mail}.part {mail}')
-    machine.set_fstab(f"nocreate,db={db},alert={program}")
+@pytest.fixture
+def nas(unmounted, machine):
+    """After the steps of the NAS recipe, with the options of its fstab line."""
+    root = machine.root
+    (root / "etc").mkdir()
+    plant(unmounted.source, {**FILES, "scans/1.pdf": 100, "films/.thumbnails/1.png": 100})
+    machine.places |= {"/etc/crcfs-nas.rules": root / "etc/rules", "/etc/cron.hourly": root / "etc",
+                       "/etc/cron.weekly": root / "etc"}
+    machine.stand_in("mail", f'{{ echo "$*"; cat; }} >{root}/part && mv {root}/part {root}/mail')
+    machine.stand_in("apt-get", "true")
+    options = machine.placed(block("nas.md", "fuse.crcfs", "fstab")).split()[3]
+    machine.set_fstab(options.replace("allow_other,", ""))  # that needs root
+    for step in steps(section(PAGES / "nas.md", "Set it up")):
+        if step.file:
+            Path(machine.placed(step.file)).write_text(machine.placed(step.text))
+        elif step.language == "sh":
+            machine.succeed(step.text)
+    return unmounted
 
-    result = machine.run(block("nas.md", "--init"))
-    assert result.returncode == 0, result
-    assert machine.calls == ["systemctl", "mount", "mount", "systemctl"] and db.exists()
-    assert nas.verify(path=nas.mnt).status == 0
-    rot(nas.source / "notes.txt", 0)
-    assert nas.verify(path=nas.mnt).status == 1
+
+def test_a_nas_mails_damage_and_shows_it_but_not_what_its_rules_allow(nas, machine):
+    mail, hourly, weekly = (machine.root / name
+                            for name in ("mail", "etc/crcfs-status", "etc/crcfs-scrubs"))
+    assert nas.status["files_without_parity"] == 0 and machine.command(weekly).returncode == 0
+    for name in "scans/1.pdf", "films/.thumbnails/1.png":
+        (nas.source / name).write_bytes(b"edited")
+    (nas.source / "notes.txt").unlink()
+    assert nas.verify(path=nas.mnt).findings == {"notes.txt": "missing"}
     wait_until(mail.exists, "the mail")
     subject, body = mail.read_text().splitlines()
     assert subject == f"-s crcfs: damage on {os.uname().nodename} root"
-    assert body.startswith("corrupt /") and body.rstrip().endswith("/notes.txt")
+    assert body.startswith("missing /") and body.rstrip().endswith("/notes.txt")
+    assert machine.command(hourly).returncode == 0
+    assert "notes.txt" in (machine.root / "var/lib/crcfs/nas.html").read_text()
+
+
+def test_a_nas_that_loses_its_system_disk_keeps_its_newest_sums(nas, machine):
+    nas.write("late", 100)
+    assert nas.verify(path=nas.mnt).status == 0
+    machine.close()
+    shutil.rmtree(machine.root / "var/lib/crcfs")
+    machine.succeed(block("nas.md", "ctl restore"))
+    (nas.source / "late").unlink()
+    assert nas.verify().findings == {"late": "missing"}
 
 
 def test_the_alert_program_fails_if_its_mail_lacks_the_findings(machine):
@@ -129,7 +157,6 @@ def test_the_alert_program_fails_if_its_mail_lacks_the_findings(machine):
 
 @pytest.mark.parametrize("recipe", ["--init", "repair"])
 def test_nothing_is_written_where_the_pool_failed_to_mount(unmounted, machine, recipe):
-    (machine.root / "usr/local/bin/crcfs-mail").touch()
     machine.watch("mount", "exit 32")
     assert machine.run(block("nas.md", recipe)).returncode == 32
     assert (machine.calls.count("mount"), os.listdir(unmounted.source)) == (1, [])
