@@ -18,10 +18,13 @@
 /* How many FUSE file systems may lie on top of each other before we stop looking beneath. */
 #define MAX_LAYERS 4
 
-/* Before Linux 5.8 a device has to stand for its mounts. */
+/* Before Linux 5.8 a device has to stand for its mounts. This keeps it from passing for an id. */
+#define BY_DEVICE ((uint64_t)1 << 63)
+
 uint64_t mount_id_in(const struct statx *x)
 {
-    return x->stx_mask & STATX_MNT_ID ? x->stx_mnt_id : makedev(x->stx_dev_major, x->stx_dev_minor);
+    return x->stx_mask & STATX_MNT_ID ? x->stx_mnt_id
+                                      : BY_DEVICE | makedev(x->stx_dev_major, x->stx_dev_minor);
 }
 
 static uint64_t mount_id_of(int fd)
@@ -55,7 +58,8 @@ static struct libmnt_fs *find_row(uint64_t mount_id, bool (*fits)(struct libmnt_
     struct libmnt_fs *row, *found = NULL;
 
     while (!found && mnt_table_next_fs(table, rows, &row) == 0)
-        if (((uint64_t)mnt_fs_get_id(row) == mount_id || mnt_fs_get_devno(row) == mount_id) &&
+        if (((uint64_t)mnt_fs_get_id(row) == mount_id ||
+             (BY_DEVICE | mnt_fs_get_devno(row)) == mount_id) &&
             fits(row))
             found = row;
     mnt_ref_fs(found);
