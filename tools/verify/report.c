@@ -152,6 +152,11 @@ static void print_advice(json_object *summary, int status)
     const char *since = json_text(summary, "restored_to");
     bool is_rewound = json_text(summary, "restored");
 
+    if (json_flag(summary, "onlooker")) {
+        if (status & EXIT_FINDINGS)
+            puts("Only the volume's owner or root can put those files right.");
+        return;
+    }
     if (is_rewound)
         printf("The catalog was restored, and knows of no change after %s. Files that were changed "
                "or deleted since then are not damaged: keep them as they are with crcfs-ctl accept "
