@@ -6,7 +6,7 @@ static int read_round(void *context, const struct value *row, bool intact)
 {
     struct round *round = context;
 
-    *round = (struct round){row[1].number, (uint64_t)row[2].number};
+    *round = (struct round){row[1].number, row[2].number};
     return intact ? 0 : -ECATALOG;
 }
 

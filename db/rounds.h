@@ -7,9 +7,12 @@
 #include "db/rows.h"
 
 struct round {
-    int64_t started;     /* seconds */
-    uint64_t unrecorded; /* files that its budget left without a record */
+    int64_t started;    /* seconds */
+    int64_t unrecorded; /* files that its budget left without a record, or ROUND_FAILED */
 };
+
+/* The scrub met errors, so it cannot say. */
+#define ROUND_FAILED (-1)
 
 /* The latest, by a path relative to the volume. -ENOENT if there has been none from there. */
 int catalog_get_round(struct catalog *catalog, const char *path, struct round *round);

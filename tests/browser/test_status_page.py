@@ -25,7 +25,7 @@ HOSTILE = {
 }
 DISK = "/mnt/</bdi></h3><iframe src=//x>" + "M" * 300
 ELEMENTS = set("article b bdi br dd div dl dt h1 h2 h3 header i li main mark ol p pre section span "
-               "table tbody td tr".split())
+               "table tbody td time tr".split())
 
 
 @pytest.fixture(scope="module")

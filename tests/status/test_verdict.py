@@ -107,6 +107,16 @@ def test_a_tree_that_no_scrub_has_walked_for_long_is_a_doubt(unmounted):
     assert verdict(unmounted) == "unknown"
 
 
+def test_a_scrub_that_met_errors_is_a_doubt(unmounted):
+    record(unmounted, FILES, "--init")
+    failing = ["strace", "-fo", os.devnull, "-P", unmounted.source / "dir",
+               "--inject=getdents64:error=EIO"]
+    assert subprocess.run([*failing, BUILD / "crcfs-verify", unmounted.source], capture_output=True,
+                          env={"ASAN_OPTIONS": "detect_leaks=0"}).returncode == 2
+    assert verdict(unmounted) == "unknown"
+    assert paste_next(unmounted) == 0 and verdict(unmounted) == "safe"
+
+
 def test_a_copy_of_a_safe_volume_is_not_known_to_be(unmounted, volumes):
     record(unmounted, FILES, "--init")
     copy = volumes("copy")

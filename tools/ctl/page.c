@@ -24,6 +24,7 @@ static const char style[] =
     "h2+h3{margin-top:0}\n"
     "bdi,pre{font-family:ui-monospace,SFMono-Regular,Menlo,Consolas,'DejaVu Sans Mono',monospace;"
     "font-size:13px;white-space:pre-wrap}\n"
+    "time{white-space:nowrap}\n"
     "mark{background:#fde7b0;color:#5c3d00;border-radius:3px}\n"
     ".soft,dt,.axis td{color:#5a6375;font-weight:400}\n"
     ".top{margin:0 4px 10px;font-size:13px}\n"
@@ -50,7 +51,8 @@ static const char style[] =
     ".bar{border-radius:7px;overflow:hidden}.bar td{height:14px}\n"
     ".bar td+td{border-left:2px solid #fff}\n"
     ".legend{margin-top:8px;font-size:13px}\n"
-    ".legend>span{display:inline-block;margin:0 20px 2px 0}\n"
+    ".legend>.key{display:inline-block;min-width:120px;margin:0 16px 4px 0}\n"
+    ".key span{display:block;margin-left:16px}\n"
     ".legend i{display:inline-block;width:10px;height:10px;margin-right:6px;border-radius:3px}\n"
     ".good,.age0{background:#14804a}.age1{background:#3fae74}.age2{background:#93d5ad}\n"
     ".age3,.healed{background:#eab23c}.age4{background:#d9772b}.bad{background:#d6453d}\n"
@@ -70,7 +72,8 @@ static const char style[] =
     "main{padding:12px 10px}h1{font-size:24px}.card{padding:16px;margin-bottom:10px}\n"
     ".hero p{font-size:15px}.icon{width:40px;height:40px;margin-right:12px;font-size:22px;"
     "line-height:40px}\n"
-    ".tiles{grid-template-columns:1fr 1fr;column-gap:10px}.columns{font-size:10px}dt{float:none}}\n"
+    ".tiles{grid-template-columns:1fr 1fr;column-gap:10px}.columns{font-size:10px}\n"
+    "dt{float:none}.state{float:none;display:block;margin-bottom:4px}}\n"
     "@media (prefers-color-scheme:dark){\n"
     "body{background:#0f1218;color:#e6e9f0}.soft,dt,.axis td{color:#9ba4b7}\n"
     ".card{background:#191e28;border-color:#2a3140}.bar td+td{border-color:#191e28}\n"
@@ -152,7 +155,8 @@ void page_bar(const struct slice *slices, size_t count)
     puts("</tr></table></div>\n<p class=\"legend\">");
     for (const struct slice *slice = slices; slice < end; slice++)
         if (slice->files > 0)
-            printf("<span><i class=\"%s\"></i>%s <span class=\"soft\">%s, %s</span></span>\n",
+            printf("<span class=\"key\"><i class=\"%s\"></i>%s <span class=\"soft\">%s, "
+                   "%s</span></span>\n",
                    slice->colour, slice->label, format_files(slice->files).text,
                    format_size((uint64_t)slice->bytes).text);
     puts("</p>");

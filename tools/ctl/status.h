@@ -37,9 +37,9 @@ void status_advise(json_object *status, int64_t max_age, const char *db);
 
 /* ---- status_words.c: what the text and the page share. The caller frees any char *. ---- */
 
-struct short_text words_for_period(int64_t seconds);   /* hour, 12 days: to follow "the last" */
-struct short_text words_for_age(json_object *group);   /* of "verified_by_age" */
-struct short_text words_for_month(json_object *month); /* Jan */
+struct short_text words_for_period(int64_t seconds); /* hour, 12 days: to follow "the last" */
+struct short_text words_for_age(json_object *groups, size_t index); /* of "verified_by_age" */
+struct short_text words_for_month(json_object *month);              /* Jan */
 char *words_for_progress(json_object *scrub);
 char *words_for_damage(json_object *disk);
 const char *words_for_no_step(json_object *status);

@@ -29,6 +29,11 @@ static void PRINTF_LIKE(3, 4) add_step(struct advice *a, const char *why, const 
     json_object_array_add(a->steps, step);
 }
 
+static bool can_heal(json_object *status)
+{
+    return json_int(status, "parity") || json_text(status, "mirror");
+}
+
 static void advise_on_catalog(struct advice *a)
 {
     if (status_catalog_is_damaged(a->status))
@@ -36,20 +41,31 @@ static void advise_on_catalog(struct advice *a)
                  a->target);
 }
 
-static void advise_on_findings(struct advice *a)
+/* Unless it is given a state, a repair also brings back files that may have been deleted. */
+static void advise_on_damage(struct advice *a)
+{
+    json_object *status = a->status, *states = json_object_object_get(status, "findings_by_state");
+    int64_t corrupt = json_int(states, "corrupt"), mendable = json_int(status, "mendable");
+    int64_t damaged = corrupt + json_int(states, "unreadable");
+    const char *heal = json_text(status, "heal");
+    const char *only = !json_int(states, "missing") ? ""
+                       : corrupt                    ? "--state corrupt "
+                                                    : "--state unreadable ";
+    bool is_untried = damaged && can_heal(status) && heal && !strcmp(heal, "no");
+
+    if (mendable || is_untried)
+        add_step(a, "Mend what parity or the mirror can", "crcfs-ctl repair %s%s", only, a->target);
+    if (damaged > mendable)
+        add_step(a, "Mend the damaged files from your backup, with its directory for BACKUP",
+                 "crcfs-ctl repair %s%s --from BACKUP", only, a->target);
+}
+
+static void advise_on_changes(struct advice *a)
 {
     json_object *states = json_object_object_get(a->status, "findings_by_state");
-    int64_t damaged = json_int(states, "corrupt") + json_int(states, "unreadable");
     int64_t missing = json_int(states, "missing"), modified = json_int(states, "modified");
-    int64_t mendable = json_int(a->status, "mendable");
-    bool is_rewound = json_text(a->status, "restored");
 
-    if (mendable)
-        add_step(a, "Mend what parity or the mirror can", "crcfs-ctl repair %s", a->target);
-    if (damaged > mendable)
-        add_step(a, "Mend the damaged files; put your backup's directory for BACKUP",
-                 "crcfs-ctl repair %s --from BACKUP", a->target);
-    if (is_rewound && missing + modified) {
+    if (json_text(a->status, "restored") && missing + modified) {
         add_step(a,
                  "The catalog was restored, so these may be your own changes; keep those with "
                  "crcfs-ctl accept",
@@ -58,10 +74,11 @@ static void advise_on_findings(struct advice *a)
     }
     if (missing && json_text(a->status, "mirror"))
         add_step(a,
-                 "Unless they were deleted on purpose, put back the missing files from the mirror",
+                 "Unless they were deleted on purpose, restore the missing files from the mirror",
                  "crcfs-ctl repair --state missing %s", a->target);
     else if (missing)
-        add_step(a, "Unless they were deleted on purpose, put back the missing files from BACKUP",
+        add_step(a,
+                 "Unless they were deleted on purpose, restore the missing files from your BACKUP",
                  "crcfs-ctl repair --state missing %s --from BACKUP", a->target);
     if (modified)
         add_step(a, "See what was changed outside the mount, then accept or repair each file",
@@ -105,8 +122,8 @@ static void advise_on_scrubs(struct advice *a)
 
 static void advise_on_healing(struct advice *a)
 {
-    if (!json_int(a->status, "parity") && !json_text(a->status, "mirror") &&
-        !json_length(a->steps) && !json_length(json_array(a->status, "scrubs")))
+    if (!can_heal(a->status) && !json_length(a->steps) &&
+        !json_length(json_array(a->status, "scrubs")))
         add_step(a, "To have damage healed as well as found, give 3% of the space to parity",
                  "crcfs-ctl set %s parity=3", a->target);
 }
@@ -121,7 +138,8 @@ void status_advise(json_object *status, int64_t max_age, const char *db)
     struct advice a = {status, json_object_new_array(), max_age, target};
 
     advise_on_catalog(&a);
-    advise_on_findings(&a);
+    advise_on_damage(&a);
+    advise_on_changes(&a);
     advise_on_disks(&a);
     advise_on_scrubs(&a);
     advise_on_healing(&a);

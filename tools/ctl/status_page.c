@@ -28,7 +28,7 @@ static void put_time(const char *time)
     char day[11], minute[6];
 
     if (time && sscanf(time, "%10[-0-9]T%5[:0-9]", day, minute) == 2)
-        printf("%s %s UTC", day, minute);
+        printf("<time>%s %s UTC</time>", day, minute);
 }
 
 static void put_capitalized(const char *words)
@@ -171,7 +171,7 @@ static void put_ages(json_object *status)
 
     for (count = 0; count < MIN(json_length(ages), MAX_AGES); count++) {
         json_object *group = json_object_array_get_idx(ages, count);
-        labels[count] = words_for_age(group);
+        labels[count] = words_for_age(ages, count);
         slices[count] = slice_of(group, "", colours[count], labels[count].text);
     }
     slices[count++] = slice_of(status, "unverified_", "none", "not yet");
@@ -269,9 +269,10 @@ static void put_damage(json_object *disks)
     begin_card("damage", "Damage by disk");
     for (size_t i = 0; i < json_length(disks); i++)
         put_disk(json_object_array_get_idx(disks, i), most);
-    puts(json_length(disks) ? "<p class=\"legend\"><span><i class=\"healed\"></i>healed</span>\n"
-                              "<span><i class=\"bad\"></i>not healed</span></p>"
-                            : "<p>None was found in the last 12 months.</p>");
+    puts(json_length(disks)
+             ? "<p class=\"legend\"><span class=\"key\"><i class=\"healed\"></i>healed</span>\n"
+               "<span class=\"key\"><i class=\"bad\"></i>not healed</span></p>"
+             : "<p>None was found in the last 12 months.</p>");
     end_card();
 }
 

@@ -140,7 +140,7 @@ static void print_coverage(json_object *status)
     for (size_t i = 0; i < json_length(ages); i++) {
         json_object *group = json_object_array_get_idx(ages, i);
         if (json_int(group, "files"))
-            print_detail(words_for_age(group).text, group, "files", "bytes");
+            print_detail(words_for_age(ages, i).text, group, "files", "bytes");
     }
     if (oldest && json_int(status, "unverified_files"))
         print_detail("not yet", status, "unverified_files", "unverified_bytes");
@@ -241,10 +241,10 @@ void status_print(struct session *session, json_object *status)
     print_name("Volume", status, "source");
     print_name("Catalog", status, "catalog");
     print_backup(status);
-    if (json_flag(status, "mounted"))
+    if (json_text(status, "mountpoint"))
         print_name("Mounted", status, "mountpoint");
-    else
-        printf("%-12sno\n", "Mounted");
+    else /* a daemon names no path to a tool that can see only part of the volume */
+        printf("%-12s%s\n", "Mounted", json_flag(status, "mounted") ? "yes" : "no");
     print_settings(status);
     print_engine(status);
 }

@@ -117,6 +117,8 @@ static char *doubt_of_tree(json_object *status, int64_t max_age)
         return NULL;
     if (!round)
         return xstrdup("there may be files with no sums, as no scrub has yet looked at them all");
+    if (json_flag(round, "failed"))
+        return xstrdup("the last scrub met errors, so it may have left files out");
     if (unrecorded)
         return xasprintf("the last scrub did not get to %s, which had no sums",
                          format_files(unrecorded).text);

@@ -16,13 +16,17 @@ struct short_text words_for_period(int64_t seconds)
     return out;
 }
 
-struct short_text words_for_age(json_object *group)
+struct short_text words_for_age(json_object *groups, size_t index)
 {
-    struct short_text out = {"longer ago"};
-    long long days = json_int(group, "within_days");
+    int from =
+        index ? (int)json_int(json_object_array_get_idx(groups, index - 1), "within_days") : 0;
+    int to = (int)json_int(json_object_array_get_idx(groups, index), "within_days");
+    struct short_text out = {"in the last day"};
 
-    if (days)
-        snprintf(out.text, sizeof(out.text), "within %lld day%s", days, days == 1 ? "" : "s");
+    if (from && to)
+        snprintf(out.text, sizeof(out.text), "%d-%d days ago", from, to);
+    else if (from)
+        snprintf(out.text, sizeof(out.text), "over %d days ago", from);
     return out;
 }
 

@@ -64,10 +64,12 @@ static bool all_were_excluded(const struct scrub *scrub)
 static void note_round(const struct scrub *scrub)
 {
     struct job *job = scrub->job;
-    struct round round = {scrub->tally.started / US_PER_S, queue_unrecorded(scrub->queue)};
+    struct round round = {scrub->tally.started / US_PER_S,
+                          job->result & JOB_TROUBLE ? ROUND_FAILED
+                                                    : (int64_t)queue_unrecorded(scrub->queue)};
 
-    if (scrub->stopped || scrub->shard || job->result & JOB_TROUBLE ||
-        json_array(job->request, "exclude") || json_flag(job->request, "findings"))
+    if (scrub->stopped || scrub->shard || json_array(job->request, "exclude") ||
+        json_flag(job->request, "findings"))
         return;
     for (size_t i = 0; i < job->path_count; i++)
         volume_note_round(job->volume, job->paths[i], &round);

@@ -120,7 +120,8 @@ static void add_last_round(json_object *event, struct job *job, const char *path
         object = json_object_new_object();
         json_set_time(object, "started", round.started);
         json_set_int(object, "age", MAX(realtime_ns() / NS_PER_S - round.started, 0));
-        json_set_int(object, "unrecorded", (int64_t)round.unrecorded);
+        json_set_int(object, "unrecorded", MAX(round.unrecorded, 0));
+        json_set_bool(object, "failed", round.unrecorded == ROUND_FAILED);
     }
     json_object_object_add(event, "last_round", object);
     json_set_bool(event, "is_file", *path && !volume_find(job->volume, path, false, &entry));
