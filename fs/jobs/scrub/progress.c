@@ -63,6 +63,8 @@ static void take_glimpse(void *context, struct posting *posting)
     seen->job = (struct job){.volume = scrub->volume,
                              .paths = xcalloc(scrub->path_count, sizeof(char *)),
                              .path_count = scrub->path_count,
+                             .top = xstrdup(scrub->top),
+                             .top_name = xstrdup(scrub->top_name),
                              .sink = &looking->silence,
                              .cancel = looking->job->cancel,
                              .emitting = PTHREAD_MUTEX_INITIALIZER};
@@ -82,6 +84,8 @@ static void free_glimpse(struct glimpse *seen)
     for (size_t i = 0; i < seen->job.path_count; i++)
         free(seen->job.paths[i]);
     free(seen->job.paths);
+    free(seen->job.top);
+    free(seen->job.top_name);
     json_object_put(seen->job.request);
     free(seen);
 }
