@@ -102,3 +102,12 @@ def test_a_dry_repair_says_that_it_changed_nothing(either):
     assert report(*command, "--dry-run").stderr.endswith(DRY)
     assert (either.source / "f").read_bytes() == before
     assert "dry run" not in run(*command).stdout
+
+
+def test_a_dry_import_says_so_and_does_not_even_heal(unmounted):
+    protect(unmounted, {"f": SIZE}, "parity=10", "heal=always")
+    retag(unmounted.source / "f", SEGMENT)
+    before = (unmounted.source / "f").read_bytes()
+    result = run("crcfs-ctl", "import", "--dry-run", "--sum", "sha256", unmounted.source, "-",
+                 input=f"{'0' * 64}  f\n")
+    assert result.stdout.endswith(DRY) and (unmounted.source / "f").read_bytes() == before

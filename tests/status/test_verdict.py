@@ -9,7 +9,7 @@ from harness.healing import protect, retag
 from harness.past import DAY, damaged_days_ago, put_row, rows, verified_days_ago
 from harness.repairs import copy_of, record
 from harness.trees import plant
-from harness.volume import BUILD, flip, run
+from harness.volume import BUILD, flip, rot, run
 
 FILES = {"a": 100_000, "dir/b": 200_000, "dir/c": 300_000}
 TITLES = {"safe": "Safe", "pending": "Good so far", "watch": "Watch a disk",
@@ -36,6 +36,10 @@ def paste_next(volume, **names):
         command = command.replace(placeholder, str(value))
     return subprocess.run(["bash", "-c", command], cwd="/", capture_output=True,
                           env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"}).returncode
+
+
+def give_rules(volume, text):
+    assert run("crcfs-ctl", "rules", volume.source, "-", input=text).returncode == 0
 
 
 def test_the_advice_leads_from_nothing_known_to_safe_with_parity(volumes):
@@ -160,6 +164,33 @@ def test_damage_that_parity_can_mend_needs_no_backup_and_leaves_a_warning(unmoun
     retag(unmounted.source / "a", 0)
     unmounted.verify()
     assert paste_next(unmounted) == 0 and verdict(unmounted) == "watch"
+
+
+def test_rules_take_files_out_of_coverage_but_not_findings(unmounted):
+    protect(unmounted, {**FILES, "cache/old": 10, "cache/bad": 20}, "parity=0")
+    verified_days_ago(unmounted, "cache/old", 400)
+    rot(unmounted.source / "cache/bad", 0)
+    unmounted.verify(path=unmounted.source / "cache/bad")
+    give_rules(unmounted, "ignore cache/\nnoparity dir/\n")
+    assert verdict(unmounted) == "findings"
+
+    unmounted.ctl("accept", path=unmounted.source / "cache/bad")
+    unmounted.set("parity=3")
+    unmounted.assert_clean()
+    [status] = unmounted.ctl("status", "--max-age", "1d").events
+    assert [status[key] for key in ("files", "ignored_files", "noparity_files", "with_parity_files",
+                                    "files_without_parity", "rules")] == [3, 1, 2, 1, 0, 2]
+    assert status["longest_wait"] < DAY
+
+
+def test_files_that_a_rule_no_longer_ignores_are_a_doubt(unmounted):
+    plant(unmounted.source, FILES)
+    unmounted.verify("--init", "--no-scan")
+    give_rules(unmounted, "ignore dir/\n")
+    assert unmounted.verify().summary["ignored"] == 1
+    assert verdict(unmounted) == "safe" and "rules ignore" in unmounted.status["reason"]
+    give_rules(unmounted, "")
+    assert verdict(unmounted) == "unknown"
 
 
 def test_the_newest_backup_is_named_and_a_restore_is_a_doubt(unmounted):
