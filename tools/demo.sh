@@ -16,7 +16,7 @@ clean_up() {
     rm -rf --one-file-system "$scratch"
 }
 trap clean_up EXIT
-trap 'exit 130' INT TERM
+trap 'exit 130' HUP INT PIPE TERM
 
 say() {
     printf '\n# %s\n' "$1"
