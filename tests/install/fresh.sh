@@ -2,7 +2,8 @@
 # Proves crcfs on a system that has only what debootstrap's minbase gives. Needs root and a mirror.
 #
 #   fresh.sh base TARBALL        makes that system; FRESH_SUITE and FRESH_MIRROR default to this one's
-#   fresh.sh deb TARBALL DEB     installs the package with apt, uses it, and purges it
+#   fresh.sh deb TARBALL DEB     installs the package with apt, follows its README and its NAS
+#                                recipe, and purges it
 #   fresh.sh readme TARBALL      runs the README's two commands in a clone of HEAD
 set -eu
 
@@ -21,7 +22,7 @@ chmod 755 "$root"
 
 # No mount or process that is made in here outlives the command.
 isolated() {
-    unshare --mount --pid --fork --kill-child --mount-proc "$@"
+    unshare --mount --uts --pid --fork --kill-child --mount-proc "$@"
 }
 
 # Runs the script on standard input as root of the fresh system.
@@ -32,6 +33,7 @@ inside() {
         mount -t proc proc "$0/proc"
         mount --rbind /sys "$0/sys"
         mount --rbind /dev "$0/dev"
+        hostname localhost
         exec chroot "$0" env -i -C /root HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin \
             DEBIAN_FRONTEND=noninteractive ${http_proxy:+"http_proxy=$http_proxy"} sh -eux script
     ' "$root" </dev/null
@@ -57,6 +59,8 @@ make_base() {
 
 unpack() {
     tar -C "$root" -xf "$tarball"
+    printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d" # no package may start a server
+    chmod +x "$root/usr/sbin/policy-rc.d"
     cp /etc/resolv.conf /etc/hosts "$root/etc"
     ln -sfn ../proc/self/mounts "$root/etc/mtab" # as a first boot would; fusermount3 reads it
     inside <<'END'
@@ -77,7 +81,24 @@ ldconfig -p | grep libcrcfs.so.1
 apt-get purge -y -qq crcfs
 if ldconfig -p | grep libcrcfs; then exit 1; fi
 if find /usr /etc /var/lib -name '*crcfs*' | grep .; then exit 1; fi
+apt-get install -y -qq --no-install-recommends ./crcfs.deb
 END
+    prove_manual
+}
+
+# Makes a script of the commands in a section of a page, as the package has installed it.
+steps() {
+    python3 -B "$here/../harness/steps.py" "$root/usr/share/doc/crcfs/$2" "$3" >"$root/root/steps/$1"
+}
+
+prove_manual() {
+    mkdir "$root/root/steps"
+    steps protect README.md 'Protect a directory'
+    steps nas docs/recipes/nas.md 'Set it up'
+    steps dead-disk docs/recipes/nas.md 'Replace a dead disk'
+    steps system-disk docs/recipes/nas.md 'Replace the system disk'
+    steps backup docs/recipes/backups.md 'Copy a tree, and check the copy'
+    inside <"$here/reader.sh"
 }
 
 prove_readme() {
