@@ -5,8 +5,6 @@ import re
 import shutil
 
 import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 
 from harness.healing import protect
 from harness.past import damaged_days_ago, verified_days_ago
@@ -30,6 +28,10 @@ ELEMENTS = set("article b bdi br dd div dl dt h1 h2 h3 header i li main mark ol 
 
 @pytest.fixture(scope="module")
 def browser():
+    # Here, so that the other targets can collect this file without Selenium.
+    from selenium import webdriver
+    from selenium.webdriver.chrome.service import Service
+
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",

@@ -26,6 +26,9 @@ enum verdict status_verdict(json_object *status);
 const char *verdict_name(enum verdict verdict);
 const char *verdict_title(enum verdict verdict);
 
+/* Whether it came from a daemon of an earlier version, and so lacks the newer keys. */
+bool status_is_outdated(json_object *status);
+
 /* Whether a scrub would settle some doubt; and whether only a restore would. */
 bool status_needs_scrub(json_object *status, int64_t max_age);
 bool status_catalog_is_damaged(json_object *status);

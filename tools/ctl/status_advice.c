@@ -137,11 +137,13 @@ void status_advise(json_object *status, int64_t max_age, const char *db)
         db_path ? xasprintf("--db %s %s", quoted(db_path), word) : xstrdup(word);
     struct advice a = {status, json_object_new_array(), max_age, target};
 
+    json_object_object_add(status, "next", a.steps);
+    if (status_is_outdated(status))
+        return;
     advise_on_catalog(&a);
     advise_on_damage(&a);
     advise_on_changes(&a);
     advise_on_disks(&a);
     advise_on_scrubs(&a);
     advise_on_healing(&a);
-    json_object_object_add(status, "next", a.steps);
 }

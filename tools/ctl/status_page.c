@@ -370,7 +370,7 @@ static void put_status(json_object *status)
     put_time(json_text(status, "time"));
     puts("</p>");
     put_verdict(status_verdict(status), json_text(status, "reason"));
-    if (json_text(status, "time")) { /* or else an older daemon has sent too little to draw */
+    if (!status_is_outdated(status)) {
         put_steps(status);
         for (size_t i = 0; i < json_length(scrubs); i++)
             put_progress(json_object_array_get_idx(scrubs, i));

@@ -240,7 +240,8 @@ void status_print(struct session *session, json_object *status)
     putchar('\n');
     print_name("Volume", status, "source");
     print_name("Catalog", status, "catalog");
-    print_backup(status);
+    if (!status_is_outdated(status))
+        print_backup(status);
     if (json_text(status, "mountpoint"))
         print_name("Mounted", status, "mountpoint");
     else /* a daemon names no path to a tool that can see only part of the volume */

@@ -68,6 +68,11 @@ static char *open_findings(json_object *status)
     return text;
 }
 
+bool status_is_outdated(json_object *status)
+{
+    return !json_text(status, "time");
+}
+
 bool status_catalog_is_damaged(json_object *status)
 {
     return json_int(status, "unverifiable") || json_flag(status, "history_damaged") ||
@@ -78,7 +83,7 @@ static char *doubt_of_catalog(json_object *status)
 {
     int64_t lost = json_int(status, "unverifiable");
 
-    if (!json_text(status, "time"))
+    if (status_is_outdated(status))
         return xstrdup("an older crcfs has the volume; mount it again");
     if (lost)
         return xasprintf("the catalog is damaged, so %s cannot be checked",

@@ -80,6 +80,8 @@ char *words_for_disk(json_object *disk)
 
 const char *words_for_no_step(json_object *status)
 {
+    if (status_is_outdated(status))
+        return "Unmount the volume, and mount it again";
     return json_length(json_array(status, "scrubs")) ? "Wait for the scrub to end"
                                                      : "Nothing to do";
 }
