@@ -64,7 +64,7 @@ void catalog_start_clerk(struct catalog *catalog);
 void catalog_lock(struct catalog *catalog);
 void catalog_unlock(struct catalog *catalog);
 
-/* Inside catalog_lock(), when a group is left half done: nothing will ever commit again. */
+/* Under catalog_lock(), when a group is left half done: nothing will ever commit again. */
 void catalog_abandon(struct catalog *catalog, int err);
 
 /* A ticket stands for all the changes so far. Waiting makes them durable; waiters share a sync. */

@@ -270,7 +270,7 @@ int backup_add(const struct home *home, struct tempfile *file)
 {
     struct backup_settings settings = home_backup_settings(home);
     AUTO_FREE char *pattern = make_name(home, 0);
-    struct shelved own;
+    struct shelved own = {0};
 
     parse_name(pattern, &own);
 
