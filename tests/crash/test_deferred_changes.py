@@ -7,6 +7,7 @@ import os
 import pytest
 
 from harness import oracle
+from harness.catalogs import advised, backups, follow
 from harness.volume import patch, read_at, read_or_none, wait_until
 from shim import CATALOG, READ
 
@@ -56,16 +57,28 @@ def test_one_failed_read_of_the_catalog_serves_no_wrong_byte_and_stops_nothing(w
     worn.assert_holds({"kept/7": OLD + ADDED, "new": worn.write("new", 1000)})
 
 
+def assert_names_the_backup(volume, told):
+    assert "the catalog is damaged" in told and advised(told)[-1] == str(backups(volume)[-1])
+
+
 def test_a_change_that_meets_damage_serves_no_wrong_byte_and_blames_no_file(worn):
+    worn.assert_clean()
     first_free = int.from_bytes(read_at(worn.catalog, 32, 4), "big")
     patch(worn.catalog, (first_free - 1) * PAGE, b"\xff" * 512)
     worn.mount()
     assert append_and_read(worn) is None
     assert (worn.mnt / "kept/8").read_bytes() == OLD
     assert worn.verify().findings == {}
+    for command in "status", "check":
+        assert_names_the_backup(worn, worn.ctl(command).stderr)
 
     worn.unmount(status=2)
     assert "the catalog is damaged" in worn.log and "kept/7" not in worn.log
     assert (worn.source / "kept/7").read_bytes() == OLD + ADDED
-    refused = worn.verify()
-    assert refused.status == 2 and "crcfs-ctl restore" in refused.stderr and not refused.findings
+    assert_names_the_backup(worn, worn.log)
+    for refused in worn.verify(), worn.ctl("status"), worn.ctl("check"):
+        assert refused.status == 2 and not refused.findings
+        assert_names_the_backup(worn, refused.stderr)
+    assert "reelist" in refused.events[0]["message"] and not refused.summary["intact"]
+    follow(refused.stderr)
+    assert worn.verify().findings == {"kept/7": "modified"}

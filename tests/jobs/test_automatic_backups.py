@@ -1,0 +1,220 @@
+"""The backups that clean scrubs keep."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from harness.catalogs import advised, backups, ctl, follow, redate
+from harness.trees import plant
+from harness.volume import rot, run, unmount
+
+
+@pytest.fixture
+def filled(unmounted):
+    plant(unmounted.source, {"a": 100, "dir/b": 200})
+    assert unmounted.verify("--init").status == 0
+    return unmounted
+
+
+def numbers(where):
+    return [int(path.name.split("-")[-2]) for path in backups(where)]
+
+
+def test_each_clean_scrub_keeps_a_backup_in_silence_and_the_oldest_goes(either):
+    plant(either.source, {"a": 100})
+    made = len(backups(either))
+    for _ in range(4):
+        result = run("crcfs-verify", "-q", either.source)
+        assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert numbers(either) == [made + 2, made + 3, made + 4]
+    for backup in backups(either):
+        assert ctl("check", backup).summary["files"] == 1 and backup.stat().st_mode & 0o77 == 0
+
+
+def test_a_scrub_that_runs_out_of_budget_keeps_one_too(filled):
+    assert not filled.verify("--max-bytes=1").summary["complete"]
+    assert numbers(filled) == [1, 2]
+
+
+def test_scrubs_of_a_part_keep_one_a_day(filled):
+    redate(backups(filled)[0], 1)
+    for _ in range(2):
+        assert filled.verify(path=filled.source / "a").status == 0
+    assert numbers(filled) == [1, 2]
+
+
+def test_many_scrubs_on_one_day_leave_the_days_before(filled):
+    filled.assert_clean()
+    for day, backup in enumerate(backups(filled), 1):
+        redate(backup, day)
+    for _ in range(4):
+        filled.assert_clean()
+    assert numbers(filled) == [1, 2, 6]
+    redate(backups(filled)[-1], 3)
+    filled.assert_clean()
+    assert numbers(filled) == [2, 6, 7]
+
+
+def test_no_backup_follows_a_finding_a_private_scrub_or_backups_0(filled):
+    for options in ["--read-only"], ["--shard=1/1"]:
+        assert filled.verify(*options).status == 0
+    rot(filled.source / "a", 0)
+    assert filled.verify().status == 1
+    rot(filled.source / "a", 0)
+    assert filled.set("backups=0").events[0]["backups"] == 0
+    filled.assert_clean()
+    assert numbers(filled) == [1]
+
+
+def test_damage_that_no_file_meets_is_reported_and_replaces_no_backup(filled):
+    filled.set("backups=1")
+    [good] = backups(filled)
+    filled.sql("UPDATE scrub_log SET files = files + 1")
+    result = filled.verify("-q")
+    assert (result.status, result.findings, backups(filled)) == (2, {}, [good])
+    assert advised(result.stderr) == ["restore", str(filled.source), str(good)]
+    follow(result.stderr)
+    filled.assert_clean()
+
+
+def test_a_restore_of_an_older_backup_does_not_cost_the_newest(filled):
+    filled.assert_clean()
+    older, newest = (redate(backup, day) for day, backup in enumerate(backups(filled), 1))
+    assert ctl("restore", filled.source, older).status == 0
+    filled.set("backups=1")
+    for _ in range(2):
+        assert filled.verify("--max-bytes=1").status == 0
+    assert newest in backups(filled) and older not in backups(filled)
+
+
+def test_the_settings_can_be_given_in_three_ways(unmounted, scratch):
+    def settings():
+        [event] = unmounted.set().events
+        return event["backups"], event["backup_dir"]
+
+    unmounted.verify("--init", "--backups=5", "--backup-dir=one", cwd=scratch)
+    assert settings() == (5, f"{scratch}/one") and numbers(scratch / "one") == [1]
+    unmounted.mount("backups=2", f"backup_dir={scratch}/two").assert_clean()
+    assert settings() == (2, f"{scratch}/two") and numbers(scratch / "two") == [1]
+    assert f"the backups in {scratch}/two stay" in unmounted.set("backup_dir=").stderr
+    printed = run("crcfs-ctl", "set", unmounted.mnt).stdout.split()
+    assert unmounted.set(*printed).status == 0
+    assert settings() == (2, f"{unmounted.source}/.crcfs/backups")
+    for bad in "backups=-1", "backups=1001", "backups=", f"backup_dir={scratch}/no/such":
+        result = unmounted.set(bad)
+        assert result.status == 2 and bad.split("=")[0] in result.stderr
+
+
+def test_backups_may_not_lie_among_the_files_of_any_volume(volume, volumes, scratch):
+    other = volumes("other").mount()
+    (scratch / "link").symlink_to(volume.source)
+    for place in volume.source, volume.mnt, scratch / "link", other.source:
+        result = volume.set(f"backup_dir={place}/backups")
+        assert result.status == 2 and "volume" in result.stderr
+        assert not (place / "backups").exists()
+
+    for place in other.mnt / "backups", other.source / ".crcfs/neighbour":
+        assert volume.set("backups=1", f"backup_dir={place}").status == 0
+        for _ in range(2):
+            volume.assert_clean()
+            other.assert_clean()
+        assert numbers(place) == [2] and ctl("check", backups(place)[0]).status == 0
+
+
+def test_volumes_and_their_copies_can_share_a_directory(volumes, scratch):
+    one, other, copy, shared = volumes("one"), volumes("other"), volumes("copy"), scratch / "shared"
+    for volume in one, other:
+        plant(volume.source, {volume.directory.name: 10})
+        volume.verify("--init", "--backups=1", f"--backup-dir={shared}")
+    (shared / "letter-1-of-2.db").write_text("precious")
+    before = set(shared.iterdir())
+
+    shutil.copytree(one.source, copy.source, dirs_exist_ok=True)
+    copy.assert_clean()
+    assert set(shared.iterdir()) == before and numbers(copy) == [1]
+    copy.set(f"backup_dir={shared}")
+    for _ in range(2):
+        copy.assert_clean()
+    assert len(set(shared.iterdir()) - before) == 1 and len(before) == 3
+    assert before < set(shared.iterdir())
+
+    for volume in one, other:
+        volume.catalog.unlink()
+        follow(volume.verify().stderr)
+        assert volume.verify("-v").states == {volume.directory.name: "ok"}
+        assert volume.set().events[0]["backup_dir"] == str(shared)
+
+
+def test_the_newest_is_found_though_it_or_its_note_was_deleted(filled):
+    for _ in range(2):
+        filled.assert_clean()
+    filled.catalog.write_bytes(b"ruined" * 1000)
+    for lost in backups(filled)[-1], filled.catalog.with_name("newest-backup"):
+        lost.unlink()
+        assert advised(filled.verify().stderr)[-1] == str(backups(filled)[1])
+
+
+@pytest.mark.root
+def test_an_absent_disk_gets_no_backups_beneath_it_and_stops_nothing(filled, disks, scratch):
+    place = scratch / "usb"
+    place.mkdir()
+    subprocess.run(["mount", "--bind", disks("tmpfs").path, place], check=True)
+    try:
+        filled.mount(f"backup_dir={place}").assert_clean()
+        [backup] = backups(place)
+    finally:
+        unmount(place)
+    assert "nothing is mounted" in filled.remount().assert_clean().stderr
+    assert (filled.verify("-q").stderr, os.listdir(place)) == ("", [])
+    filled.unmount()
+    filled.catalog.unlink()
+    told = filled.verify().stderr
+    assert str(backup) in told and "is its disk mounted?" in told
+
+
+@pytest.mark.root
+def test_a_backup_leaves_the_catalog_room_to_work_in(volumes, disks):
+    disk = disks("tmpfs", 64 << 20)
+    volume = volumes(source=disk.path / "source").mount()
+    volume.assert_clean()
+    (disk.path / "filler").write_bytes(bytes(shutil.disk_usage(disk.path).free - (8 << 20)))
+    assert "too little room" in volume.assert_clean().stderr
+    assert (volume.verify("-q").stderr, numbers(volume)) == ("", [1])
+
+
+@pytest.mark.root
+def test_root_keeps_another_users_backups_as_that_user(filled, scratch):
+    subprocess.run(["chown", "-R", "1234:1234", filled.source], check=True)
+    shutil.rmtree(filled.source / ".crcfs/backups")
+    filled.catalog.with_name("catalog.db-witness").unlink()
+    filled.assert_clean()
+    assert numbers(filled) == [1]
+    assert {path.stat().st_uid for path in filled.catalog.parent.rglob("*")} == {1234}
+    refused = filled.set(f"backup_dir={scratch}")
+    assert refused.status == 2 and "as the volume's owner" in refused.stderr
+
+
+def test_an_in_place_mount_keeps_backups_and_names_them(volumes, unmounted):
+    volume = volumes("in-place", source=unmounted.source, mnt=unmounted.source).mount()
+    volume.write("a", 10)
+    volume.assert_clean()
+    volume.unmount()
+    [backup] = backups(volume)
+    volume.sql("UPDATE record SET size = 11 WHERE size = 10")
+    volume.mount()
+    for command in ["crcfs-ctl", "check"], ["crcfs-ctl", "status"], ["crcfs-verify"]:
+        result = run(*command, volume.mnt)
+        told = result.stdout + result.stderr
+        assert "unmount" in told and advised(told)[-1] == str(backup), result
+
+
+def test_no_fresh_catalog_is_made_beside_the_backups_of_a_lost_one(filled):
+    filled.catalog.unlink()
+    filled.catalog.with_name("volume").unlink()
+    for options in [], ["--init"]:
+        refused = filled.verify(*options)
+        assert refused.status == 2 and "catalog is not there" in refused.stderr
+    follow(refused.stderr)
+    assert filled.assert_clean().summary["ok"] == 2
