@@ -1,6 +1,6 @@
 #include "db/check.h"
 
-#include "db/query.h"
+#include "db/pending.h"
 #include "db/rows.h"
 
 struct checking {
@@ -18,6 +18,39 @@ static void PRINTF_LIKE(2, 3) complain(struct checking *c, const char *format, .
     sqlite3_vsnprintf(sizeof(description.text), description.text, format, args);
     va_end(args);
     c->visit(c->context, description.text);
+}
+
+static int read_text(void *text, const struct value *row, bool intact)
+{
+    (void)intact;
+    *(char **)text = xstrdup(row[0].data ? row[0].data : "");
+    return 0;
+}
+
+/*
+ * If a view happens to come first in SQLite's list of tables, it takes the check for that of one
+ * table, and looks neither at the free pages nor for lost ones (seen in 3.40). So the views are
+ * dropped for the while, in a transaction that never reaches the file.
+ */
+int check_pages(struct catalog *catalog, const char *pragma, row_reader *read, void *context)
+{
+    AUTO_FREE char *drop = NULL;
+
+    catalog_lock(catalog);
+    int err = pending_catch_up(catalog);
+    if (!err)
+        err = query_rows(catalog,
+                         "SELECT group_concat(printf('DROP VIEW \"%w\"', name), ';') "
+                         "FROM sqlite_schema WHERE type = 'view'",
+                         NO_VALUES, read_text, &drop);
+    if (!err)
+        err = query_script(catalog, drop);
+
+    /* What stopped that is damage too, and the pragma can say more of it. */
+    int verdict = query_rows(catalog, pragma, NO_VALUES, read, context);
+    query_execute(catalog, "ROLLBACK", NO_VALUES);
+    catalog_unlock(catalog);
+    return err ? err : verdict;
 }
 
 static int read_verdict(void *checking, const struct value *row, bool intact)
@@ -68,7 +101,7 @@ void catalog_check(struct catalog *catalog, damage_visitor *visit, void *context
 {
     struct checking c = {catalog, visit, context};
     struct settings settings;
-    int err = query_rows(catalog, "PRAGMA integrity_check(10)", NO_VALUES, read_verdict, &c);
+    int err = check_pages(catalog, "PRAGMA integrity_check(10)", read_verdict, &c);
 
     if (err)
         complain(&c, "its pages cannot be gone through: %s", error_text(err));

@@ -210,6 +210,9 @@ int query_script(struct catalog *catalog, const char *sql);
 /* Empties the cache of prepared statements. */
 void query_finalize_all(struct catalog *catalog);
 
+/* check.c: runs integrity_check or quick_check. It leaves no transaction open. */
+int check_pages(struct catalog *catalog, const char *pragma, row_reader *read, void *context);
+
 /* vfs.c: what to give sqlite3_open_v2(), for a path that starts at a descriptor. */
 const char *vfs_name(void);
 

@@ -5,6 +5,9 @@
 
 #define APPLICATION_ID 0x43524346 /* "CRCF" */
 
+/* No crcfs will ever have a format above this, so such a number has rotted. */
+#define FORMAT_LIMIT 255
+
 _Static_assert(CHUNK_SEGMENTS == 128, "segment_sums spells this out");
 
 /* A JSON array of `count` items, for json_each() to count over in any build of SQLite. */
@@ -187,7 +190,7 @@ int schema_prepare(struct catalog *catalog, bool create, const char *label, stru
     if (!err)
         err = query_number(catalog, "SELECT count(*) FROM sqlite_schema", NO_VALUES, &tables);
     if (!err && !(create && tables == 0 && format == 0)) {
-        if (application != APPLICATION_ID || format < 1)
+        if (application != APPLICATION_ID || format < 1 || format > FORMAT_LIMIT)
             return fail(error, -ECATALOG, "%s: not a crcfs catalog, or a damaged one",
                         quoted(label));
         if (format > CATALOG_FORMAT)

@@ -106,10 +106,9 @@ static int rewrite(struct catalog *catalog)
     int err = transaction_commit_script(catalog, "");
 
     if (!err)
-        err = query_rows(catalog, "PRAGMA quick_check(1)", NO_VALUES, read_verdict, NULL);
+        err = check_pages(catalog, "PRAGMA quick_check(1)", read_verdict, NULL);
     if (err)
         return err;
-    query_execute(catalog, "ROLLBACK", NO_VALUES);
     err = query_script(catalog, "PRAGMA temp_store = FILE; PRAGMA cache_spill = ON;"
                                 "PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
     query_script(catalog, "PRAGMA temp_store = MEMORY; PRAGMA cache_spill = OFF");

@@ -66,6 +66,24 @@ def test_a_damaged_definition_blames_no_file_and_replaces_no_backup(saved, text,
     assert saved.assert_clean().summary["ok"] == 2
 
 
+@pytest.mark.parametrize("offset", [34, 39, 55], ids=["first free page", "free pages", "last root"])
+def test_the_list_of_free_pages_is_checked_whatever_the_order_of_the_schema(saved, offset):
+    saved.sql("VACUUM")  # which puts the views last
+    for views in range(4):
+        flip_bit(saved.catalog, offset)
+        assert saved.ctl("check").status == 2, views
+        flip_bit(saved.catalog, offset)
+        assert saved.ctl("check").status == 0
+        saved.sql(f"CREATE VIEW own{views} AS SELECT 1")
+
+
+@pytest.mark.parametrize("offset", [61, 63], ids=["far too new", "older"])
+def test_a_flipped_format_number_is_damage(saved, offset):
+    flip_bit(saved.catalog, offset)
+    told = saved.verify().stderr
+    assert "damaged" in told and advised(told)[-1] == str(backups(saved)[0])
+
+
 def test_what_a_user_has_added_is_no_damage(saved):
     saved.sql("CREATE VIEW big AS SELECT * FROM file_sums WHERE size > 100")
     saved.sql("CREATE INDEX by_size ON record(size)")
