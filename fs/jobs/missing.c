@@ -17,7 +17,7 @@ struct suspect {
 
 /* What has vanished, counted before any of it is adopted. */
 struct census {
-    int64_t files, last_parent;
+    int64_t files, adoptable, last_parent;
     char *lost_mount;
 };
 
@@ -65,7 +65,7 @@ void missing_note_listing(struct missing *missing, int64_t record, uint64_t dige
     missing->suspects[missing->suspect_count++] = dir;
 }
 
-static int look(struct missing *m, const struct entry *entry, bool *absent)
+static int look(struct missing *m, const struct entry *entry, const char *path, bool *absent)
 {
     struct binder *binder = volume_binder(m->job->volume);
     struct census *census = m->census;
@@ -77,21 +77,24 @@ static int look(struct missing *m, const struct entry *entry, bool *absent)
     if (err || !*absent || entry->is_dir)
         return err;
     census->files++;
+    if (!volume_adopts(m->job->volume, path))
+        return 0;
+    census->adoptable++;
     if (!census->lost_mount && entry->parent != census->last_parent)
         absence_find_lost_mount(binder, entry->parent, &census->lost_mount);
     census->last_parent = entry->parent;
     return 0;
 }
 
-/* The census is of the files that would be adopted, and holding back is from just those. */
 static bool is_passed_over(struct missing *m, const struct entry *entry, const char *path)
 {
+    struct volume *volume = m->job->volume;
+
     if (m->skips(m->context, path))
         return true;
-    if (entry->is_dir || entry->damaged)
-        return m->holds_back && !entry->damaged;
-    return m->census ? !volume_adopts(m->job->volume, path)
-                     : m->holds_back && volume_adopts(m->job->volume, path);
+    if (m->census) /* ignored files come and go */
+        return !entry->is_dir && rulebook_ignores(volume_rules(volume), path, false);
+    return m->holds_back && !entry->damaged && (entry->is_dir || volume_adopts(volume, path));
 }
 
 static int check_entry(void *context, const struct entry *entry, const char *path)
@@ -102,7 +105,7 @@ static int check_entry(void *context, const struct entry *entry, const char *pat
     if (is_passed_over(m, entry, path))
         return 0;
 
-    int err = entry->damaged ? -ECATALOG : look(m, entry, &absent);
+    int err = entry->damaged ? -ECATALOG : look(m, entry, path, &absent);
     if (err && err != -EVANISHED && !m->census)
         job_errno(m->job, path, err);
     return err == -EVANISHED ? err : job_cancelled(m->job) ? -ECANCELED : 0;
@@ -112,7 +115,7 @@ static int check_entry(void *context, const struct entry *entry, const char *pat
 static int check_subtree(struct missing *m, const struct entry *entry, const char *path, bool all)
 {
     bool absent = all;
-    int err = entry->is_dir && !entry->damaged && !all ? look(m, entry, &absent) : 0;
+    int err = entry->is_dir && !entry->damaged && !all ? look(m, entry, path, &absent) : 0;
 
     if (!err && entry->is_dir && !entry->damaged && absent)
         err = volume_walk_below(m->job->volume, entry->id, path, check_entry, m);
@@ -166,8 +169,8 @@ static bool may_adopt(struct missing *m)
     m->census = NULL;
 
     AUTO_FREE char *lost_mount = census.lost_mount;
-    int err = census.files ? volume_count_files(m->job->volume, m->first_new_id, &recorded) : 0;
-    bool is_most = census.files > recorded / 2;
+    int err = census.adoptable ? volume_count_files(m->job->volume, m->first_new_id, &recorded) : 0;
+    bool is_most = census.adoptable && census.files > recorded / 2;
     if (err)
         job_errno(m->job, "", err);
     else if (lost_mount)

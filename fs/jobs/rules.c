@@ -78,11 +78,22 @@ static void replace(struct job *job, const char *text)
             warn_of_full_path(job, rules_nth(rules, i), job->mountpoint);
     }
 
-    int err = volume_set_rules(job->volume, rules);
-    if (err)
+    bool removes_all = !rules_count(rules) && !rulebook_is_empty(volume_rules(job->volume));
+    AUTO_FREE char **served = NULL;
+    int err = volume_set_rules(job->volume, rules, &served);
+    for (char **path = served; *path; path++) {
+        job_drop_pages(job, *path);
+        free(*path);
+    }
+    if (err) {
         job_error(job, "", "cannot store the rules in the catalog: %s", error_text(err));
-    else
-        tell_leftovers(job);
+        return;
+    }
+    if (removes_all)
+        job_notice(job, NULL, "that has no rules in it, so the volume's have been removed");
+    if (*job->paths[0])
+        job_notice(job, "", "the rules are for all of this volume, and patterns begin at its top");
+    tell_leftovers(job);
 }
 
 static json_object *rule_json(struct rule rule)

@@ -180,8 +180,14 @@ static bool visit(struct walker *walker, struct child *child, struct found_file 
     }
     if (child->type != S_IFDIR && child->type != S_IFREG)
         return false;
-    level->digest += hash_key(child->type == S_IFDIR, child->name, strlen(child->name));
-    if (is_skipped(walker, path) || ignore(walker, path, child->type == S_IFDIR) ||
+
+    /* The catalog is not expected to have what is ignored. */
+    bool is_dir = child->type == S_IFDIR, is_left_out = is_skipped(walker, path);
+    bool is_ignored = !is_left_out && ignore(walker, path, is_dir);
+    if (!is_ignored || (level->record &&
+                        volume_has_child(walker->job->volume, level->record, child->name, is_dir)))
+        level->digest += hash_key(is_dir, child->name, strlen(child->name));
+    if (is_left_out || is_ignored ||
         (!node_is_local(dir) && volume_is_fleeting(walker->job->volume, path)))
         return false;
     if (child->type == S_IFDIR)

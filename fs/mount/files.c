@@ -131,8 +131,11 @@ void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off
     AUTO_IDENTITY struct identity identity = {0};
     struct mount *mount = mount_of(req);
     /* The pieces of an O_DIRECT write can arrive in any order. */
-    bool appends = (info->flags & (O_APPEND | O_DIRECT)) == O_APPEND && !info->writepage;
-    ssize_t count = handle_write(handle_of(info), (uint64_t)offset, size, data, appends,
+    bool appends = (info->flags & (O_APPEND | O_DIRECT)) == O_APPEND;
+    enum write_kind kind = info->writepage ? WRITE_MAPPED
+                           : appends       ? WRITE_AT_END
+                                           : WRITE_AT_OFFSET;
+    ssize_t count = handle_write(handle_of(info), (uint64_t)offset, size, data, kind,
                                  writer_of(req, &identity));
 
     /* The kernel follows a synchronous write with an FSYNC only if it went through the cache. */

@@ -40,6 +40,11 @@ int volume_walk_children(struct volume *volume, int64_t dir, entry_visitor *visi
     return err;
 }
 
+bool volume_has_child(struct volume *volume, int64_t dir, const char *name, bool is_dir)
+{
+    return catalog_get_entry(volume_catalog(volume), dir, name, is_dir, &(int64_t){0}) != -ENOENT;
+}
+
 int volume_digest_children(struct volume *volume, int64_t dir, uint64_t *digest)
 {
     return catalog_digest_children(volume_catalog(volume), dir, digest);
@@ -160,11 +165,12 @@ static int get_file(struct volume *volume, const struct entry *entry, struct fil
 enum action entry_action(struct volume *volume, const struct entry *entry, const char *path)
 {
     struct file *file = NULL;
-    enum action action =
-        rulebook_action(volume_rules(volume), path) && !get_file(volume, entry, &file)
-            ? bind_action(volume_binder(volume), file, path)
-            : ACTION_PROTECT;
 
+    if (rulebook_action(volume_rules(volume), path) == ACTION_PROTECT ||
+        get_file(volume, entry, &file))
+        return ACTION_PROTECT;
+
+    enum action action = bind_action(volume_binder(volume), file, path);
     file_put(file);
     return action;
 }

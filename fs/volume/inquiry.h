@@ -17,6 +17,9 @@ int volume_walk_below(struct volume *volume, int64_t dir, const char *path, entr
                       void *context);
 int volume_walk_children(struct volume *volume, int64_t dir, entry_visitor *visit, void *context);
 
+/* Whether a directory has such an entry, or may have. */
+bool volume_has_child(struct volume *volume, int64_t dir, const char *name, bool is_dir);
+
 /* As catalog_digest_children(). */
 int volume_digest_children(struct volume *volume, int64_t dir, uint64_t *digest);
 

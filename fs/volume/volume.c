@@ -213,19 +213,19 @@ struct healing_settings volume_healing(struct volume *volume)
     return home_healing(volume->home);
 }
 
-int volume_set_rules(struct volume *volume, struct rules *rules)
+int volume_set_rules(struct volume *volume, struct rules *rules, char ***served)
 {
     /* Files that were ignored have no records, and only another round will count them. */
     int err = rulebook_has(volume->rules, ACTION_IGNORE)
                   ? catalog_clear_rounds(volume_catalog(volume))
                   : 0;
 
-    if (err) {
+    if (err)
         rules_free(rules);
-        return err;
-    }
-    err = rulebook_replace(volume->rules, rules);
+    else
+        err = rulebook_replace(volume->rules, rules);
     binder_lock(volume->binder);
+    *served = bind_lenient_paths(volume->binder);
     bind_apply_rules(volume->binder, NULL);
     binder_unlock(volume->binder);
     return err;

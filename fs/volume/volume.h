@@ -30,8 +30,11 @@ int volume_configure(struct volume *volume, const struct setting_changes *change
                      struct error *error);
 struct healing_settings volume_healing(struct volume *volume);
 
-/* As rulebook_replace(). The rules hold at once, for open files too. */
-int volume_set_rules(struct volume *volume, struct rules *rules);
+/*
+ * As rulebook_replace(). The rules hold at once, for open files too, but the kernel may have wrong
+ * bytes of those that were `served`. That is bind_lenient_paths(), and the caller frees all of it.
+ */
+int volume_set_rules(struct volume *volume, struct rules *rules, char ***served);
 
 /* Fails if they are lost, for without them files that they excuse would be blamed. */
 int volume_check_rules(struct volume *volume, struct error *error);

@@ -133,3 +133,12 @@ def test_the_mount_makes_no_parity_for_them_and_comes_to_rest(unmounted, scratch
     unmounted.mount(env=shim.env)
     wait_until(lambda: not unmounted.sql("SELECT * FROM due"), "all to be tended")
     assert unmounted.sql("SELECT path FROM stripe JOIN file_record USING (record)") == [("photo",)]
+
+
+def test_a_small_folders_losses_are_not_adopted_when_most_of_the_volume_has_gone(either):
+    give_rules(either, "adopt /inbox/")
+    record(either, {**OTHERS, "inbox/a": 1, "kept": 1})
+    for folder in "other", "inbox":
+        shutil.rmtree(either.source / folder)
+    assert either.verify().status == 3
+    assert "inbox/a" in recorded(either)

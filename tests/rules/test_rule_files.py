@@ -45,7 +45,7 @@ def test_rules_are_kept_as_they_were_written(either):
         either.remount()
     assert run("crcfs-ctl", "rules", either.source).stdout == RULES
     assert rules_of(either) == PARSED
-    assert run("crcfs-ctl", "rules", either.source, os.devnull).returncode == 0
+    assert "have been removed" in run("crcfs-ctl", "rules", either.source, os.devnull).stderr
     assert rules_of(either) == []
 
 
@@ -65,6 +65,10 @@ def test_a_file_as_an_editor_saves_it_gives_the_same_rules(empty, saved):
     ("ignore !keep", "use the action protect"), ('ignore "My Files"', "is in quotes"),
     ("ignore cache\\thumbs", "put / between names"), ("ignore cache\\", "stray backslash"),
     ("ignore ../cache", "cannot leave the volume"), ("ignore ~/cache", "top of the volume"),
+    ("ignore *.tmp *.bak", "a line of its own"), ("ignore *.tmp,*.bak", "a line of its own"),
+    ("ignore /a/ /b/", "a line of its own"), ("ignore *.{tmp,bak}", "only a shell"),
+    ("ignore \u201cMy Files\u201d", "is in quotes"), ('ignore "My Files"/', "is in quotes"),
+    ("ignore = cache", "stray sign"), ("ignore cache\u00a0", "no-break space"),
     ("ignore [abc", "with no ]"), ("ignore\u00a0cache", "no-break space"),
     ("ignore \u00a0cache", "no-break space"), ("ignore \x1b[2J", "control character")])
 def test_a_bad_line_is_refused_by_its_number_and_the_old_rules_stay(empty, line, cause):
@@ -97,6 +101,12 @@ def test_a_file_that_is_absent_or_endless_is_refused(empty):
 def test_a_pattern_with_the_volumes_own_path_gets_a_warning(volume):
     for top in volume.source, volume.mnt:
         assert f"leave out {top}" in load(volume, f"ignore {top}/cache/".encode()).stderr
+
+
+def test_rules_that_are_given_to_a_folder_are_said_to_be_the_volumes(volume):
+    (volume.mnt / "folder").mkdir()
+    result = run("crcfs-ctl", "rules", volume.mnt / "folder", "-", input=RULES)
+    assert "for all of this volume" in result.stderr
 
 
 def test_the_last_match_wins_even_inside_an_ignored_folder(empty):

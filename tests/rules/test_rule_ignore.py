@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -165,7 +166,7 @@ def test_only_accept_drops_a_record(either):
     os.unlink(either.source / "cache/gone")
     assert either.verify().findings == {"rotten": "corrupt"}
     assert len(recorded(either)) == 5
-    assert (either.status["files"], either.status["ignored"]) == (2, 3)
+    assert (either.status["files"], either.status["ignored_files"]) == (2, 3)
 
     assert either.ctl("accept", path=either.source / "cache/a").status == 0
     assert either.ctl("accept", "--state=ignored").findings == {"rotten": "corrupt"}
@@ -227,3 +228,33 @@ def test_shards_skip_what_one_scrub_skips(unmounted):
     merged = report("crcfs-verify", "-v", "--merge", *outputs)
     assert (merged.status, merged.summary["ignored"]) == (0, 1)
     assert merged.states == unmounted.verify("-v").states
+
+
+@pytest.mark.parametrize("held_open", [False, True])
+def test_a_download_that_is_linked_stays_protected_on_another_inode(volume, opened, held_open):
+    data = volume.write("cache/file", SIZE)
+    if held_open:
+        opened("cache/file", os.O_RDONLY)
+    os.link(volume.mnt / "cache/file", volume.mnt / "kept")
+    opened.close()
+    volume.unmount()
+    volume.assert_clean()
+    shutil.copy2(volume.source / "kept", moved := volume.directory / "moved")
+    for name in "kept", "cache/file":
+        os.unlink(volume.source / name)
+        os.link(moved, volume.source / name)
+    moved.unlink()
+
+    patch(volume.mount().mnt / "cache/file", 0, b"new")
+    volume.assert_holds({"kept": b"new" + data[3:]})
+
+
+def test_a_crash_does_not_launder_rot_that_a_write_has_passed_over(volume):
+    volume.write("file", SIZE)
+    os.rename(volume.mnt / "file", volume.mnt / "cache/file")
+    volume.unmount()
+    rot(volume.source / "cache/file", 5)
+    patch(volume.mount().mnt / "cache/file", 100, b"beside")
+    volume.kill()
+    give_rules(volume.mount())
+    assert list(volume.verify().findings) == ["cache/file"]

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import http.server
 import io
+import mmap
 import os
 import subprocess
 import threading
@@ -99,8 +100,44 @@ def test_healing_never_undoes_such_a_write(volume, data, change, ending):
     assert "name it" in run("crcfs-ctl", "repair", volume.mnt).stderr
     assert (volume.source / "seed/file").read_bytes() == written
 
+    data += b"mine" if change == "append" else b""  # that much its sums have followed
+    (mirror / "seed/file").write_bytes(data)
     assert volume.ctl("repair", path=path).status == 0
     volume.assert_holds({"seed/file": data})
+
+
+def test_the_sums_follow_an_append_to_a_bad_segment_and_later_writes(volume, data):
+    wreck(volume.source / "seed/file", 4)
+    volume.remount().verify()
+    first, more = os.urandom(SEGMENT), os.urandom(2 * SEGMENT)
+    for offset, new in (SIZE, more[:10]), (0, first), (SIZE + 10, more[10:]):
+        patch(volume.mnt / "seed/file", offset, new)
+    assert volume.verify().ranges("seed/file") == [(4 * SEGMENT, SEGMENT)]
+    patch(volume.mnt / "seed/file", 4 * SEGMENT, data[4 * SEGMENT:])
+    volume.assert_holds({"seed/file": first + data[SEGMENT:] + more})
+
+
+@pytest.mark.parametrize("leniency", ["log", "ignore", "on_error=log"])
+def test_pages_that_a_mapping_writes_back_do_not_launder_rot(volume, data, leniency):
+    give_rules(volume, *([] if "=" in leniency else [f"{leniency} /seed/"]))
+    wreck(volume.source / "seed/file", 0)
+    volume.remount(*([leniency] if "=" in leniency else []))
+    new = os.urandom(2 * SEGMENT)
+    with open(volume.mnt / "seed/file", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[100:100 + len(new)] = new
+        mapped.flush()
+    give_rules(volume)
+    assert volume.verify().ranges("seed/file") == [(0, SEGMENT)]
+    assert read_at(volume.source / "seed/file", 100, len(new)) == new
+
+
+def test_an_open_file_is_strict_as_soon_as_its_rule_has_gone(volume, data, opened):
+    damage(volume, "rot")
+    fd = opened("seed/file", os.O_RDONLY)
+    assert os.pread(fd, 100, SEGMENT) != data[SEGMENT:SEGMENT + 100]
+    give_rules(volume)
+    with fails_with():
+        os.pread(fd, 100, SEGMENT)
 
 
 def test_what_can_be_healed_is_healed_before_it_is_read_or_written(volume, data):

@@ -92,7 +92,7 @@ static const char *objection(const struct repair *r, const struct target *t,
 {
     bool is_meant = r->only == STATE_MODIFIED || !strcmp(t->path, r->named);
 
-    if (!is_meant && file_view(t->file).condition.flags & RECORD_OVERWRITTEN)
+    if (!is_meant && t->state != STATE_MODIFIED && file_is_overwritten(t->file))
         return "left alone, for a program has written where it was bad; to undo that, name it";
     if (t->edited && !is_meant)
         return status->expected ? "left alone, for it differs from a whole-file sum, from a "
@@ -124,9 +124,8 @@ static int consider(struct repair *r, struct target *t)
 
     ranges_clear(&status.finding.ranges);
     t->state = status.finding.state;
-    bool is_overwritten = file_view(t->file).condition.flags & RECORD_OVERWRITTEN;
-    if (t->state == STATE_OK ||
-        (r->only && t->state != r->only && !(is_overwritten && r->only == STATE_MODIFIED)))
+    if (t->state == STATE_OK || (r->only && t->state != r->only &&
+                                 !(file_is_overwritten(t->file) && r->only == STATE_MODIFIED)))
         return 0;
 
     int err = handle_was_edited(t->handle, &t->edited);

@@ -113,6 +113,8 @@ static int try_use(struct binder *binder, struct node *node, const struct inode 
     else
         err = bind_wherever(binder, node, inode, use, out);
     err = tie_up(binder, node, err, out);
+    if (!err && inode && !file && file_has_record(*out) && !node_alias(node))
+        ruling_enter_links(binder, node, inode);
     binder_unlock(binder);
     return err;
 }
@@ -136,9 +138,13 @@ int bind_give_record(struct binder *binder, struct node *node, const struct inod
     binder_lock_for(binder, &(struct claim){{node, use.place->dir}});
     struct file *file = tied_without_record(binder, node);
     int err = file ? bind_wherever(binder, node, inode, use, &bound) : 0;
+    if (!err && file && bound == file)
+        ruling_enter_links(binder, node, inode);
     binder_unlock(binder);
     file_put(bound);
-    return err == -EUNMATCHED || (!err && bound != file) ? -EBUSY : err == -EIGNORED ? 0 : err;
+    if (err == -EUNMATCHED || (!err && bound != file))
+        return -EBUSY;
+    return err == -EIGNORED ? 0 : err; /* it has just been moved back */
 }
 
 int bind_made(struct binder *binder, struct node *node, const struct place *place,

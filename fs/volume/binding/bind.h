@@ -104,6 +104,12 @@ int bind_made(struct binder *binder, struct node *node, const struct place *plac
 
 /*
  * Tells a file that is in use what the rules make of it, now that it has other names. For a
- * directory, or NULL, it tells all that are.
+ * directory it tells those below, and for NULL all.
  */
 void bind_apply_rules(struct binder *binder, struct node *node);
+
+/* Of open files that a rule lets be read though they differ from their records. Ends in NULL. */
+char **bind_lenient_paths(struct binder *binder);
+
+/* Whether the rules ignore any of the names that a node is known by. */
+bool bind_has_ignored_name(struct binder *binder, struct node *node);

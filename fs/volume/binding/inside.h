@@ -109,6 +109,12 @@ bool is_tied_elsewhere(struct binder *binder, struct file *file, const struct no
 /* Whether the rules ignore all the names that a node is known by, and it has some. */
 bool ruling_ignores(struct binder *binder, struct node *node);
 
+/*
+ * Gives entries to the ignored names of a node that has a record. No scrub will, and without one a
+ * name would lose the record when the file gets another inode, as on a pool's other disk.
+ */
+void ruling_enter_links(struct binder *binder, struct node *node, const struct inode *inode);
+
 /* As bind_action(), for the record of an entry. */
 enum action ruling_of_entry(struct binder *binder, struct file *file, const struct entry *entry);
 

@@ -8,14 +8,6 @@
 /* Each open looks at them all, so a file that has more is simply protected. */
 #define MAX_NAMES 64
 
-#define NO_NAME ACTION_COUNT
-
-/* What both names allow. `ignore` allows all, and each of the others one thing of its own. */
-static enum action stricter(enum action a, enum action b)
-{
-    return a == b || MAX(a, b) >= ACTION_IGNORE ? MIN(a, b) : ACTION_PROTECT;
-}
-
 /* A node keeps its earlier names, even one that a rename outside the mount has taken. */
 static bool still_leads_to(struct binder *binder, const char *path, const struct node *node)
 {
@@ -25,21 +17,29 @@ static bool still_leads_to(struct binder *binder, const char *path, const struct
     return err ? err != -ENOENT : node_is(node, &inode);
 }
 
-static enum action strictest_of_node(struct binder *binder, struct node *node)
+static char *path_of(const struct place *place)
 {
-    enum action strictest = NO_NAME;
-    struct place place;
+    AUTO_FREE char *dir = node_path(place->dir);
 
-    for (size_t i = 0; strictest != ACTION_PROTECT && node_nth_place(node, i, &place); i++) {
-        AUTO_FREE char *dir = node_path(place.dir);
-        AUTO_FREE char *path = path_join(dir, place.name);
+    return path_join(dir, place->name);
+}
+
+/* False if it has no name. */
+static bool strictest_of_node(struct binder *binder, struct node *node, enum action *strictest)
+{
+    struct place place;
+    size_t i = 0;
+
+    for (*strictest = ACTION_IGNORE;
+         *strictest != ACTION_PROTECT && node_nth_place(node, i, &place); i++) {
+        AUTO_FREE char *path = path_of(&place);
         enum action action = i < MAX_NAMES ? rulebook_action(binder->rules, path) : ACTION_PROTECT;
 
-        if (action != strictest && (i == 0 || still_leads_to(binder, path, node)))
-            strictest = stricter(strictest, action);
+        if (action != *strictest && (i == 0 || still_leads_to(binder, path, node)))
+            *strictest = action_of_both(*strictest, action);
         place_clear(&place);
     }
-    return strictest;
+    return i > 0;
 }
 
 static enum action of_entry(struct binder *binder, const struct entry *entry)
@@ -64,15 +64,47 @@ static enum action strictest_of_record(struct binder *binder, struct file *file,
             break;
 
         enum action action = err || i == MAX_NAMES ? ACTION_PROTECT : of_entry(binder, &name);
-        strictest = stricter(strictest, action);
+        strictest = action_of_both(strictest, action);
     }
     return strictest;
 }
 
 bool ruling_ignores(struct binder *binder, struct node *node)
 {
-    return rulebook_has(binder->rules, ACTION_IGNORE) &&
-           strictest_of_node(binder, node) == ACTION_IGNORE;
+    enum action action;
+
+    return rulebook_has(binder->rules, ACTION_IGNORE) && strictest_of_node(binder, node, &action) &&
+           action == ACTION_IGNORE;
+}
+
+bool bind_has_ignored_name(struct binder *binder, struct node *node)
+{
+    bool may_have = rulebook_has(binder->rules, ACTION_IGNORE), has = false;
+    struct place place;
+
+    for (size_t i = 0; may_have && !has && i < MAX_NAMES && node_nth_place(node, i, &place); i++) {
+        AUTO_FREE char *path = path_of(&place);
+        has = rulebook_ignores(binder->rules, path, false);
+        place_clear(&place);
+    }
+    return has;
+}
+
+void ruling_enter_links(struct binder *binder, struct node *node, const struct inode *inode)
+{
+    struct place place;
+
+    if (inode->st.st_nlink == 1 || !rulebook_has(binder->rules, ACTION_IGNORE))
+        return;
+    for (size_t i = 0; i < MAX_NAMES && node_nth_place(node, i, &place); i++) {
+        AUTO_FREE char *path = path_of(&place);
+        struct file *file = NULL;
+
+        if (rulebook_ignores(binder->rules, path, false) && still_leads_to(binder, path, node))
+            bind_file(binder, node, &place, inode, false, &file);
+        file_put(file);
+        place_clear(&place);
+    }
 }
 
 enum action bind_action(struct binder *binder, struct file *file, const char *path)
@@ -93,10 +125,10 @@ enum action ruling_of_entry(struct binder *binder, struct file *file, const stru
 /* A file that has been deleted while it is open stays as it was. */
 void ruling_apply(struct binder *binder, struct node *node, struct file *file)
 {
-    enum action action = rulebook_is_empty(binder->rules)
-                             ? ACTION_PROTECT
-                             : strictest_of_record(binder, file, strictest_of_node(binder, node));
+    enum action action;
 
-    if (action != NO_NAME)
-        file_set_action(file, action);
+    if (rulebook_is_empty(binder->rules))
+        file_set_action(file, ACTION_PROTECT);
+    else if (strictest_of_node(binder, node, &action))
+        file_set_action(file, strictest_of_record(binder, file, action));
 }

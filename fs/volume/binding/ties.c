@@ -75,8 +75,24 @@ void bind_apply_rules(struct binder *binder, struct node *node)
     }
     for (struct hash_link *link = NULL; (link = hash_walk(&binder->ties_by_node, link));) {
         struct tie *tie = container_of(link, struct tie, by_node);
-        ruling_apply(binder, tie->node, tie->file);
+        bool has_links = file_view(tie->file).condition.flags & RECORD_LINKED;
+        if (!node || has_links || node_is_below(tie->node, node))
+            ruling_apply(binder, tie->node, tie->file);
     }
+}
+
+char **bind_lenient_paths(struct binder *binder)
+{
+    char **paths = xcalloc(binder->ties_by_node.count + 1, sizeof(*paths)), **next = paths;
+
+    assert(lock_is_held(LOCK_NAMES));
+    for (struct hash_link *link = NULL; (link = hash_walk(&binder->ties_by_node, link));) {
+        struct tie *tie = container_of(link, struct tie, by_node);
+        enum action action = file_action(tie->file);
+        if (file_has_record(tie->file) && (action == ACTION_LOG || action == ACTION_IGNORE))
+            *next++ = node_path(tie->node);
+    }
+    return paths;
 }
 
 bool is_tied_elsewhere(struct binder *binder, struct file *file, const struct node *node,

@@ -68,11 +68,11 @@ static bool stays_bad(const struct edit *e, const struct edge *edge)
     return edge->damaged && !restores(e, edge);
 }
 
-static bool keeps_length(const struct edit *e, uint64_t index)
+static bool is_cut(const struct edit *e, uint64_t index)
 {
     uint64_t end = (index + 1) * e->handle->segment_size;
 
-    return MIN(end, e->new_size) == MIN(end, e->old_size);
+    return e->new_size < MIN(end, e->old_size);
 }
 
 static int load_edge(struct edit *e, uint64_t offset)
@@ -82,7 +82,8 @@ static int load_edge(struct edit *e, uint64_t offset)
     struct segment segment;
     bool damaged;
 
-    if (offset % handle->segment_size == 0 || edit_find_edge(e, index))
+    if ((offset % handle->segment_size == 0 && !(e->may_keep_any && offset == e->range.start)) ||
+        edit_find_edge(e, index))
         return 0;
     if (!e->buffer)
         e->buffer = pipeline_get_buffer(handle->pipeline);
@@ -102,7 +103,7 @@ static int load_edge(struct edit *e, uint64_t offset)
     *edge = (struct edge){index, data, (size_t)length, segment.sums, damaged};
     if (!stays_bad(e, edge))
         return 0;
-    e->leaves_damage = e->insists && keeps_length(e, index);
+    e->leaves_damage = e->insists && !is_cut(e, index);
     if (e->leaves_damage)
         return 0;
     e->obstacle = (struct range){index * handle->segment_size, (index + 1) * handle->segment_size};
@@ -195,6 +196,20 @@ static struct span merge(const struct edit *e, struct edge *edge, struct range s
     return (struct span){edge->data, length};
 }
 
+/* False unless the edit gives a bad edge bytes past the file's old end. */
+static bool sum_appended(const struct edit *e, const struct edge *edge, struct piece *piece)
+{
+    struct range part = part_in(e, segment_after(e, edge->index));
+
+    part.start = MAX(part.start, e->old_size);
+    if (!e->data || part.start >= part.end)
+        return false;
+    *piece = (struct piece){part, {e->handle->sums & SUMS_CRC}, .stays_bad = true};
+    append(&piece->sums, e->data + (part.start - e->range.start), part.end - part.start,
+           part.end - part.start);
+    return true;
+}
+
 size_t edit_sum_pieces(struct edit *e, struct piece pieces[static MAX_SEGMENTS])
 {
     struct handle *handle = e->handle;
@@ -204,8 +219,10 @@ size_t edit_sum_pieces(struct edit *e, struct piece pieces[static MAX_SEGMENTS])
 
     for (struct edge *edge = e->edges; edge < e->edges + e->edge_count; edge++) {
         struct piece piece = {segment_after(e, edge->index), edge->recorded};
-        if (stays_bad(e, edge)) /* the write insisted, or was cut short */
+        if (stays_bad(e, edge)) { /* the write insisted, or was cut short */
+            ready_count += sum_appended(e, edge, &ready[ready_count]);
             continue;
+        }
         if (edge->damaged || patch_sums(e, edge, &piece)) {
             ready[ready_count++] = piece;
         } else {
@@ -218,7 +235,7 @@ size_t edit_sum_pieces(struct edit *e, struct piece pieces[static MAX_SEGMENTS])
         if (edit_find_edge(e, at / handle->segment_size))
             continue;
         spans[count] = (struct span){e->data + (at - e->range.start), next - at};
-        pieces[count++].range = (struct range){at, next};
+        pieces[count++] = (struct piece){{at, next}};
     }
 
     pipeline_run(handle->pipeline, handle->sums, spans, count);

@@ -23,8 +23,9 @@ struct edit {
     struct range asked;                /* for a truncation, its end is the size */
     const uint8_t *data;
     bool truncates;
-    bool appends; /* as for handle_write() */
-    int mode;     /* for fallocate() */
+    bool appends;      /* as WRITE_AT_END */
+    bool may_keep_any; /* it lies in one segment, and any of its bytes may be the old ones */
+    int mode;          /* for fallocate() */
     bool insists; /* it has been refused for damage, and a rule lets it go ahead all the same */
 
     /* What that comes to for the file as it is. A short write makes it less. */
@@ -42,7 +43,7 @@ struct edit {
 
 /*
  * Reads and checks the edges. -EDAMAGE or -EIGNORED if one is bad, and the edit does not put it
- * right. If the edit insists, such an edge keeps its old sums instead, unless its length changes.
+ * right. If the edit insists, such an edge keeps its old sums instead, unless it is cut short.
  */
 int edit_load_edges(struct edit *e);
 

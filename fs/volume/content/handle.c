@@ -173,8 +173,8 @@ static int give_record(struct handle *handle, struct use use)
 static int apply_rules(struct handle *handle, struct use use)
 {
     struct file *file = handle->file;
-    int err =
-        file_has_record(file) || file_action(file) == ACTION_IGNORE ? 0 : give_record(handle, use);
+    bool needs_record = !file_has_record(file) && file_action(file) != ACTION_IGNORE;
+    int err = needs_record ? give_record(handle, use) : 0;
 
     if (err || is_for_use(handle->flags) || (handle->flags & OPEN_BLINDLY && file_has_record(file)))
         return err;

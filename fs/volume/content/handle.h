@@ -95,12 +95,15 @@ int handle_check_size(struct handle *handle);
 ssize_t handle_read(struct handle *handle, uint64_t offset, size_t length, void *buffer,
                     const void **data);
 
-/*
- * Returns the count, short if the store failed part of the way. A write that `appends` gives as
- * `offset` the size that it knows of, and goes to the true end if an outside change has moved that.
- */
+enum write_kind {
+    WRITE_AT_OFFSET,
+    WRITE_AT_END, /* `offset` is the size as the writer knows it, which may have changed outside */
+    WRITE_MAPPED, /* pages that were read, of which a program has changed any part */
+};
+
+/* Returns the count, short if the store failed part of the way. */
 ssize_t handle_write(struct handle *handle, uint64_t offset, size_t length, const void *data,
-                     bool appends, struct caller *caller);
+                     enum write_kind kind, struct caller *caller);
 
 /* As ftruncate(), fallocate() and fsync(). A failed sync makes the volume read-only. */
 int handle_truncate(struct handle *handle, uint64_t size, struct caller *caller);

@@ -22,11 +22,6 @@ struct mending {
     struct replaced replaced;
 };
 
-static bool is_overwritten(struct file *file)
-{
-    return file_view(file).condition.flags & RECORD_OVERWRITTEN;
-}
-
 int mending_open_at(struct content *content, struct file *file, struct handle *handle,
                     struct stamp seen, struct mending **out)
 {
@@ -38,7 +33,7 @@ int mending_open_at(struct content *content, struct file *file, struct handle *h
     **out = (struct mending){content,   file_hold(file),
                              handle,    home_settings(content->home)->segment_size,
                              seen.size, seen,
-                             .fd = -1,  .was_overwritten = is_overwritten(file)};
+                             .fd = -1,  .was_overwritten = file_is_overwritten(file)};
     file_begin_mending(file);
     return 0;
 }
@@ -76,7 +71,7 @@ int handle_was_edited(struct handle *handle, bool *edited)
     file_end_access(handle->file);
 
     *edited = !err &&
-              (stamp_of(&inode).size != record.stamp.size || record.flags & RECORD_OVERWRITTEN ||
+              (stamp_of(&inode).size != record.stamp.size || file_is_overwritten(handle->file) ||
                (stamp_of(&inode).mtime != record.stamp.mtime && !(record.flags & RECORD_MENDING)));
     return err;
 }
@@ -152,7 +147,7 @@ static int look(struct mending *m, struct inode *inode)
     struct stamp recorded = file_view(m->file).record.stamp;
     int err = handle_stat(m->handle, inode);
 
-    if (!m->was_overwritten && is_overwritten(m->file))
+    if (!m->was_overwritten && file_is_overwritten(m->file))
         return -ECHANGED;
     if (err || stamp_equal(stamp_of(inode), m->left))
         return err;

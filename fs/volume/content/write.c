@@ -229,6 +229,23 @@ static int edit_past_record(struct edit *e)
     return err;
 }
 
+/* Returns whether it changes any byte or the size, or why it may not go ahead. */
+static int plan(struct edit *e, bool *over_damage)
+{
+    struct file *file = e->handle->file;
+    int err = empties(e) ? 0 : file_observe(file, &e->before);
+
+    if (!err)
+        err = file_before_change(file, &e->before);
+    if (err)
+        return err;
+
+    struct file_view view = file_view(file);
+    bool changes = fit(e, &view);
+    err = changes ? prepare(e, over_damage) : file_await_stamp(file, true);
+    return err ? err : changes;
+}
+
 static int edit_locked(struct edit *e)
 {
     struct handle *handle = e->handle;
@@ -237,20 +254,14 @@ static int edit_locked(struct edit *e)
     struct inode after;
     int err = handle_look(handle, &e->before);
 
-    if (!err && !file_has_record(file))
-        return edit_past_record(e);
-    if (!err && !empties(e))
-        err = file_observe(file, &e->before);
-    if (!err)
-        err = file_before_change(file, &e->before);
     if (err)
-        return e->insists && is_refusal(err) ? edit_past_record(e) : err;
+        return err;
 
-    struct file_view view = file_view(file);
-    bool changes = fit(e, &view);
-    err = changes ? prepare(e, &over_damage) : file_await_stamp(file, true);
-    if (err)
-        return e->insists && is_refusal(err) ? edit_past_record(e) : err;
+    int changes = file_has_record(file) ? plan(e, &over_damage) : 0;
+    if (!file_has_record(file) || (e->insists && is_refusal(changes)))
+        return edit_past_record(e);
+    if (changes < 0)
+        return changes;
     if (changes && !only_appends(e))
         file_new_version(file);
     node_set_whole_size(handle->node, 0);
@@ -292,7 +303,7 @@ static bool insist_and_retry(struct edit *e, ssize_t err)
 {
     if (e->insists || !is_refusal(err))
         return false;
-    e->insists = err == -EIGNORED || file_action(e->handle->file) == ACTION_LOG;
+    e->insists = err == -EIGNORED || e->may_keep_any || file_action(e->handle->file) == ACTION_LOG;
     return e->insists;
 }
 
@@ -351,16 +362,36 @@ static int perform_write(struct edit *e)
     return 0;
 }
 
+/*
+ * A mapping's pages come back whole. If damage has been served, they may hold some, which must not
+ * pass for the program's own bytes. So each segment is checked first, as one that is partly kept.
+ */
 ssize_t handle_write(struct handle *handle, uint64_t offset, size_t length, const void *data,
-                     bool appends, struct caller *caller)
+                     enum write_kind kind, struct caller *caller)
 {
-    struct range range = {offset, offset + MIN(length, HANDLE_MAX_IO)};
-    struct edit e = {handle, caller, perform_write, range, data, .appends = appends};
-    int err = length ? edit(&e, range.end) : 0;
+    bool may_keep_any =
+        kind == WRITE_MAPPED && file_has_record(handle->file) && handle_goes_by_disk(handle);
+    uint64_t at = offset, end = offset + MIN(length, HANDLE_MAX_IO);
+    int err = 0;
 
-    if (err || e.written < length)
+    for (bool goes_on = at < end; goes_on;) {
+        struct range range = {at, may_keep_any ? MIN(ROUND_UP(at + 1, handle->segment_size), end)
+                                               : end};
+        struct edit e = {handle,
+                         caller,
+                         perform_write,
+                         range,
+                         (const uint8_t *)data + (at - offset),
+                         .appends = kind == WRITE_AT_END,
+                         .may_keep_any = may_keep_any};
+
+        err = edit(&e, range.end);
+        at += err ? 0 : e.written;
+        goes_on = at == range.end && at < end;
+    }
+    if (at < offset + length)
         node_set_seen(handle->node, 0); /* the kernel cached the bytes before it asked */
-    return err ? err : (ssize_t)e.written;
+    return err && at == offset ? err : (ssize_t)(at - offset);
 }
 
 static int perform_truncate(struct edit *e)

@@ -221,6 +221,21 @@ static void follow_with_rules(struct operation *op)
         bind_apply_rules(op->namespace->binder, op->from.node);
     if (op->to.node)
         bind_apply_rules(op->namespace->binder, op->to.node);
+
+    bool has_links = op->from.node && op->to.dir && (op->node || op->from.inode.st.st_nlink > 1);
+    if (has_links && !op->from.file && bind_has_ignored_name(op->namespace->binder, op->from.node))
+        op->to_record = node_get(op->from.node);
+}
+
+/* Its record is made while the ignored name is known, which no scrub would find. */
+static void record_link(struct operation *op)
+{
+    struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME | OPEN_ANY_MODE};
+    struct handle *handle;
+
+    if (op->to_record && !handle_open(op->namespace->content, op->to_record, &options, &handle))
+        handle_close(handle);
+    node_put_if_held(&op->to_record);
 }
 
 static int plan_and_apply(struct operation *op)
@@ -249,6 +264,7 @@ static int plan_and_apply(struct operation *op)
     binder_unlock(namespace->binder);
     release_ends(op);
     change_end(change);
+    record_link(op);
     return err;
 }
 

@@ -47,6 +47,7 @@ struct operation {
     uint64_t ticket;
     struct claim claim;
     bool claimed;
+    struct node *to_record; /* a file that has gained a link beside an ignored one */
 
     const struct making *making;
     struct node *node; /* to link, or that was made */

@@ -174,6 +174,17 @@ static bool is_within(const struct node *inner, const struct node *outer)
     return inner;
 }
 
+bool node_is_below(struct node *node, const struct node *dir)
+{
+    bool is_below = false;
+
+    lock_take(&node->tree->lock);
+    for (struct name *name = node->names; name && !is_below; name = name->next)
+        is_below = is_within(name->dir, dir);
+    lock_drop(&node->tree->lock);
+    return is_below;
+}
+
 int node_found(struct node *dir, const char *text, const struct inode *inode, uint32_t changes,
                struct node **out)
 {

@@ -20,6 +20,9 @@ struct node *tree_root(const struct tree *tree);
 /* Whether the tree has the node under that name. */
 bool node_is_at(struct node *node, const struct place *place);
 
+/* Whether any of the node's names is in `dir`, at any depth. */
+bool node_is_below(struct node *node, const struct node *dir);
+
 /* One of the node's names, the latest first. False if it has too few. The caller clears it. */
 bool node_nth_place(struct node *node, size_t index, struct place *place);
 

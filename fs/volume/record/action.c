@@ -1,6 +1,8 @@
 /* What the volume's rules mean for a record. */
 #include "fs/volume/record/inside.h"
 
+#define NOT_STORED UINT64_MAX /* for file.marked */
+
 void file_set_action(struct file *file, enum action action)
 {
     file->action = action;
@@ -46,11 +48,16 @@ int file_mark_overwritten(struct file *file, bool anywhere)
         record_transit(file, NOTE_TOUCHED);
 
     if (record->flags != before)
-        file->marked = UINT64_MAX;
-    int err = file->marked == UINT64_MAX ? record_store(file) : 0;
+        file->marked = NOT_STORED;
+    int err = file->marked == NOT_STORED ? record_store(file) : 0;
     file_unlock(file);
 
-    if (!err && file->marked == UINT64_MAX)
+    if (!err && file->marked == NOT_STORED)
         file->marked = catalog_ticket(catalog);
     return err ? err : catalog_wait(catalog, file->marked);
+}
+
+bool file_is_overwritten(struct file *file)
+{
+    return file_view(file).condition.flags & RECORD_OVERWRITTEN;
 }

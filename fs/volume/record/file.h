@@ -110,6 +110,7 @@ bool file_is_ignored(struct file *file);
  * those are no longer rot to be healed. If `anywhere`, nor are any others until all have matched.
  */
 int file_mark_overwritten(struct file *file, bool anywhere);
+bool file_is_overwritten(struct file *file);
 
 /* ---- The file's bytes ---- */
 

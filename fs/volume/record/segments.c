@@ -162,7 +162,8 @@ static int write_piece(struct file *file, const struct piece *piece, uint64_t ol
         known_extend(&sums, piece->range.start - MAX(old_size, start));
         known_append(&sums, &piece->sums, piece->range.end - piece->range.start);
     }
-    return overwrite(file, index, index + 1, &sums);
+    return piece->stays_bad ? ledger_set(&file->ledger, index, &sums)
+                            : overwrite(file, index, index + 1, &sums);
 }
 
 /* Emptying a file that is held ends its finding. The history is to have what it was held to. */
@@ -216,12 +217,18 @@ int file_written(struct file *file, const struct written *written)
 
 /* ---- Summing again ---- */
 
+/* An ignored file has been seen to be bad, and has no finding to say where. */
+static bool is_bad_somewhere(const struct file *file)
+{
+    return file->ledger.record.flags & RECORD_OVERWRITTEN && !file->finding.state;
+}
+
 static int resum_size(struct file *file, uint64_t size, enum warrant warrant)
 {
     struct ledger *ledger = &file->ledger;
     uint64_t recorded = ledger->record.stamp.size;
     uint64_t kept = ROUND_DOWN(MIN(size, recorded), segment_size_of(file));
-    bool disputed = ledger->record.flags & RECORD_EXPECTED ||
+    bool disputed = ledger->record.flags & RECORD_EXPECTED || is_bad_somewhere(file) ||
                     ranges_overlap(&file->finding.ranges, kept, TO_THE_END);
 
     if (warrant < (disputed ? WARRANT_OWN : WARRANT_IN_FLIGHT))
@@ -286,7 +293,7 @@ int file_resum(struct file *file, uint64_t from, uint64_t to, const struct known
         warrant = WARRANT_NONE; /* it can only be emptied */
     if (warrant == WARRANT_OWN)
         err = overwrite(file, from, to, sums);
-    else if (warrant == WARRANT_IN_FLIGHT)
+    else if (warrant == WARRANT_IN_FLIGHT && !is_bad_somewhere(file))
         err = resum_in_flight(file, from, to, sums);
     file_unlock(file);
     return err;
@@ -304,8 +311,9 @@ int file_resum_failed(struct file *file)
 {
     file_lock(file);
     record_drop_digests(file);
-    int err =
-        file->finding.state ? 0 : ledger_forget(&file->ledger, file->ledger.record.stamp.size);
+    int err = file->finding.state || is_bad_somewhere(file)
+                  ? 0
+                  : ledger_forget(&file->ledger, file->ledger.record.stamp.size);
     file_unlock(file);
     return err;
 }

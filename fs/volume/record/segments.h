@@ -64,6 +64,7 @@ void file_learn_digests(struct file *file, const struct checksums *sums);
 struct piece {
     struct range range;
     struct known_sums sums;
+    bool stays_bad; /* they were appended to bad bytes, and the sums say what it should hold */
 };
 
 struct written {

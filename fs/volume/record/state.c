@@ -112,7 +112,7 @@ bool condition_may_heal(struct condition condition)
 
 enum action action_in_force(struct condition condition, enum action action)
 {
-    return condition.finding && action >= ACTION_ADOPT ? ACTION_PROTECT : action;
+    return condition.finding && action_excuses_changes(action) ? ACTION_PROTECT : action;
 }
 
 bool action_adopts(enum action action, bool setting)

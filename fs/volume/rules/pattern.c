@@ -29,32 +29,37 @@ void parts_clear(struct parts *parts)
 }
 
 /* What people type by the habits of a shell, of Windows or of git, and would never match. */
+static const struct {
+    const char *looks_like; /* a glob, for a pattern whose escaped characters are all x */
+    const char *cause;
+} mistakes[] = {
+    {"!*", "begins with !; for an exception use the action protect, and for the character \\!"},
+    {"[\"']*", "is in quotes; leave them out, even if it has spaces"},
+    {"\u201c*", "is in quotes; leave them out, even if it has spaces"},
+    {"[=:] *", "begins with a stray sign; only blanks go between the action and the pattern"},
+    {"~/*", "begins with ~/, but a pattern begins at the top of the volume"},
+    {"*\\\\*", "has a stray backslash; put / between names, and write \\\\ for the character"},
+    {"*[ \t,;]\\*.*", "looks like a list; give each pattern a line of its own"},
+    {"*[ \t]/*", "looks like a list; give each pattern a line of its own"},
+    {"*{*,*}*", "has braces, which only a shell expands; give each pattern a line of its own"},
+    {"../*", "has .. in it, but a pattern cannot leave the volume"},
+    {"*/../*", "has .. in it, but a pattern cannot leave the volume"},
+};
+
 static const char *find_mistake(const char *text)
 {
-    size_t length = strlen(text);
+    AUTO_FREE char *bare = xasprintf("%s/", text);
 
-    if (*text == '!')
-        return "begins with !; for an exception use the action protect, and for the character \\!";
-    if (length > 1 && strchr("\"'", *text) && text[length - 1] == *text)
-        return "is in quotes; leave them out, even if it has spaces";
-    if (after_prefix(text, "~/"))
-        return "begins with ~/, but a pattern begins at the top of the volume";
-    for (const char *at = strchr(text, '\\'); at; at = strchr(at + 2, '\\')) {
-        if (!at[1] || at[1] == '/' || isalnum((unsigned char)at[1]))
-            return "has a stray backslash; put / between names, and write \\\\ for the character";
-    }
-    return NULL;
-}
+    for (char *at = bare; (at = strchr(at, '\\')); at++)
+        if (at[1] != '/' && !isalnum((unsigned char)at[1]))
+            at[0] = at[1] = 'x';
+    for (size_t i = 0; i < ARRAY_SIZE(mistakes); i++)
+        if (fnmatch(mistakes[i].looks_like, bare, 0) == 0)
+            return mistakes[i].cause;
 
-static const char *find_mistake_in(const char *glob)
-{
-    if (!strcmp(glob, ".."))
-        return "has .. in it, but a pattern cannot leave the volume";
-    for (const char *at = glob; *at; at += 1 + (*at == '\\')) {
-        if (*at == '[' && !strchr(at, ']'))
-            return "has a [ with no ]; write \\[ for the character";
-    }
-    return NULL;
+    const char *bracket = strrchr(bare, '[');
+    return bracket && !strchr(bracket, ']') ? "has a [ with no ]; write \\[ for the character"
+                                            : NULL;
 }
 
 int pattern_parse(const char *text, struct pattern *pattern, struct error *error)
@@ -64,8 +69,6 @@ int pattern_parse(const char *text, struct pattern *pattern, struct error *error
     AUTO_FREE char *full = xasprintf("%s/%s", is_anchored ? "" : ANY_NAMES, text);
 
     *pattern = (struct pattern){parts_of(full), text[strlen(text) - 1] == '/'};
-    for (size_t i = 0; i < pattern->globs.count && !mistake; i++)
-        mistake = find_mistake_in(pattern->globs.items[i]);
 
     /* At the end it means whatever is inside, and that is not the directory itself. */
     char *last = pattern->globs.count ? pattern->globs.items[pattern->globs.count - 1] : NULL;

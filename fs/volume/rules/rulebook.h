@@ -22,8 +22,10 @@ void rulebook_return(struct rulebook *book);
 bool rulebook_has(struct rulebook *book, enum action action);
 bool rulebook_is_empty(struct rulebook *book);
 
-/* As rules_match() and rules_ignore_all_below(); and whether a file or a directory is ignored. */
+/* That of the file at `path`. */
 enum action rulebook_action(struct rulebook *book, const char *path);
+
+/* Whether a file is ignored; or, of a directory, all that can be in it. */
 bool rulebook_ignores(struct rulebook *book, const char *path, bool is_dir);
 
 /* Applies rules_strict_text() to a catalog that no volume has open. */

@@ -34,6 +34,18 @@ const char *action_name(enum action action)
     return action_names[action];
 }
 
+bool action_excuses_changes(enum action action)
+{
+    return action == ACTION_ADOPT || action == ACTION_IGNORE;
+}
+
+enum action action_of_both(enum action a, enum action b)
+{
+    if (a == ACTION_IGNORE)
+        return b;
+    return b == a || b == ACTION_IGNORE ? a : ACTION_PROTECT;
+}
+
 /* ---- Reading ---- */
 
 static int parse_action(const char *word, enum action *action, struct error *error)
@@ -81,15 +93,19 @@ static int check_characters(const char *line, struct error *error)
     return 0;
 }
 
+static bool has_no_break_space(const char *line)
+{
+    for (const char *at = line; (at = strstr(at, NO_BREAK_SPACE)); at++)
+        if (at == line || at[-1] != '\\')
+            return true;
+    return false;
+}
+
 static int parse_rule(struct item *item, char *text, struct error *error)
 {
     const char *word = strsep(&text, BLANKS);
-
-    if (strstr(word, NO_BREAK_SPACE) ||
-        (text && after_prefix(text + strspn(text, BLANKS), NO_BREAK_SPACE)))
-        return fail(error, -EINVAL, "it has a no-break space, as from a web page; use a plain one");
-
     int err = parse_action(word, &item->action, error);
+
     if (err)
         return err;
 
@@ -107,6 +123,10 @@ static int parse_line(struct rules *rules, char *line, unsigned number, struct e
     line += strspn(line, BLANKS);
     if (err || !*line || *line == '#')
         return err;
+    if (has_no_break_space(line))
+        return fail(error, -EINVAL,
+                    "it has a no-break space, as from a web page; use a plain one, or if a name "
+                    "has it, put a backslash before it");
     if (rules->count == RULES_MAX)
         return fail(error, -E2BIG, "a volume can have %d rules, and this is one more", RULES_MAX);
 
@@ -218,8 +238,9 @@ char *rules_strict_text(const struct rules *rules)
     char *end = text;
 
     for (const struct item *item = rules->items; item < rules->items + rules->count; item++)
-        end += sprintf(end, "%s %s\n",
-                       action_name(item->action >= ACTION_ADOPT ? ACTION_PROTECT : item->action),
-                       item->written);
+        end += sprintf(
+            end, "%s %s\n",
+            action_name(action_excuses_changes(item->action) ? ACTION_PROTECT : item->action),
+            item->written);
     return text;
 }

@@ -14,7 +14,6 @@
 
 #define RULES_MAX 1000
 
-/* The first gives up nothing, and the last everything. */
 enum action {
     ACTION_PROTECT,
     ACTION_NOPARITY,
@@ -25,6 +24,12 @@ enum action {
 };
 
 const char *action_name(enum action action);
+
+/* Whether it lets a change outside the mount, or a removal, pass with no finding. */
+bool action_excuses_changes(enum action action);
+
+/* What two names of one file both allow. `ignore` allows all, and the others one thing each. */
+enum action action_of_both(enum action a, enum action b);
 
 struct rule {
     enum action action;
