@@ -246,6 +246,13 @@ static int plan(struct edit *e, bool *over_damage)
     return err ? err : changes;
 }
 
+/* Its intent cannot tell recovery of a short write, or of bytes that were added to bad ones. */
+static bool has_left_the_unforeseen(const struct edit *e)
+{
+    return e->data && (e->written < e->asked.end - e->asked.start ||
+                       (e->leaves_damage && e->new_size > e->old_size));
+}
+
 static int edit_locked(struct edit *e)
 {
     struct handle *handle = e->handle;
@@ -273,8 +280,8 @@ static int edit_locked(struct edit *e)
         unrecorded = err ? record_failure(e, err) : record_success(e);
     if (unrecorded)
         return home_fail(handle->content->home, unrecorded, "cannot record a change to a file");
-    if (over_damage && e->data && e->written < e->asked.end - e->asked.start)
-        file_outlast_crash(file);       /* its intent foresaw more than it has left */
+    if (over_damage && has_left_the_unforeseen(e))
+        file_outlast_crash(file);
     if (!handle_stat(handle, &after)) { /* or at worst, later rot is called `modified` */
         file_after_change(file, &after);
         node_follow_seen(handle->node, &e->before, &after);
