@@ -20,7 +20,8 @@ def test_the_defaults_are_as_before(either):
     either.verify()
     assert run("crcfs-ctl", "set", either.source).stdout.splitlines() == [
         "parity=0", f"parity_dir={parity_dir(either)}", "mirror=", "heal=auto",
-        "sums=crc32:crc32c", "digests=", "compare=no", "outside=refuse"]
+        "sums=crc32:crc32c", "digests=", "compare=no", "outside=refuse", "backups=3",
+        f"backup_dir={either.source}/.crcfs/backups"]
     assert not parity_dir(either).exists()
 
 
@@ -33,7 +34,7 @@ def test_settings_last_and_what_is_printed_can_be_given_back(either):
     wanted = {"type": "settings", "parity": 7, "parity_dir": str(either.directory / "p"),
               "mirror": str(either.directory / name), "heal": "no", "sums": ["crc32", "crc64nvme"],
               "digests": ["sha256", "md5"], "compare": True, "outside": "adopt",
-              "segment_size": 65536}
+              "segment_size": 65536, "backups": 3, "backup_dir": f"{either.source}/.crcfs/backups"}
     assert result.returncode == 0 and "crcfs-verify" in result.stderr
     if either.daemon:
         either.kill()

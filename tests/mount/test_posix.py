@@ -1,5 +1,6 @@
 """What one user's programs expect of any file system."""
 
+import contextlib
 import ctypes
 import errno
 import fcntl
@@ -22,7 +23,12 @@ PAGE = mmap.PAGESIZE
 
 
 def descriptors(volume):
-    return len(os.listdir(f"/proc/{volume.daemon.pid}/fd"))
+    """Of files and directories. Its threads may still be opening others as they start."""
+    count = 0
+    for entry in os.scandir(f"/proc/{volume.daemon.pid}/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            count += os.readlink(entry).startswith("/")
+    return count
 
 
 def limited_to(count):
