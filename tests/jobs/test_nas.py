@@ -10,6 +10,7 @@ import pytest
 
 from harness.inbox import Inbox
 from harness.oracle import SEGMENT
+from harness.recipes import block
 from harness.trees import plant
 from harness.volume import BUILD, fails_with, keeping_mtime, patch, rot, run, wait_until
 
@@ -75,6 +76,31 @@ def test_a_dead_disk_that_held_the_marker_is_restored_from_a_backup(unmounted):
         {"dead/1.jpg": "missing", "dead/2.jpg": "missing"}
     assert nas.ctl("repair", "--from", backup, path=nas.mnt).status == 0
     assert {name: (nas.mnt / name).read_bytes() for name in files} == files
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("dead", [0, 1])
+def test_the_recipes_pool_restores_a_dead_disks_files_to_the_new_disk(stores, volumes, dead):
+    options = block("nas.md", "fuse.mergerfs", "fstab").split()[3].split(",")
+    pool = stores("mergerfs", options=[name for name in options if name.startswith("category.")])
+    files = [plant(branch, {f"photos/{disk}-{n}.jpg": 2 * MIB for n in range(4)})
+             for disk, branch in enumerate(pool.branches)]
+    nas = volumes("nas", source=pool.path)
+    backup = shutil.copytree(nas.source, nas.directory / "backup")
+    db = f"db={nas.directory}/nas.db"
+    assert nas.mount(db, "parity=3").verify().status == 0
+    nas.unmount()
+    pool.unmount()
+    for folder in list(pool.branches[dead].iterdir()):
+        shutil.rmtree(folder)
+    pool.mount()
+
+    (nas.source / ".crcfs").mkdir(0o700, exist_ok=True)
+    assert nas.mount("nocreate", db).verify("--max-time", "1s").status == 1
+    assert nas.ctl("repair", "--from", backup, path=nas.mnt).status == 0
+    assert nas.verify().status == 0
+    nas.unmount()
+    assert len([name for name in files[dead] if (pool.branches[dead] / name).exists()]) >= 3
 
 
 @pytest.mark.soak

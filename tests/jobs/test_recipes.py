@@ -139,6 +139,14 @@ def test_a_nas_mails_damage_and_shows_it_but_not_what_its_rules_allow(nas, machi
     assert "notes.txt" in (machine.root / "var/lib/crcfs/nas.html").read_text()
 
 
+def test_the_status_page_keeps_no_old_news_when_status_fails(nas, machine):
+    page = machine.root / "var/lib/crcfs/nas.html"
+    assert "<title>Not known" not in page.read_text()
+    machine.close()
+    assert machine.command(machine.root / "etc/crcfs-status").returncode != 0
+    assert "<title>Not known" in page.read_text()
+
+
 def test_a_nas_that_loses_its_system_disk_keeps_its_newest_sums(nas, machine):
     nas.write("late", 100)
     assert nas.verify(path=nas.mnt).status == 0
