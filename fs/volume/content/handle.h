@@ -36,14 +36,15 @@ int content_refuse_in_transit(struct content *content, struct file *file, int di
 
 enum open_flag {
     OPEN_WRITE = 1,
-    OPEN_TRUNCATE = 2,   /* to nothing, whatever its state */
-    OPEN_UNCACHED = 4,   /* read the disk, not the page cache */
-    OPEN_NOATIME = 8,    /* where that is allowed */
-    OPEN_DAMAGED = 16,   /* even if its size is wrong */
-    OPEN_ANY_MODE = 32,  /* even if its mode keeps its owner, this process, from reading it */
-    OPEN_BLINDLY = 64,   /* for recovery: do not compare it with its record */
-    OPEN_STRICTLY = 128, /* while this is open, an edit is a finding and is not adopted */
-    OPEN_UNHEALED = 256, /* damage that this meets is left as it is: for a dry run */
+    OPEN_TRUNCATE = 2,     /* to nothing, whatever its state */
+    OPEN_UNCACHED = 4,     /* read the disk, not the page cache */
+    OPEN_NOATIME = 8,      /* where that is allowed */
+    OPEN_DAMAGED = 16,     /* even if its size is wrong */
+    OPEN_ANY_MODE = 32,    /* even if its mode keeps its owner, this process, from reading it */
+    OPEN_BLINDLY = 64,     /* for recovery: do not compare it with its record */
+    OPEN_STRICTLY = 128,   /* while this is open, an edit is a finding and is not adopted */
+    OPEN_UNHEALED = 256,   /* damage that this meets is left as it is: for a dry run */
+    OPEN_UNLEARNING = 512, /* bytes that have no sums do not get them */
 };
 
 struct open_options {

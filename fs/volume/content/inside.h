@@ -170,3 +170,8 @@ int handle_read_disk(struct handle *handle, checksum_set set, const struct cance
  */
 int expected_disprove(struct handle *handle, const struct checksums *recorded, uint64_t version,
                       const struct cancel *cancel);
+
+static inline bool handle_learns(const struct handle *handle)
+{
+    return !(handle->flags & OPEN_UNLEARNING);
+}
