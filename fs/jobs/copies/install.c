@@ -10,6 +10,7 @@
 #include "common/path.h"
 #include "db/snapshot.h"
 #include "fs/jobs/owner/owner.h"
+#include "fs/volume/home/marks.h"
 
 #define RETRY_MS 10
 #define PATIENCE_NS (60 * NS_PER_S)
@@ -287,6 +288,7 @@ int install_finish(struct install *install, struct tempfile *draft, const char *
     if (err)
         return fail_with(error, err, install->catalog_path);
 
+    marks_clear(install->home_fd);
     install->made_home = false;
     if (install->has_marker && !strcmp(marker.catalog, install->marker.catalog))
         return 0;

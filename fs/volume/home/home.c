@@ -2,6 +2,7 @@
 
 #include "db/shrink.h"
 #include "fs/volume/home/backups.h"
+#include "fs/volume/home/marks.h"
 #include "fs/volume/home/opening.h"
 
 /* The next owner may be waiting. What is left after this is for it to do. */
@@ -119,6 +120,7 @@ int home_fail(struct home *home, int err, const char *what)
 
 void home_complain_of_catalog(struct home *home, int err)
 {
+    home_note_damage(home, err);
     if (is_catalog_damage(err) && !atomic_exchange(&home->has_complained, true))
         log_error("%s: %s", quoted(home->source), home_explain(home, err).text);
 }
