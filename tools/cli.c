@@ -1,6 +1,7 @@
 #include "tools/cli.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -83,10 +84,26 @@ void cli_version(void)
     exit(cli_finish(0));
 }
 
+static _Atomic int output_error;
+
+void cli_output_failed(int error)
+{
+    atomic_compare_exchange_strong(&output_error, &(int){0}, error);
+}
+
+bool cli_flush(void)
+{
+    if (fflush(stdout) != 0)
+        cli_output_failed(errno);
+    return !ferror(stdout);
+}
+
 int cli_finish(int status)
 {
-    if (fflush(stdout) == 0 && !ferror(stdout))
+    if (cli_flush())
         return status;
-    log_error("standard output: %s", strerror(errno));
+    log_error("standard output: %s", output_error == ECANCELED ? "stopped before all of it was read"
+                                     : output_error            ? strerror(output_error)
+                                                               : "not all of it could be written");
     return status | EXIT_TROUBLE;
 }

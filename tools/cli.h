@@ -32,3 +32,7 @@ _Noreturn void cli_version(void);
 
 /* Flushes standard output, and adds EXIT_TROUBLE to `status` if any of it was lost. */
 int cli_finish(int status);
+
+/* stdio forgets why a write failed, so these keep the first errno for cli_finish(). */
+void cli_output_failed(int error);
+bool cli_flush(void);

@@ -162,7 +162,7 @@ static void handle_event(void *context, json_object *event)
     } else if (!joins_folder(session, event)) {
         session->print(session, event);
     }
-    if (fflush(stdout) != 0) /* nobody is listening */
+    if (!cli_flush()) /* nobody is listening */
         stopping_ask();
 }
 

@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
+#include "tools/cli.h"
 
 #define LOOK_MS 100
 #define LAST_WORDS_NS NS_PER_S
@@ -60,6 +61,8 @@ static ssize_t write_out(void *context, const char *data, size_t size)
             break;
         done += (size_t)MAX(count, 0);
     }
+    if (done < size && outlet->fd == STDOUT_FILENO)
+        cli_output_failed(errno);
     return (ssize_t)done;
 }
 

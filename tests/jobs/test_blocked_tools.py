@@ -82,6 +82,15 @@ def test_the_first_sigterm_stops_a_tool_whose_output_nobody_reads(damaged, comma
     assert (after.findings, after.stderr) == ({"dir/file-0": "corrupt"}, "")
 
 
+@pytest.mark.parametrize("command", ["audit", "export"])
+def test_a_stopped_tool_says_why_its_output_is_short(damaged, command):
+    words = ["crcfs-ctl", command, damaged.source]
+    with full_pipe() as pipe, started(words, stdout=pipe, stderr=subprocess.PIPE) as tool:
+        await_sleep(tool, "poll", "pipe_write")
+        tool.terminate()
+        assert b"standard output: stopped before" in tool.communicate(timeout=TIMEOUT)[1]
+
+
 @pytest.mark.parametrize("command", ["crcfs-ctl import . -", "crcfs-verify --manifest - .",
                                      "crcfs-sum -c -"])
 def test_the_first_sigterm_stops_a_tool_whose_input_stalls(either, command):
