@@ -1,5 +1,6 @@
 #include "fs/jobs/owner/callback.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
@@ -46,8 +47,26 @@ int callback_await(const char *source, int milliseconds)
     return connected < 0 ? -ECONNREFUSED : connected;
 }
 
+static int is_call(const struct dirent *child)
+{
+    return after_prefix(child->d_name, NAME_PREFIX) != NULL;
+}
+
+/* These were there before the watch. Their tools have been killed, or else will call again. */
+static void sweep(int home_fd)
+{
+    AUTO_FREE struct dirent **calls = NULL;
+
+    for (int count = scandirat(home_fd, ".", &calls, is_call, NULL); count > 0; count--) {
+        AUTO_FREE struct dirent *call = calls[count - 1];
+        unlinkat(home_fd, call->d_name, 0);
+    }
+}
+
 int callback_watch(int home_fd)
 {
+    sweep(home_fd);
+
     int fd = sys_result(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
     int err = fd < 0 ? fd : sys_result(inotify_add_watch(fd, fd_path(home_fd).text, IN_ATTRIB));
 
@@ -77,8 +96,10 @@ void callback_answer(int watch_fd, int home_fd, void (*take)(void *context, int 
 
     for (ssize_t at = 0; at < size;) {
         const struct inotify_event *event = (const void *)(events + at);
-        bool is_call = event->len && after_prefix(event->name, NAME_PREFIX);
-        int fd = is_call ? connect_to(home_fd, event->name) : -1;
+        bool is_ours = event->len && after_prefix(event->name, NAME_PREFIX);
+        int fd = is_ours ? connect_to(home_fd, event->name) : -1;
+        if (is_ours) /* its tool may have been killed */
+            unlinkat(home_fd, event->name, 0);
         if (fd >= 0)
             take(context, fd);
         at += (ssize_t)(sizeof(*event) + event->len);

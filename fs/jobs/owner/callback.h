@@ -10,7 +10,10 @@
 /* The tool's side. Returns a connected socket, or -ECONNREFUSED if nobody calls in time. */
 int callback_await(const char *source, int milliseconds);
 
-/* The owner's side: a descriptor that polls as readable when a tool waits, or a negative errno. */
+/*
+ * The owner's side: a descriptor that polls as readable when a tool waits, or a negative errno.
+ * Removes the sockets that killed tools have left.
+ */
 int callback_watch(int home_fd);
 
 /* Connects to the tools that wait. `take` gets each socket, to keep or close. */
