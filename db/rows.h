@@ -87,6 +87,7 @@ enum record_flag {
     RECORD_UNWRITTEN = 32768,  /* nothing has been written to it through the volume */
 
     RECORD_OVERWRITTEN = 65536, /* a program has written to bytes that were bad, as a rule allows */
+    RECORD_INHERITED = 131072,  /* its sums may be those of a more private file that had the name */
 };
 
 struct record {

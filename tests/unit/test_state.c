@@ -2,7 +2,7 @@
 #include "fs/volume/record/state.h"
 #include "tests/unit/support/expect.h"
 
-#define FLAG_SETS (2 * RECORD_OVERWRITTEN)
+#define FLAG_SETS (2 * RECORD_INHERITED)
 
 static const enum state findings[] = {STATE_OK, STATE_CORRUPT, STATE_MODIFIED, STATE_MISSING,
                                       STATE_UNREADABLE};

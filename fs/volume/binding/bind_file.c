@@ -68,10 +68,18 @@ static int separate(struct binding *b)
     return err;
 }
 
+/* The record of a node that is in use has met it, and may be ahead of what was seen of it. */
+static void meet(const struct binding *b, struct file *file)
+{
+    if (tied_file(b->binder, b->node) != file)
+        file_meet(file, b->inode);
+}
+
 static int keep(struct binding *b)
 {
     int err = separate(b);
 
+    meet(b, b->own);
     return err ? err : file_set_hint(b->own, node_hint(b->node));
 }
 
@@ -81,6 +89,7 @@ static int set_apart(struct binding *b)
     int err = separate(b);
     struct record record = file_view(b->own).record;
 
+    meet(b, b->own);
     if (!stamp_equal(record.stamp, stamp_of(b->inode)) && !has_hint_of(b->binder, &record, b->node))
         file_note(b->own, NOTE_TOUCHED);
     return err || !has_hint_of(b->binder, &record, b->node)
@@ -120,6 +129,7 @@ static int join(struct binding *b)
     if (names && !moved)
         file_note(b->rival, NOTE_LINKED);
 
+    meet(b, b->rival);
     b->entry.id = file_id(b->rival);
     err = entry_add(b->binder, &b->entry);
     if (!err && moved)
@@ -172,6 +182,14 @@ int bind_new(struct binder *binder, struct node *node, const struct place *place
     return err;
 }
 
+static int hand_over(struct binding *b)
+{
+    meet(b, b->own);
+    if (file_has_inherited(b->own))
+        file_note(b->rival, NOTE_INHERITED);
+    return binding_hand_over_sums(b);
+}
+
 static int carry_out(struct binding *b, enum verdict verdict, const struct name_facts *facts)
 {
     int err;
@@ -186,7 +204,7 @@ static int carry_out(struct binding *b, enum verdict verdict, const struct name_
     case VERDICT_JOIN:
         return b->entry.parent ? join(b) : 0;
     case VERDICT_MERGE:
-        err = facts->sums == SUMS_UNKNOWN ? binding_hand_over_sums(b) : 0;
+        err = facts->sums == SUMS_UNKNOWN ? hand_over(b) : 0;
         if (!err)
             err = entry_drop(b->binder, &b->entry, END_MERGED);
         return err ? err : join(b);

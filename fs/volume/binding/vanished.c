@@ -104,6 +104,8 @@ int vanished_recall(struct binder *binder, const struct place *place, const stru
         err = find_other_spelling(binder, place, &table, &old);
     if (!err)
         err = get_if_back(binder, old.id, inode, &file);
+    if (!err)
+        file_meet(file, inode);
     if (!err) /* or one of a file's hard links would pass for a stranger's, and so for an edit */
         err = file_set_hint(file, hint_of(inode));
     file_put(file);

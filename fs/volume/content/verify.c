@@ -166,7 +166,7 @@ int handle_prove(struct handle *handle, const struct cancel *cancel)
     struct inode inode;
     int err = handle_stat(handle, &inode);
 
-    if (err || !file_is_in_doubt(handle->file, &inode))
+    if (err || !(file_is_in_doubt(handle->file, &inode) || file_has_inherited(handle->file)))
         return err;
 
     /* What was wrong last time most likely still is, which saves reading the rest. */

@@ -60,3 +60,9 @@ bool handle_wants_second_pass(struct handle *handle);
  * such are spent.
  */
 int handle_conclude(struct handle *handle, const struct cancel *cancel);
+
+/*
+ * If the record is in doubt or has inherited its sums, checks those that it has: -EDAMAGE at the
+ * first that fails. An alias that passes is bound again, and that may give -ESTALE.
+ */
+int handle_prove(struct handle *handle, const struct cancel *cancel);

@@ -169,6 +169,14 @@ void file_after_change(struct file *file, const struct inode *inode);
 /* A change to its names has moved its ctime. */
 void file_note_ctime(struct file *file, const struct inode *inode);
 
+/*
+ * Binding calls the first before it lets the record stand for an inode. If that may be another
+ * file, with other readers, the sums are *inherited* until they have matched or are given up. The
+ * right to read the file is then no right to them.
+ */
+void file_meet(struct file *file, const struct inode *inode);
+bool file_has_inherited(struct file *file);
+
 /* The record is now that of this inode; or of none, for all zeros. */
 int file_set_hint(struct file *file, struct hint hint);
 

@@ -9,6 +9,8 @@
  */
 #include "fs/volume/record/inside.h"
 
+#define READ_BY_ALL (S_IRUSR | S_IRGRP | S_IROTH)
+
 struct condition record_condition(const struct file *file)
 {
     return (struct condition){file->ledger.record.flags, file->finding.state};
@@ -96,7 +98,8 @@ void file_after_change(struct file *file, const struct inode *inode)
     file_lock(file);
     if (file->finding.state == STATE_MODIFIED)
         record_transit(file, NOTE_TOUCHED);
-    if (inode->st.st_size == 0)
+    if (inode->st.st_size == 0 &&
+        !(file->ledger.record.flags & RECORD_INHERITED && file->ledger.record.stamp.size))
         record_transit(file, NOTE_UNCHANGED);
     record_take_stamp(file, inode);
     file_unlock(file);
@@ -138,6 +141,28 @@ bool file_is_adoptable(struct file *file, const struct inode *inode)
 void file_forbid_adoption(struct file *file, int step)
 {
     file->adoption_forbidden += step;
+}
+
+/* A copy that was restored, or moved within a pool, has the owner, mode and stamp of old. */
+void file_meet(struct file *file, const struct inode *inode)
+{
+    const struct record *record = &file->ledger.record;
+    const struct stat *st = &inode->st;
+
+    file_lock(file);
+    struct evidence evidence = record_evidence(file, inode);
+    bool same_readers =
+        record->uid == st->st_uid && record->gid == st->st_gid && record->mode == st->st_mode;
+    bool was_public = (record->mode & READ_BY_ALL) == READ_BY_ALL;
+    if (!(evidence.same_inode && record->hint.birth) && !evidence.knows_nothing &&
+        !(same_readers && (evidence.same_stamp || was_public)))
+        record_transit(file, NOTE_INHERITED);
+    file_unlock(file);
+}
+
+bool file_has_inherited(struct file *file)
+{
+    return file_view(file).condition.flags & RECORD_INHERITED;
 }
 
 int file_set_hint(struct file *file, struct hint hint)

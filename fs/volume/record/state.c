@@ -22,13 +22,15 @@ static const struct step steps[TRANSITION_COUNT] = {
     [NOTE_HANDLED] = {.clears = RECORD_PRISTINE},
     [NOTE_UNCHANGED] = {.needs_no_finding = true,
                         .sets = RECORD_PRISTINE,
-                        .clears = RECORD_TOUCHED | RECORD_OVERWRITTEN},
+                        .clears = RECORD_TOUCHED | RECORD_OVERWRITTEN | RECORD_INHERITED},
+    [NOTE_INHERITED] = {.sets = RECORD_INHERITED},
     [NOTE_MOVED] = {.sets = RECORD_MOVED},
     [NOTE_LINKED] = {.sets = RECORD_LINKED},
     [NOTE_COPIED] = {.sets = RECORD_COPIED},
     [NOTE_RECOVERED] = {.sets = RECORD_RECOVERED},
     [NOTE_VERIFIED] = {.needs_no_finding = true,
-                       .clears = RECORD_MOVED | RECORD_RECOVERED | RECORD_UNCOMPARED},
+                       .clears =
+                           RECORD_MOVED | RECORD_RECOVERED | RECORD_UNCOMPARED | RECORD_INHERITED},
     [NOTE_MENDING] = {.forbidden_by = RECORD_EXPECTED, .sets = RECORD_MENDING},
     [NOTE_MENDED] = {.clears = RECORD_MENDING},
     [NOTE_MENDABLE] = {.needs_finding = true, .sets = RECORD_MENDABLE},
@@ -107,7 +109,7 @@ const char *transition_reason(enum transition transition)
 bool condition_may_heal(struct condition condition)
 {
     return state_is_damage(condition.finding) &&
-           !(condition.flags & (RECORD_EXPECTED | RECORD_OVERWRITTEN));
+           !(condition.flags & (RECORD_EXPECTED | RECORD_OVERWRITTEN | RECORD_INHERITED));
 }
 
 enum action action_in_force(struct condition condition, enum action action)

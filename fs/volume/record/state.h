@@ -19,6 +19,7 @@ enum transition {
     NOTE_TOUCHED,   /* somebody may have edited it outside the mount */
     NOTE_HANDLED,   /* or done something to it that left its mtime, as a tag editor does */
     NOTE_UNCHANGED, /* but all that is recorded has matched since, or nothing is recorded */
+    NOTE_INHERITED, /* its name leads to what may be another file, with other readers */
     NOTE_MOVED,
     NOTE_LINKED,
     NOTE_COPIED,
@@ -70,7 +71,10 @@ bool transition_is_allowed(struct condition condition, enum transition transitio
 /* The word that the history gives for it, or NULL if it ends no finding. */
 const char *transition_reason(enum transition transition);
 
-/* Whether its finding is damage that segment sums can show to be gone, and no program's work. */
+/*
+ * Whether its finding is damage that segment sums can show to be gone, and no program's work. To
+ * heal a file to sums that it has inherited would give its readers another file's bytes.
+ */
 bool condition_may_heal(struct condition condition);
 
 /* No rule ends a finding, so `ignore` and `adopt` wait until something else has. */
