@@ -29,6 +29,9 @@ const char *error_text(int err)
         return "its parity cannot be stored";
     case EIGNORED:
         return "the volume's rules ignore it; crcfs-ctl rules shows them";
+    case EINHERITED:
+        return "its sums may be those of a file that it replaced, and are withheld until the "
+               "volume's owner has checked it";
     default:
         return strerror(-err);
     }

@@ -21,6 +21,7 @@ enum {
     EIGNORED,                   /* the volume's rules say that a file is not to be checked */
     ESTUCK,                     /* damage stops all changes to the catalog, whole rows or not */
     ELAPSED,                    /* the catalog has lost commits that were durable */
+    EINHERITED, /* a record's sums may be another file's, and are kept from other users */
 };
 
 static inline bool is_catalog_damage(int err)

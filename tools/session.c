@@ -225,9 +225,8 @@ static int run_volume(struct session *session, struct location *locations, int c
 int session_run(struct session *session, char **paths, int count)
 {
     AUTO_FREE struct location *locations = xcalloc((size_t)count, sizeof(*locations));
-    const struct location *first = NULL;
     struct error error;
-    int status = 0;
+    int status = 0, first = -1;
 
     stopping_catch_signals();
     raise_descriptor_limit();
@@ -237,8 +236,8 @@ int session_run(struct session *session, char **paths, int count)
             status |= EXIT_TROUBLE;
             continue;
         }
-        first = first ? first : &locations[i];
-        session->several_volumes |= !location_shares_job(first, &locations[i]);
+        first = first < 0 ? i : first;
+        session->several_volumes |= !location_shares_job(&locations[first], &locations[i]);
     }
     for (int i = 0; i < count; i++) {
         if (locations[i].root)

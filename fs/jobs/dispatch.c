@@ -6,6 +6,29 @@
 #include "fs/volume/home/backups.h"
 #include "fs/volume/upkeep/upkeep.h"
 
+static bool always(json_object *request)
+{
+    (void)request;
+    return true;
+}
+
+static bool unless_dry(json_object *request)
+{
+    return !json_flag(request, "dry_run");
+}
+
+static bool given_settings(json_object *request)
+{
+    return json_length(json_array(request, "settings"));
+}
+
+static bool given_rules(json_object *request)
+{
+    AUTO_FREE char *text = json_name(request, "text");
+
+    return text;
+}
+
 static const struct job_kind kinds[] = {
     {"scrub", scrub_job, ACCESS_WRITE, .is_long = true, .takes_priority = true,
      .works_on_part = true},
@@ -14,16 +37,18 @@ static const struct job_kind kinds[] = {
     {"snapshot", snapshot_job, ACCESS_WRITE_IF_POSSIBLE},
     {"export", export_job, ACCESS_WRITE_IF_POSSIBLE, .works_on_part = true,
      .has_relative_events = true},
-    {"import", import_job, ACCESS_WRITE, .is_long = true, .works_on_part = true, .decides = true},
+    {"import", import_job, ACCESS_WRITE, .is_long = true, .works_on_part = true,
+     .decides = unless_dry},
     {"bag", bag_job, ACCESS_WRITE_IF_POSSIBLE, .is_long = true, .works_on_part = true,
      .has_relative_questions = true},
     {"audit", trail_job, ACCESS_WRITE_IF_POSSIBLE, .works_on_part = true},
-    {"accept", accept_job, ACCESS_WRITE, .works_on_part = true, .decides = true},
-    {"repair", repair_job, ACCESS_WRITE, .is_long = true, .works_on_part = true, .decides = true},
+    {"accept", accept_job, ACCESS_WRITE, .works_on_part = true, .decides = always},
+    {"repair", repair_job, ACCESS_WRITE, .is_long = true, .works_on_part = true,
+     .decides = unless_dry},
     {"salvage", salvage_job, ACCESS_WRITE_IF_POSSIBLE, .is_long = true, .works_on_part = true},
     {"show", show_job, ACCESS_WRITE_IF_POSSIBLE, .works_on_part = true},
-    {"set", set_job, ACCESS_WRITE_IF_POSSIBLE, .decides = true},
-    {"rules", rules_job, ACCESS_WRITE_IF_POSSIBLE, .decides = true},
+    {"set", set_job, ACCESS_WRITE_IF_POSSIBLE, .decides = given_settings},
+    {"rules", rules_job, ACCESS_WRITE_IF_POSSIBLE, .decides = given_rules},
 };
 
 const struct job_kind *job_find(const char *name)

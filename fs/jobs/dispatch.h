@@ -12,7 +12,7 @@ struct job_kind {
 
     /* For owner/confine.h. The last two are of paths that are relative to the job's own. */
     bool works_on_part;
-    bool decides; /* its user can change files, sums or settings by it */
+    bool (*decides)(json_object *request); /* to change files, sums or settings; NULL if never */
     bool has_relative_events, has_relative_questions;
 };
 

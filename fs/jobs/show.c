@@ -79,7 +79,7 @@ static int show_file(struct job *job, const char *path)
     return 0;
 }
 
-void show_failed(struct job *job, const char *path, int err)
+static void show_failed(struct job *job, const char *path, int err)
 {
     if (err == -ENOENT)
         job_error(job, path,

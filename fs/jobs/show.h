@@ -5,6 +5,3 @@
 
 /* A new "show" event, with nothing in it that names a file. */
 int show_record(struct volume *volume, const struct entry *entry, json_object **event);
-
-/* Says why there is no event for `path`. */
-void show_failed(struct job *job, const char *path, int err);

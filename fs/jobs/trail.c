@@ -22,10 +22,12 @@ static bool concerns(const struct job *job, const char *scrubbed)
     return job_includes(job, scrubbed);
 }
 
-static json_object *scrub_event(const struct logged_scrub *scrub)
+static json_object *scrub_event(const struct job *job, const struct logged_scrub *scrub)
 {
     json_object *event = event_new("scrub", scrub->path);
 
+    if (!path_below(scrub->path, job->top)) /* its path will be given as that of the part */
+        json_set_bool(event, "wider", true);
     json_set_time(event, "started", scrub->run.started / US_PER_S);
     json_set_time(event, "ended", scrub->run.ended);
     json_set_bool(event, "complete", scrub->run.complete);
@@ -46,7 +48,7 @@ static int list_scrubs(struct job *job)
 
     while (!(err = volume_next_logged_scrub(job->volume, &scrub)))
         if (concerns(job, scrub.path))
-            job_emit(job, scrub_event(&scrub));
+            job_emit(job, scrub_event(job, &scrub));
     return err == -ENOENT ? 0 : err;
 }
 

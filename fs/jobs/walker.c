@@ -84,13 +84,13 @@ static void ascend(struct walker *walker, bool listed)
 }
 
 /* A copy of one that we have recorded, and that nobody uses as a volume, is our own data. */
-static bool is_nested_volume(struct walker *walker, int fd, const char *path)
+bool is_nested_volume(struct volume *volume, int fd, const char *path)
 {
     AUTO_FREE char *home = path_join(path, HOME_NAME);
     struct entry entry;
 
     return *path && volume_is_at(fd, "") &&
-           (volume_was_opened_at(fd) || volume_find(walker->job->volume, home, true, &entry));
+           (volume_was_opened_at(fd) || volume_find(volume, home, true, &entry));
 }
 
 static void descend(struct walker *walker, struct node *dir, const char *path)
@@ -98,7 +98,7 @@ static void descend(struct walker *walker, struct node *dir, const char *path)
     struct level *up = walker->level, level = {up, .path_length = strlen(path)};
     int err = listing_open(dir, up ? up->listing : NULL, &level.listing);
 
-    if (!err && is_nested_volume(walker, listing_fd(level.listing), path)) {
+    if (!err && is_nested_volume(walker->job->volume, listing_fd(level.listing), path)) {
         if (!walker->counting)
             job_notice(walker->job, path, "skipped: it is a volume of its own");
         if (!walker->other_volume)

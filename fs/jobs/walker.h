@@ -26,6 +26,9 @@ void walker_close(struct walker *walker);
 /* False at the end. The caller clears what is found. */
 bool walker_next(struct walker *walker, struct found_file *found);
 
+/* Whether the directory `fd`, at `path`, is a volume of its own. */
+bool is_nested_volume(struct volume *volume, int fd, const char *path);
+
 /* The path of the first volume of its own that has been skipped, or NULL. */
 const char *walker_other_volume(const struct walker *walker);
 

@@ -155,6 +155,7 @@ static struct mount mount_for(const struct options *options, const struct handed
         .restrictions = handed->point ? handed->restrictions : options->restrictions,
         .view = options->view,
         .may_bypass = options->direct_writes && bypass_is_possible(),
+        .doors.is_mounted_read_only = options->volume.read_only,
         .doors.mutex = PTHREAD_MUTEX_INITIALIZER,
         .bypass_mutex = PTHREAD_MUTEX_INITIALIZER,
     };

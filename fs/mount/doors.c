@@ -33,30 +33,54 @@ static struct connection *find(struct doors *doors, bool is_used, uint64_t fh)
     return NULL;
 }
 
-int doors_take_ticket(struct doors *doors, uid_t uid, const struct node *node, const void *value,
-                      size_t size)
+static int take_ticket(struct doors *doors, const struct knock *knock)
 {
-    struct ticket ticket = {node};
-
-    if (!server_admits(uid) || size != sizeof(ticket.number))
+    if (!is_ticket(knock->argument))
         return -EPERM;
-    memcpy(&ticket.number, value, size);
     pthread_mutex_lock(&doors->mutex);
-    doors->tickets[doors->ticket_count++ % ARRAY_SIZE(doors->tickets)] = ticket;
+    doors->tickets[doors->ticket_count++ % ARRAY_SIZE(doors->tickets)] =
+        (struct ticket){knock->node, knock->argument};
     pthread_mutex_unlock(&doors->mutex);
     return 0;
 }
 
-/* With doors.mutex held. A ticket is good for the file that it was set on, and only once. */
-static bool redeem(struct doors *doors, const struct knock *knock)
+/* With doors.mutex held. A ticket is good for the file that it was given for. */
+static struct ticket *find_ticket(struct doors *doors, const struct node *node, uint64_t number)
 {
     for (size_t i = 0; i < ARRAY_SIZE(doors->tickets); i++)
-        if (doors->tickets[i].node == knock->node &&
-            doors->tickets[i].number == knock->parcel->number) {
-            doors->tickets[i].node = NULL;
-            return true;
-        }
-    return false;
+        if (doors->tickets[i].node == node && doors->tickets[i].number == number)
+            return &doors->tickets[i];
+    return NULL;
+}
+
+int doors_stamp_ticket(struct doors *doors, const struct node *node, const void *value, size_t size)
+{
+    uint64_t number;
+
+    if (size != sizeof(number))
+        return -EPERM;
+    memcpy(&number, value, size);
+    pthread_mutex_lock(&doors->mutex);
+    struct ticket *ticket = find_ticket(doors, node, number);
+    if (ticket)
+        ticket->can_write = true;
+    pthread_mutex_unlock(&doors->mutex);
+    return ticket ? 0 : -EPERM;
+}
+
+/*
+ * With doors.mutex held. A ticket is good once. To mount a volume read-only protects its files and
+ * not its catalog, so all of such a mount is as good as a writable one.
+ */
+static int redeem(struct doors *doors, const struct knock *knock, struct confinement *part)
+{
+    struct ticket *ticket = find_ticket(doors, knock->node, knock->parcel->number);
+
+    if (!ticket)
+        return -EPERM;
+    part->is_read_only = !ticket->can_write && (part->top || !doors->is_mounted_read_only);
+    *ticket = (struct ticket){0};
+    return 0;
 }
 
 /* A bind mount keeps its file even when another has taken the name, and that one is not its own. */
@@ -95,7 +119,8 @@ static int connect_tool(struct doors *doors, struct volume *volume, const struct
     int err = confine_to(volume, knock, &part);
 
     pthread_mutex_lock(&doors->mutex);
-    part.is_read_only = !redeem(doors, knock);
+    if (!err)
+        err = redeem(doors, knock, &part);
     if (!err)
         err = connect_to_server(doors, knock->fh, &part);
     pthread_mutex_unlock(&doors->mutex);
@@ -151,12 +176,14 @@ int doors_serve(struct doors *doors, struct volume *volume, const struct knock *
         return -ENOTTY;
 
     switch (knock->command) {
+    case DOOR_TICKET:
+        return is_root_or_self(knock->uid) ? take_ticket(doors, knock) : -EPERM;
     case DOOR_CONNECT:
-        return server_admits(knock->uid) ? connect_tool(doors, volume, knock) : -EPERM;
+        return is_root_or_self(knock->uid) ? connect_tool(doors, volume, knock) : -EPERM;
     case DOOR_SEND:
     case DOOR_RECEIVE:
     case DOOR_HANG_UP:
-        return server_admits(knock->uid) ? relay(doors, knock) : -EPERM;
+        return is_root_or_self(knock->uid) ? relay(doors, knock) : -EPERM;
     case DOOR_SHOW:
     case DOOR_RECORD:
     case DOOR_CHECK:

@@ -16,10 +16,12 @@ struct connection {
 struct ticket {
     const struct node *node; /* only to compare with */
     uint64_t number;
+    bool can_write;
 };
 
 struct doors {
     struct server *server;
+    bool is_mounted_read_only;
     _Atomic uint64_t opened;
     pthread_mutex_t mutex;
 
@@ -35,8 +37,8 @@ uint64_t doors_new_fh(struct doors *doors);
 bool is_door_fh(uint64_t fh);
 
 /* For a setxattr() of DOOR_TICKET_XATTR. */
-int doors_take_ticket(struct doors *doors, uid_t uid, const struct node *node, const void *value,
-                      size_t size);
+int doors_stamp_ticket(struct doors *doors, const struct node *node, const void *value,
+                       size_t size);
 
 /* A call through the door. `parcel` is the reply too. */
 struct knock {
@@ -44,6 +46,7 @@ struct knock {
     uid_t uid;
     uint64_t fh;
     struct node *node;
+    uintptr_t argument; /* as it was passed to ioctl() */
     struct door_parcel *parcel;
 };
 

@@ -53,10 +53,11 @@ void op_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, void *argument,
     union inode_flags answer = {.extended = {0}};
     size_t size = answer_size(command);
 
-    (void)argument, (void)flags;
+    (void)flags;
     if (!size) {
         serve_door(req,
-                   (struct knock){command, fuse_req_ctx(req)->uid, info->fh, node_of(req, ino)},
+                   (struct knock){command, fuse_req_ctx(req)->uid, info->fh, node_of(req, ino),
+                                  (uintptr_t)argument},
                    input, input_size, room);
         return;
     }

@@ -5,6 +5,7 @@
 
 #include "fs/jobs/job.h"
 #include "fs/jobs/owner/wire.h"
+#include "fs/jobs/walker.h"
 #include "fs/mount/mount.h"
 #include "fs/volume/content/digests.h"
 
@@ -41,7 +42,7 @@ bool is_own_xattr(const struct mount *mount, const char *name)
     struct asked asked;
 
     return after_prefix(name, FACTS) || !strcmp(name, DOOR_XATTR) ||
-           parse_name(mount, name, &asked);
+           !strcmp(name, DOOR_SKIP_XATTR) || parse_name(mount, name, &asked);
 }
 
 static int get_sum(struct handle *handle, const struct asked *asked, const struct cancel *cancel,
@@ -100,6 +101,31 @@ static int get_fact(struct handle *handle, const char *name, char **value)
     return *value ? 0 : -ENODATA;
 }
 
+/* Other users get sums that are inherited only if the file turns out to have them. */
+static int check_entitlement(fuse_req_t req, struct handle *handle, const struct cancel *cancel)
+{
+    struct file *file = handle_file(handle);
+
+    if (is_root_or_self(fuse_req_ctx(req)->uid) || !file_has_inherited(file))
+        return 0;
+
+    int err = handle_prove(handle, cancel);
+    return err ? err : file_has_inherited(file) ? -EINHERITED : 0;
+}
+
+static int get_skip(struct volume *volume, struct node *node, char **value)
+{
+    AUTO_FREE char *path = node_path(node);
+    bool is_dir = node_type(node) == S_IFDIR;
+    AUTO_CLOSE int fd = is_dir ? node_open(node, O_PATH, NULL, NULL) : -1;
+
+    if (rulebook_ignores(volume_rules(volume), path, is_dir))
+        *value = xstrdup(DOOR_SKIP_IGNORED);
+    else if (fd >= 0 && is_nested_volume(volume, fd, path))
+        *value = xstrdup(DOOR_SKIP_VOLUME);
+    return *value ? 0 : -ENODATA;
+}
+
 static int get_of_file(fuse_req_t req, struct node *node, const char *name, char **value)
 {
     struct handle *handle;
@@ -113,9 +139,10 @@ static int get_of_file(fuse_req_t req, struct node *node, const char *name, char
     }
     if (err)
         return err == -EIGNORED ? -ENODATA : err;
-    err = parse_name(mount_of(req), name, &asked)
-              ? get_checksum(mount_of(req), handle, &asked, &options.cancel, value)
-              : get_fact(handle, name, value);
+    if (!parse_name(mount_of(req), name, &asked))
+        err = get_fact(handle, name, value);
+    else if (!(err = check_entitlement(req, handle, &options.cancel)))
+        err = get_checksum(mount_of(req), handle, &asked, &options.cancel, value);
     handle_close(handle);
     return err;
 }
@@ -128,7 +155,9 @@ int get_own_xattr(fuse_req_t req, struct node *node, const char *name, char **va
     if (!strcmp(name, FACTS "segment_size")) {
         *value = xasprintf("%u", volume_info(mount->volume).segment_size);
     } else if (!strcmp(name, DOOR_XATTR)) {
-        *value = xstrdup(server_admits(fuse_req_ctx(req)->uid) ? DOOR_OWNER : DOOR_ONLOOKER);
+        *value = xstrdup(is_root_or_self(fuse_req_ctx(req)->uid) ? DOOR_OWNER : DOOR_ONLOOKER);
+    } else if (!strcmp(name, DOOR_SKIP_XATTR)) {
+        return get_skip(mount->volume, node, value);
     } else if (node == mount->root && !strcmp(name, WIRE_ADDRESS_XATTR)) {
         *value = xstrdup(mount->address);
     } else if (node == mount->root && !strcmp(name, FACTS "stats")) {

@@ -92,8 +92,8 @@ void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *v
     if (!strcmp(name, WIRE_ADDRESS_XATTR) || !strcmp(name, DOOR_XATTR))
         reply_result(req, -EPERM);
     else if (!strcmp(name, DOOR_TICKET_XATTR))
-        reply_result(req, doors_take_ticket(&mount_of(req)->doors, fuse_req_ctx(req)->uid,
-                                            node_of(req, ino), value, size));
+        reply_result(req,
+                     doors_stamp_ticket(&mount_of(req)->doors, node_of(req, ino), value, size));
     else
         reply_result(req, attributes_change(mount_of(req)->namespace, node_of(req, ino), set_stored,
                                             &change, false, &inode));

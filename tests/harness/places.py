@@ -1,6 +1,8 @@
 """Running the tools from elsewhere: through bind mounts, and in other namespaces. Needs root."""
 
+import ctypes
 import os
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +11,24 @@ from harness.volume import report, run
 
 _CLONE_NEWUSER, _CLONE_NEWPID, _CLONE_NEWNET = 0x10000000, 0x20000000, 0x40000000
 _MNT_DETACH, _MS_RDONLY, _MS_REMOUNT, _MS_BIND = 2, 1, 32, 1 << 12
+
+# As in fs/jobs/owner/door.h.
+DOOR_FLAGS = os.O_RDONLY | os.O_SYNC | os.O_ASYNC | os.O_NONBLOCK
+PARCEL = 16 * 1024 - 8
+CONNECT, SEND, RECEIVE, SHOW, RECORD, CHECK = (
+    direction << 30 | PARCEL << 16 | 0xcf << 8 | number
+    for direction, number in [(1, 1), (1, 2), (3, 3), (2, 5), (2, 6), (3, 7)])
+TICKET = 0xcf << 8 | 8
+
+
+def knock(fd, command, number=0, data=b""):
+    parcel = bytearray(struct.pack("Q", number) + data).ljust(PARCEL, b"\0")
+    libc = ctypes.CDLL(None, use_errno=True)
+    count = libc.ioctl(fd, ctypes.c_ulong(command),
+                       (ctypes.c_char * PARCEL).from_buffer(parcel))
+    if count < 0:
+        raise OSError(ctypes.get_errno(), "ioctl")
+    return bytes(parcel[8:8 + count])
 
 
 def enter_network_namespace():

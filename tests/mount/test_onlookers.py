@@ -1,19 +1,19 @@
 """Another user can check what they may read, learns nothing else, and changes nothing."""
 
-import ctypes
 import errno
 import json
 import os
 import random
+import shutil
 import sqlite3
-import struct
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 import harness.volume
 from harness import oracle
+from harness.places import CHECK, CONNECT, DOOR_FLAGS, RECEIVE, RECORD, SEND, SHOW, knock
 from harness.trees import plant
 from harness.users import BOB, CAROL, STAFF, share_programs
 from harness.volume import TIMEOUT, fails_with, flip, report, rot, run, wait_until
@@ -21,23 +21,6 @@ from harness.volume import TIMEOUT, fails_with, flip, report, rot, run, wait_unt
 pytestmark = pytest.mark.root
 
 SEGMENT = 1 << 16
-
-# As in fs/jobs/owner/door.h.
-DOOR_FLAGS = os.O_RDONLY | os.O_SYNC | os.O_ASYNC | os.O_NONBLOCK
-PARCEL = 16 * 1024 - 8
-CONNECT, SEND, RECEIVE, SHOW, RECORD, CHECK = (
-    direction << 30 | PARCEL << 16 | 0xcf << 8 | number
-    for direction, number in [(1, 1), (1, 2), (3, 3), (2, 5), (2, 6), (3, 7)])
-
-
-def knock(fd, command, number=0, data=b""):
-    parcel = bytearray(struct.pack("Q", number) + data).ljust(PARCEL, b"\0")
-    libc = ctypes.CDLL(None, use_errno=True)
-    count = libc.ioctl(fd, ctypes.c_ulong(command),
-                       (ctypes.c_char * PARCEL).from_buffer(parcel))
-    if count < 0:
-        raise OSError(ctypes.get_errno(), "ioctl")
-    return bytes(parcel[8:8 + count])
 
 
 @pytest.fixture
@@ -114,7 +97,7 @@ def test_a_readers_jobs_change_nothing(volume, outside):
     result = carol("crcfs-verify", "-v", volume.mnt)
     edit = "modified" if outside == "refuse" else "new"
     assert result.status == 3 and "could not check" in result.stderr
-    assert result.states == {"good": "ok", "rotten": "corrupt", "restored": "corrupt",
+    assert result.states == {"good": "ok", "rotten": "corrupt", "restored": "ok",
                              "edited": edit, "cut": edit, "new": "new"}
     exported = carol("crcfs-ctl", "export", volume.mnt).files
     assert exported["cut"]["crc32"] == oracle.crc32(data["cut"])
@@ -129,13 +112,15 @@ def test_all_else_is_refused_and_the_refusal_says_whose_it_is(volume, scratch):
     volume.verify()
     out = scratch / "out"
     out.mkdir()
-    CAROL.own(out, volume.mnt / "file")
+    (scratch / "metrics").mkdir()
+    CAROL.own(out, scratch / "metrics", volume.mnt / "file")
     (out / "list.sfv").write_text("file 12345678\n")
     for command in ["accept @", "repair @", "set @ parity=5", "set @", "rules @", "status @",
                     "findings @", "audit @", "check @", f"backup @ {out}/copy", f"bag @ {out}/bag",
                     f"import @ {out}/list.sfv", f"salvage @/file {out}/file",
                     "export --format json --part-size 5M @", "--deep @", "--max-time 1h @",
-                    "--older-than 0 @", "--init @"]:
+                    "--older-than 0 @", "--init @", "--shard 1/2 @",
+                    f"--metrics {scratch}/metrics/m @"]:
         program = "crcfs-verify" if command.startswith("-") else "crcfs-ctl"
         result = CAROL.do(run, program, *command.replace("@", str(volume.mnt)).split())
         assert result.returncode == 2 and "who mounted the volume" in result.stderr, result
@@ -223,8 +208,9 @@ def test_a_reader_takes_no_slot_and_does_not_keep_the_daemon_from_stopping(volum
     command = [harness.volume.BUILD / "crcfs-verify", "--rate", "64K", volume.mnt / "slow"]
 
     def holds_file(tool):
-        return any(os.path.realpath(f"/proc/{tool.pid}/fd/{fd}").endswith("/slow")
-                   for fd in range(3, 8))
+        with suppress(FileNotFoundError):
+            return any(os.path.realpath(f"/proc/{tool.pid}/fd/{fd}").endswith("/slow")
+                       for fd in range(3, 8))
 
     tools = [subprocess.Popen(command, user=CAROL.uid, stderr=subprocess.DEVNULL,
                               stdout=subprocess.DEVNULL) for _ in range(20)]
@@ -284,10 +270,12 @@ def test_an_ignored_file_is_no_error(volume, scratch):
     for name in "kept", "cache/new":
         volume.write(name, 10)
     rot(volume.source / "cache/old", 0)
+    (volume.mnt / "cache/shut").mkdir(0o700)
     result = carol("crcfs-verify", "-v", volume.mnt)
     assert (result.status, result.summary["files"]) == (0, 1)
-    assert result.states == {"kept": "ok", "cache/old": "ignored", "cache/new": "ignored"}
-    assert list(carol("crcfs-ctl", "export", volume.mnt).files) == ["kept"]
+    assert result.states == {"kept": "ok", "cache": "ignored"}
+    exported = carol("crcfs-ctl", "export", volume.mnt)
+    assert (exported.status, list(exported.files)) == (0, ["kept"])
     assert "ignored" in CAROL.do(run, "crcfs-ctl", "show", volume.mnt / "cache/new").stdout
 
 
@@ -308,3 +296,100 @@ def test_a_volume_that_is_not_shared_is_shut_and_says_how_to_open_it(volume, mou
         volume.mount()
     result = carol("crcfs-ctl", "show", volume.source / "file")
     assert (result.status, result.events) == (2, []) and "allow_other" in result.stderr
+
+
+@pytest.mark.parametrize("size", [5, 0])
+def test_a_file_put_in_the_place_of_a_private_one_does_not_give_its_sums(volume, size):
+    def replace():
+        old = os.stat(volume.source / "team/pin")
+        os.rename(volume.source / "team/pin", volume.source / "team/away")
+        (volume.source / "team/pin").write_bytes(b"x" * size)
+        os.utime(volume.source / "team/pin", ns=(old.st_atime_ns, old.st_mtime_ns))
+
+    def ask():
+        os.chmod(path, 0o600)  # which gives the record her ownership
+        with fails_with(errno.EIO):  # parity must not give her the old bytes
+            path.read_bytes()
+        with fails_with(errno.EIO):
+            os.getxattr(path, "user.crc32")
+        return [run("crcfs-ctl", command, path) for command in ("show", "export")]
+
+    path, secret = volume.mnt / "team/pin", oracle.crc32(volume.write("team/pin", b"4711\n"))
+    path.chmod(0o600)
+    path.parent.chmod(0o777)
+    volume.set("parity=10")
+    volume.verify()
+    volume.unmount()
+    CAROL.do(replace)
+    for _ in range(2):
+        volume.mount("allow_other")
+        for result in CAROL.do(ask):
+            assert result.returncode == 2 and "withheld" in result.stderr, result
+            assert secret not in result.stdout.lower()
+        assert secret in run("crcfs-ctl", "show", path).stdout
+        volume.unmount()
+    volume.mount("allow_other").ctl("accept", path=path)
+    assert carol("crcfs-ctl", "export", path).files["pin"]["crc32"] == oracle.crc32(b"x" * size)
+
+
+def test_a_restored_copy_keeps_its_sums_for_its_readers(volume, scratch):
+    sums = {name: oracle.crc32(volume.write(name, 100)) for name in ("same", "asked", "scrubbed")}
+    for name in sums:
+        (volume.mnt / name).chmod(0o644 if name == "same" else 0o600)
+    volume.unmount()
+    for name in sums:
+        shutil.copy2(volume.source / name, volume.source / "copy")
+        (volume.source / "copy").chmod(0o644)
+        os.rename(volume.source / "copy", volume.source / name)
+    volume.mount("allow_other")
+    assert carol("crcfs-verify", volume.mnt).summary["ok"] == 3
+    assert list(carol("crcfs-ctl", "export", volume.mnt).files) == ["same"]
+    assert CAROL.do(os.getxattr, volume.mnt / "asked", "user.crc32").decode() == sums["asked"]
+    volume.assert_clean()
+    exported = carol("crcfs-ctl", "export", volume.mnt).files
+    assert {name: file["crc32"] for name, file in exported.items()} == sums
+
+
+def test_a_reader_reports_what_they_found_and_not_a_finding_that_is_out_of_date(volume):
+    for name in "back", "restored":
+        volume.write(name, 1000)
+    os.rename(volume.source / "back", volume.directory / "away")
+    rot(volume.source / "restored", 0)
+    assert volume.verify().findings == {"back": "missing", "restored": "corrupt"}
+    os.rename(volume.directory / "away", volume.source / "back")
+    rot(volume.source / "restored", 0)
+    result = carol("crcfs-verify", "-v", volume.mnt)
+    assert (result.status, result.states) == (0, {"back": "ok", "restored": "ok"})
+    assert "stays on record as corrupt until" in result.stderr
+    assert carol("crcfs-ctl", "export", volume.mnt / "back").status == 0
+
+
+def test_a_good_file_is_read_once_for_all_its_names(volume):
+    volume.write("a", 1000)
+    os.link(volume.mnt / "a", volume.mnt / "b")
+    assert carol("crcfs-verify", volume.mnt).summary["bytes"] == 1000
+
+
+def test_an_export_lists_files_that_are_being_replaced(volume):
+    volume.write("file", 10)
+    script = "while :; do echo new >.next; mv .next file; done"
+    with subprocess.Popen(["sh", "-c", script], cwd=volume.mnt, start_new_session=True) as writer:
+        try:
+            results = CAROL.do(lambda: [report("crcfs-ctl", "export", volume.mnt / "file")
+                                        for _ in range(100)])
+        finally:
+            os.killpg(writer.pid, 9)
+    wait_until(lambda: subprocess.run(["pgrep", "-g", str(writer.pid), "-r", "R,S,D"]).returncode,
+               "the writer to end")
+    assert {(each.status, each.stderr, *each.files) for each in results} == {(0, "", "file")}
+
+
+def test_a_volume_inside_another_is_passed_over(volume):
+    volume.write("file", 10)
+    plant(volume.directory / "inner", {"theirs": 10})
+    assert run("crcfs-verify", "--init", volume.directory / "inner").returncode == 0
+    os.rename(volume.directory / "inner", volume.source / "inner")
+    result = carol("crcfs-verify", "-v", volume.mnt)
+    assert (result.status, result.states) == (0, {"file": "ok"})
+    assert "inner: skipped: it is a volume of its own" in result.stderr
+    assert "status" not in CAROL.do(run, "crcfs-ctl", "show", volume.mnt).stderr

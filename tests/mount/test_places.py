@@ -1,20 +1,24 @@
 """The tools work from wherever the volume can be seen, and show nothing that cannot be."""
 
 import contextlib
+import errno
+import fcntl
+import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 
 import pytest
 
 import harness.volume
 from harness import oracle
-from harness.places import Container, enter_network_namespace
+from harness.places import CONNECT, DOOR_FLAGS, TICKET, Container, enter_network_namespace, knock
 from harness.trees import plant
 from harness.users import (ALICE, bind, enter_mount_namespace, in_child, let_users_mount,
                            share_programs)
-from harness.volume import TIMEOUT, flip, report, rot, run, wait_until
+from harness.volume import TIMEOUT, fails_with, flip, report, rot, run, wait_until
 
 pytestmark = pytest.mark.root
 
@@ -141,6 +145,97 @@ def test_a_read_only_bind_mount_checks_and_decides_nothing(volume, scratch):
         result = box.run("crcfs-ctl", command, box.point)
         assert result.returncode == 2 and "read-only" in result.stderr
     assert volume.ctl("findings").status == 1
+    assert box.run("crcfs-ctl", "repair", "--dry-run", box.point).returncode == 1
+
+
+@pytest.mark.parametrize("mounted", ["rw", "ro"])
+def test_all_of_a_mount_is_refused_changes_only_where_the_bind_made_it_read_only(
+        volume, scratch, mounted):
+    volume.unmount()
+    volume.mount(*volume.options, mounted)
+    box = Container(volume, volume.mnt, scratch / "data", read_only=True)
+    for command in "set", "rules":
+        assert box.run("crcfs-ctl", command, box.point).returncode == 0
+    assert run("crcfs-ctl", "set", volume.mnt, "outside=adopt").returncode == 0
+    result = box.run("crcfs-ctl", "set", box.point, "outside=refuse")
+    assert (result.returncode, volume.status["outside"]) == (
+        (2, "adopt") if mounted == "rw" else (0, "refuse"))
+
+
+@contextlib.contextmanager
+def stacked(point, *command):
+    point.mkdir()
+    subprocess.run([*command, point], check=True)
+    try:
+        yield point
+    finally:
+        subprocess.run(["umount", "-l", point], check=True)
+
+
+def test_a_file_system_that_relays_calls_does_not_lend_its_rights(volume, scratch):
+    def connect():
+        fd = os.open(view / TOP / "good", DOOR_FLAGS)
+        with contextlib.suppress(PermissionError):
+            fcntl.ioctl(fd, TICKET, 12345)
+        with fails_with(errno.EPERM):
+            knock(fd, CONNECT, 12345, b"good")
+        with fails_with(errno.EPERM):
+            knock(fd, CONNECT, 0, b"good")
+
+    with stacked(scratch / "view", "bindfs", "--enable-ioctl", volume.mnt) as view:
+        ALICE.do(connect)
+        assert len(volume.verify(path=view).findings) == 2
+        assert "who mounted" in ALICE.do(run, "crcfs-ctl", "accept", view).stderr
+    assert len(volume.ctl("findings").findings) == 2
+
+
+@pytest.mark.parametrize("command", ["mergerfs {mnt}:{other}", "mergerfs {part}:{other}",
+                                     "bindfs {part}"])
+def test_a_pool_of_mounts_does_not_pass_for_its_first(volume, scratch, command):
+    plant(scratch / "other", {"unchecked": 10})
+    words = command.format(mnt=volume.mnt, part=volume.mnt / TOP, other=scratch / "other").split()
+    with stacked(scratch / "pool", *words) as pool:
+        result = run("crcfs-verify", pool)
+    assert result.returncode == 2 and "stacked on a crcfs mount" in result.stderr
+
+
+def test_the_status_of_a_part_lacks_only_what_names_the_rest(box):
+    def members(value, at=""):
+        if isinstance(value, dict):
+            return {at}.union(*(members(item, f"{at}.{key}") for key, item in value.items()))
+        if isinstance(value, list):
+            return {at}.union(*(members(item, at) for item in value))
+        return set() if value is None else {at}
+
+    box.volume.verify()
+    command = "crcfs-ctl", "status", "--json"
+    whole, part = run(*command, box.bound), box.run(*command, box.point)
+    lost = members(json.loads(whole.stdout)) - members(json.loads(part.stdout))
+    assert {name for name in lost if not name.startswith(".next")} <= {
+        ".source", ".catalog", ".mountpoint", ".mirror", ".parity_dir", ".backup.file",
+        ".damage.disk", ".damage.device"}
+
+
+def test_an_audit_tells_a_scrub_of_the_part_from_one_of_more(box):
+    box.volume.verify()
+    box.run("crcfs-verify", box.point)
+    lines = box.run("crcfs-ctl", "audit", box.point).stdout.split("\n")
+    assert ["a larger tree" in line for line in lines if line.startswith("scrub")] == [True, False]
+
+
+def test_the_sockets_of_killed_tools_are_swept(volume):
+    def leave(name):
+        with socket.socket(socket.AF_UNIX) as dead:
+            os.chdir(volume.catalog.parent)
+            dead.bind(name)
+            os.chmod(name, 0o666)
+
+    volume.unmount()
+    in_child(leave, "call-before")
+    volume.mount()
+    assert volume.status
+    in_child(leave, "call-meanwhile")
+    wait_until(lambda: not list(volume.catalog.parent.glob("call-*")), "the sweep")
 
 
 @pytest.mark.parametrize("user", [None, ALICE])
@@ -154,17 +249,20 @@ def test_a_single_file_goes_by_the_name_that_it_is_bound_to(volume, files, scrat
     assert "secret" not in str(result)
 
 
-def test_a_bound_file_that_was_replaced_does_not_lead_to_its_successor(volume, scratch):
+@pytest.mark.parametrize("user", [None, ALICE])
+def test_a_bound_file_that_was_replaced_does_not_lead_to_its_successor(volume, scratch, user):
     def scenario():
         enter_mount_namespace()
         bind(volume.mnt / TOP / "good", scratch / "bound")
         plant(volume.source, {"other": 10})
         os.rename(volume.source / "other", volume.source / TOP / "good")
+        if user:
+            user.become()
         return run("crcfs-ctl", "show", scratch / "bound")
 
     (scratch / "bound").touch()
     result = in_child(scenario)
-    assert (result.returncode, result.stdout) == (2, "")
+    assert (result.returncode, result.stdout) == (2, "") and "bind it again" in result.stderr
 
 
 def test_a_container_with_all_of_the_mount_can_do_everything(volume, scratch):

@@ -33,8 +33,9 @@ static void print_scrub(struct session *session, json_object *event)
 {
     AUTO_FREE char *path = session_path(session, event);
 
-    printf("%-10s %s  %s%s%s: ", "scrub", json_text(event, "started"),
-           json_flag(event, "selective") ? "some of " : "", quoted(path),
+    printf("%-10s %s  %s%s%s%s: ", "scrub", json_text(event, "started"),
+           json_flag(event, "selective") ? "some of " : "",
+           json_flag(event, "wider") ? "a larger tree that holds " : "", quoted(path),
            json_flag(event, "deep") ? ", deep" : "");
     if (!json_text(event, "ended")) {
         puts("has not ended");

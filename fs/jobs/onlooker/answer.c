@@ -70,6 +70,8 @@ static int describe(struct subject subject, describer *describe_it, json_object 
 
 static int describe_for_show(const struct subject *subject, json_object **answer)
 {
+    if (file_has_inherited(subject->file))
+        return -EINHERITED;
     return show_record(subject->volume, &(struct entry){.id = file_id(subject->file)}, answer);
 }
 
@@ -84,7 +86,10 @@ static int describe_record(const struct subject *subject, json_object **answer)
     json_object *object = *answer = json_object_new_object();
 
     ranges_clear(&status.finding.ranges);
-    fixity_to_json(object, &(struct fixity){true, status.size, status.sums});
+    if (file_has_inherited(subject->file))
+        json_set_bool(object, "withheld", true);
+    else
+        fixity_to_json(object, &(struct fixity){true, status.size, status.sums});
     json_set_text(object, "state", state_name(status.state));
     json_set_bool(object, "summed", status.summed);
     json_set_bool(object, "expected", status.expected);
@@ -110,6 +115,7 @@ static int describe_slice(const struct subject *subject, json_object **answer)
         json_set_text(object, "state", state_name(seen.state));
         json_object_object_add(object, "ranges", ranges_json(&seen.bad));
         json_set_int(object, "bytes", (int64_t)seen.bytes);
+        json_set_text(object, "finding", state_name(seen.finding));
         json_set_bool(object, "unchecked", seen.unchecked);
         json_set_bool(object, "maybe_cached", seen.maybe_cached);
         if (seen.next != TO_THE_END)

@@ -21,14 +21,15 @@ int answer_show(struct volume *volume, struct node *node, json_object **answer);
 
 /*
  * Its "state" and fixity; whether it is "summed" and "expected", as in struct file_status; when it
- * was "recorded" and "verified", in seconds; and the checksums that the volume has "kept".
+ * was "recorded" and "verified", in seconds; and the checksums that the volume has "kept". Sums
+ * that the file has inherited are "withheld" here, and are an error to answer_show().
  */
 int answer_record(struct volume *volume, struct node *node, json_object **answer);
 
 /*
  * Reads a slice from the disk, at `offset` or after the holes there, and compares it with its sums.
- * Gives "state" and "ranges", and the "next" offset unless that was the end. The answer for offset
- * 0 takes in any finding that the record has, and says if the disk was "maybe_cached". A slice is
+ * Gives "state" and "ranges", and the "next" offset unless that was the end. It has the kind of any
+ * "finding" that is open, and for offset 0 says if the disk was "maybe_cached". A slice is
  * "unchecked" if some of it has no sums, or the file was edited and is yet to be adopted.
  */
 int answer_check(struct volume *volume, struct node *node, uint64_t offset, json_object **answer);

@@ -1,5 +1,5 @@
 /*
- * The checked read records what it sees: it learns sums, opens and closes findings, and adopts. A
+ * The checked read records what it sees: it learns sums, opens and closes findings, and adopts. An
  * onlooker's check may do none of that, so it has a path of its own, which only looks. It takes the
  * same care not to blame a file wrongly: writers are kept out, a segment that differs is read again
  * and summed on the CPU, and the catalog must be sound.
@@ -37,12 +37,13 @@ static void note_difference(struct comparing *c, struct range range)
     struct evidence evidence = {c->view.condition,
                                 now.size == recorded.size && now.mtime == recorded.mtime,
                                 hint_equal(c->view.record.hint, hint_of(&c->inode))};
+    bool is_rot =
+        evidence_judge(&evidence) == FOUND_CORRUPT || c->view.condition.flags & RECORD_ROTTEN;
 
     if (file_is_adoptable(c->file, &c->inode))
         c->verdict->unchecked = true;
     else
-        note_bad(c, evidence_judge(&evidence) == FOUND_CORRUPT ? STATE_CORRUPT : STATE_MODIFIED,
-                 range);
+        note_bad(c, is_rot ? STATE_CORRUPT : STATE_MODIFIED, range);
 }
 
 static bool matches(const struct comparing *c, struct sums sums, const struct segment *segment)
@@ -127,10 +128,11 @@ static int compare_bytes(struct comparing *c, uint64_t offset, uint64_t size)
 /* What is known before a byte is read. A lost row of sums would pass for a hole. */
 static int begin(struct comparing *c)
 {
-    struct file_status status = file_status(c->file);
-
-    c->verdict->state = status.finding.state;
-    c->verdict->bad = status.finding.ranges;
+    if (c->view.condition.flags & RECORD_EXPECTED) { /* it has no segments to compare */
+        struct file_status status = file_status(c->file);
+        c->verdict->state = status.finding.state;
+        c->verdict->bad = status.finding.ranges;
+    }
     c->verdict->maybe_cached = !c->backing.honours_direct && !disk_get_past_cache(&c->backing);
     return file_audit(c->file);
 }
@@ -141,6 +143,7 @@ static int compare(struct comparing *c, uint64_t offset)
     int err = store_stat(c->backing.store, c->backing.fd, "", &c->inode);
 
     c->view = file_view(c->file);
+    c->verdict->finding = c->view.condition.finding;
     c->backing.honours_direct = c->inode.honours_direct;
     if (!err)
         err = content_refuse_in_transit(volume_upkeep(c->volume)->content, c->file, c->backing.fd,
@@ -151,7 +154,7 @@ static int compare(struct comparing *c, uint64_t offset)
         return err;
 
     uint64_t recorded = c->view.record.stamp.size, size = (uint64_t)c->inode.st.st_size;
-    if (c->view.knows_nothing && (size || recorded) && !c->verdict->state) {
+    if (c->view.knows_nothing && (size || recorded)) {
         c->verdict->unchecked = true;
         return 0;
     }

@@ -4,10 +4,11 @@
 #include "fs/volume/volume.h"
 
 struct slice_verdict {
-    enum state state;  /* ok, or what a scrub's finding would be */
-    struct ranges bad; /* the caller clears these, even after an error */
-    uint64_t bytes;    /* how many were gone over */
-    uint64_t next;     /* where to go on, or TO_THE_END */
+    enum state state;   /* ok, or what a scrub's finding would be */
+    enum state finding; /* the kind of the one that is open, which may be out of date */
+    struct ranges bad;  /* the caller clears these, even after an error */
+    uint64_t bytes;     /* how many were gone over */
+    uint64_t next;      /* where to go on, or TO_THE_END */
     bool unchecked, maybe_cached;
 };
 

@@ -6,6 +6,10 @@
 #include "common/path.h"
 #include "fs/jobs/onlooker/inside.h"
 #include "fs/jobs/owner/door.h"
+#include "fs/jobs/owner/location.h"
+#include "fs/volume/store/descriptor.h"
+
+#define MAX_TRIES 8
 
 struct walk {
     struct job *job;
@@ -13,6 +17,7 @@ struct walk {
     readable_visitor *visit;
     void *context;
     dev_t device;
+    int64_t ignored;
 };
 
 int onlooker_ask(int fd, unsigned long question, uint64_t offset, json_object **answer)
@@ -55,6 +60,14 @@ int onlooker_open(const struct onlooker *onlooker, const char *path)
     return open_if_regular(AT_FDCWD, full, &st);
 }
 
+void onlooker_failed(struct job *job, const char *path, int err)
+{
+    if (err == -ESTALE)
+        job_error(job, path, "%s; " BIND_AGAIN, error_text(err));
+    else
+        job_errno(job, path, err);
+}
+
 static int by_bytes(const struct dirent **a, const struct dirent **b)
 {
     return strcmp((*a)->d_name, (*b)->d_name);
@@ -84,7 +97,25 @@ static int walk_directory(struct walk *walk, int above_fd, const char *name, con
     return MIN(count, 0);
 }
 
-static int walk_name(struct walk *walk, int dir_fd, const char *name, const char *path)
+/* Whether the daemon says that a scrub leaves it out. */
+static bool pass_over(struct walk *walk, int dir_fd, const char *name, const char *path)
+{
+    AUTO_CLOSE int fd = openat(dir_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    char why[16] = "";
+
+    if (fd < 0 || fd_get_xattr(fd, DOOR_SKIP_XATTR, why, sizeof(why) - 1) <= 0)
+        return false;
+
+    bool is_ignored = !strcmp(why, DOOR_SKIP_IGNORED);
+    walk->ignored += is_ignored;
+    if (!walk->quiet && !is_ignored)
+        job_notice(walk->job, path, "skipped: it is a volume of its own");
+    else if (!walk->quiet && json_flag(walk->job->request, "verbose"))
+        job_emit(walk->job, file_event(walk->job, path, 0, STATE_IGNORED, NULL));
+    return true;
+}
+
+static int try_name(struct walk *walk, int dir_fd, const char *name, const char *path)
 {
     struct readable file = {path};
 
@@ -92,6 +123,8 @@ static int walk_name(struct walk *walk, int dir_fd, const char *name, const char
         return 0;
 
     AUTO_CLOSE int fd = file.fd = open_if_regular(dir_fd, name, &file.st);
+    if ((fd == -EISDIR || fd == -EACCES) && pass_over(walk, dir_fd, name, path))
+        return 0;
     if (fd < 0 && fd != -EISDIR)
         return fd;
     if (dir_fd == AT_FDCWD)
@@ -103,11 +136,19 @@ static int walk_name(struct walk *walk, int dir_fd, const char *name, const char
     }
     if (fd == -EISDIR)
         return walk_directory(walk, dir_fd, name, path);
-    walk->visit(walk->context, &file);
-    return 0;
+    return walk->visit(walk->context, &file);
 }
 
-void onlooker_walk(struct onlooker *onlooker, bool quiet, readable_visitor *visit, void *context)
+static int walk_name(struct walk *walk, int dir_fd, const char *name, const char *path)
+{
+    int err = -ESTALE;
+
+    for (int tries = 0; err == -ESTALE && tries < MAX_TRIES; tries++)
+        err = try_name(walk, dir_fd, name, path);
+    return err;
+}
+
+int64_t onlooker_walk(struct onlooker *onlooker, bool quiet, readable_visitor *visit, void *context)
 {
     struct job *job = &onlooker->job;
     struct walk walk = {job, quiet, visit, context};
@@ -119,6 +160,7 @@ void onlooker_walk(struct onlooker *onlooker, bool quiet, readable_visitor *visi
             job_error(job, job->paths[i],
                       "no such regular file or directory, so nothing was checked");
         else if (err && !quiet)
-            job_errno(job, job->paths[i], err);
+            onlooker_failed(job, job->paths[i], err);
     }
+    return walk.ignored;
 }

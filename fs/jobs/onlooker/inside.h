@@ -20,12 +20,19 @@ struct readable {
 /*
  * Visits those at and below the job's paths, in the order of their names, until the job is
  * cancelled. It obeys the request's "exclude". Unless `quiet`, it reports what it cannot reach.
+ * It passes over what a scrub does, and returns how many of those the rules ignore.
+ *
+ * A visitor returns 0, or -ESTALE to have the name opened again, since its file has been replaced.
  */
-typedef void readable_visitor(void *context, const struct readable *file);
-void onlooker_walk(struct onlooker *onlooker, bool quiet, readable_visitor *visit, void *context);
+typedef int readable_visitor(void *context, const struct readable *file);
+int64_t onlooker_walk(struct onlooker *onlooker, bool quiet, readable_visitor *visit,
+                      void *context);
 
 /* Opens a path of the job, as door_open(). -EISDIR for a directory, and -ENOENT for other kinds. */
 int onlooker_open(const struct onlooker *onlooker, const char *path);
+
+/* As job_errno(), for one of the job's own paths. */
+void onlooker_failed(struct job *job, const char *path, int err);
 
 /* One of the questions of fs/jobs/owner/door.h. An "error" in the answer is returned as such. */
 int onlooker_ask(int fd, unsigned long question, uint64_t offset, json_object **answer);

@@ -5,22 +5,26 @@
  *
  * Request: "verbose", "progress", "mark_fresh", "findings", "exclude" and "rate".
  */
+#include "common/hash.h"
 #include "fs/jobs/onlooker/inside.h"
 #include "fs/jobs/owner/door.h"
 
 #define PROGRESS_INTERVAL (100 * NS_PER_MS)
 #define TICK_MS 20
+#define LINKED_SLOTS (1 << 17)
 
 struct scrubbing {
     struct job *job;
     int64_t next_progress;
     int64_t files, bytes, total_bytes, maybe_cached, unchecked, unrecorded;
     int64_t states[STATE_COUNT];
-    json_object *linked; /* the inode numbers of good files that have several names */
+
+    /* Inode numbers of good files with several names. One that loses its slot is read again. */
+    ino_t *linked;
 };
 
 struct verdict {
-    enum state state;
+    enum state state, finding;
     struct ranges bad;
     bool unchecked;
 };
@@ -38,11 +42,12 @@ static void tell_progress(struct scrubbing *s)
     job_emit(s->job, event);
 }
 
-static void count_bytes(void *context, const struct readable *file)
+static int count_bytes(void *context, const struct readable *file)
 {
     struct scrubbing *s = context;
 
     s->total_bytes += file->st.st_size / (off_t)MAX(file->st.st_nlink, 1);
+    return 0;
 }
 
 /* Holes cost nothing, so no more than a slice is paid for. */
@@ -58,6 +63,7 @@ static void keep_pace(struct scrubbing *s, int64_t asked_at, int64_t bytes)
 static void add_slice(struct scrubbing *s, json_object *slice, struct verdict *verdict)
 {
     json_object *ranges = json_array(slice, "ranges");
+    const char *finding = json_text(slice, "finding");
     enum state state = answered_state(slice);
 
     for (size_t i = 0; i < json_length(ranges); i++) {
@@ -67,6 +73,8 @@ static void add_slice(struct scrubbing *s, json_object *slice, struct verdict *v
     }
     if (!verdict->state || (verdict->state == STATE_UNREADABLE && state))
         verdict->state = state;
+    if (!finding || !state_find(finding, &verdict->finding))
+        verdict->finding = STATE_OK;
     verdict->unchecked |= state == STATE_NEW || json_flag(slice, "unchecked");
     s->maybe_cached += json_flag(slice, "maybe_cached");
     s->bytes += json_int(slice, "bytes");
@@ -97,12 +105,25 @@ static bool has_finding(int fd)
     return !onlooker_ask(fd, DOOR_RECORD, 0, &record) && state_is_finding(answered_state(record));
 }
 
+/* A finding stands in for bytes that could not be checked. But this file is not missing. */
+static enum state state_of(const struct verdict *verdict)
+{
+    if (verdict->state || !verdict->unchecked)
+        return verdict->state;
+    return verdict->finding && verdict->finding != STATE_MISSING ? verdict->finding : STATE_NEW;
+}
+
 static void report(struct scrubbing *s, const struct readable *file, const struct verdict *verdict)
 {
     struct job *job = s->job;
-    enum state state = !verdict->state && verdict->unchecked ? STATE_NEW : verdict->state;
-    bool is_fresh = state_is_finding(state) && !has_finding(file->fd);
+    enum state state = state_of(verdict);
+    bool is_fresh = state_is_finding(state) && !verdict->finding;
 
+    if (state == STATE_OK && verdict->finding)
+        job_notice(job, file->path,
+                   "matches its sums, but stays on record as %s until the volume's owner runs "
+                   "crcfs-verify",
+                   state_name(verdict->finding));
     s->files += state != STATE_IGNORED;
     s->states[state]++;
     s->unchecked += state == STATE_NEW;
@@ -121,28 +142,29 @@ static void report(struct scrubbing *s, const struct readable *file, const struc
 }
 
 /* A good file is read once, however many names it has. Each name of a bad one gets its line. */
-static void scrub_readable(void *context, const struct readable *file)
+static int scrub_readable(void *context, const struct readable *file)
 {
     struct scrubbing *s = context;
-    AUTO_FREE char *inode = xasprintf("%llu", (unsigned long long)file->st.st_ino);
+    ino_t *slot = &s->linked[hash_key(file->st.st_ino, NULL, 0) % LINKED_SLOTS];
     struct verdict verdict = {0};
 
-    if (json_flag(s->linked, inode) ||
+    if ((*slot && *slot == file->st.st_ino) ||
         (json_flag(s->job->request, "findings") && !has_finding(file->fd)))
-        return;
+        return 0;
 
     int err = check_file(s, file->fd, &verdict);
     if (err == -ECATALOG)
         verdict.state = STATE_UNVERIFIABLE;
     else if (err == -EMOVING)
         job_notice(s->job, file->path, "skipped: %s", error_text(err));
-    else if (err && err != -ECANCELED && err != -ESTALE) /* that has just been removed */
+    else if (err && err != -ECANCELED && err != -ESTALE)
         job_errno(s->job, file->path, err);
     if (!err || verdict.state)
         report(s, file, &verdict);
     if (!err && !verdict.state && file->st.st_nlink > 1)
-        json_set_bool(s->linked, inode, true);
+        *slot = file->st.st_ino;
     ranges_clear(&verdict.bad);
+    return err == -ESTALE ? err : 0;
 }
 
 static void summarize(const struct scrubbing *s, bool complete)
@@ -162,12 +184,13 @@ static void summarize(const struct scrubbing *s, bool complete)
 void onlooker_scrub(struct onlooker *onlooker)
 {
     struct job *job = &onlooker->job;
-    AUTO_JSON json_object *linked = json_object_new_object();
+    AUTO_FREE ino_t *linked = xcalloc(LINKED_SLOTS, sizeof(ino_t));
     struct scrubbing s = {job, .linked = linked};
 
     if (json_flag(job->request, "progress"))
         onlooker_walk(onlooker, true, count_bytes, &s);
-    onlooker_walk(onlooker, false, scrub_readable, &s);
+    int64_t ignored = onlooker_walk(onlooker, false, scrub_readable, &s);
+    s.states[STATE_IGNORED] += ignored;
 
     bool stopped = job_cancelled(job);
     if (stopped)

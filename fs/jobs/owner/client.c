@@ -92,7 +92,7 @@ static struct wire connect_to_mount(const struct location *location)
     struct wire wire = {wire_connect(location->address)};
     uid_t uid;
 
-    if (!location->has_door || (!wire_peer(wire.fd, &uid) && server_admits(uid)))
+    if (!location->has_door || (!wire_peer(wire.fd, &uid) && is_root_or_self(uid)))
         return wire;
     wire_close(&wire);
     return connect_by_door(location);
@@ -104,13 +104,11 @@ static int reach_daemon(const struct location *location, struct peer *peer, stru
     AUTO_FREE char *top = path_join(location->root, location->name);
 
     if (wire.fd == -ESTALE)
-        return fail(error, wire.fd,
-                    "%s: what was bound here has been removed or replaced; bind it again",
-                    quoted(top));
+        return fail(error, wire.fd, "%s: %s; " BIND_AGAIN, quoted(top), error_text(wire.fd));
     if (wire.fd < 0 && !location->has_door)
         return fail(error, wire.fd,
-                    "%s: its daemon does not answer. If that is in another network namespace, it "
-                    "is too old to be reached from here; mount it again",
+                    "%s: its daemon does not answer. From another network namespace it can be "
+                    "reached only by its own mount, and only if it is new enough; mount it again",
                     quoted(top));
     if (wire.fd < 0 && wire.fd != -EAGAIN)
         return fail(error, wire.fd, "%s: %s", quoted(top), error_text(wire.fd));

@@ -8,6 +8,49 @@
 /* The members of an event, other than "path", that hold a path of the volume. */
 static const char *const other_paths[] = {"path_now", "linked_to", "folder"};
 
+/*
+ * The other members whose text a part may see, besides checksums. Any that is not listed is taken
+ * out, so a new one tells nothing until it is added here. Numbers and flags name nothing, and pass.
+ */
+static const char *const plain_texts[] = {
+    "action",
+    "checksums",
+    "digest",
+    "digests",
+    "engine",
+    "etag",
+    "heal",
+    "holds",
+    "kernel",
+    "kind",
+    "map",
+    "message",
+    "month",
+    "outside",
+    "reason",
+    "source",
+    "state",
+    "sums",
+    "type",
+    /* times */
+    "closed",
+    "ended",
+    "first_seen",
+    "last_verified",
+    "latest",
+    "oldest_verified",
+    "recorded",
+    "restored",
+    "restored_to",
+    "started",
+    "time",
+    "verified",
+    "written",
+};
+
+/* These come from the tool's own copy, and so may hold any bytes. */
+static const char *const tools_names[] = {"target", "found_as"};
+
 struct filter {
     const struct confinement *part;
     const struct job_kind *kind;
@@ -90,26 +133,31 @@ static bool has_absolute_path(json_object *value)
     return false;
 }
 
-/* Any bytes may be in such a member, and none of them lead out of the part. */
-static bool is_name(const char *key)
+/* A member such as "path_base64" or "crc32_base64" goes with the one that it is named for. */
+static bool is_named_for(const char *key, const char *name)
 {
-    static const char *const names[] = {"path", "target", "found_as"};
-    bool found = strstr(key, "base64");
+    const char *rest = after_prefix(key, name);
 
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        found |= !strcmp(key, names[i]);
-    for (size_t i = 0; i < ARRAY_SIZE(other_paths); i++)
-        found |= !strcmp(key, other_paths[i]);
-    return found;
+    return rest && (!*rest || !strcmp(rest, "_base64"));
 }
 
-static const char *first_absolute_path(json_object *object)
+static bool is_listed(const char *key, const char *const *names, size_t count)
 {
-    json_object_object_foreach(object, key, value) {
-        if (!is_name(key) && has_absolute_path(value))
-            return key;
-    }
-    return NULL;
+    while (count && !is_named_for(key, names[count - 1]))
+        count--;
+    return count;
+}
+
+/* For once the paths have been rewritten. */
+static bool may_show_text(const char *key, json_object *text)
+{
+    checksum_id id;
+
+    if (is_named_for(key, "path") || is_listed(key, other_paths, ARRAY_SIZE(other_paths)) ||
+        is_listed(key, tools_names, ARRAY_SIZE(tools_names)) ||
+        checksum_find(key, strcspn(key, "_"), &id))
+        return true;
+    return is_listed(key, plain_texts, ARRAY_SIZE(plain_texts)) && !has_absolute_path(text);
 }
 
 /* What concerns a directory above the part, as a scrub of it all does, concerns the part. */
@@ -125,7 +173,7 @@ static bool give_subject(const struct confinement *part, json_object *object)
     return !path || give_path(part, object, "path");
 }
 
-static bool give_value(const struct confinement *part, json_object *value);
+static bool give_value(const struct confinement *part, const char *key, json_object *value);
 
 static void give_members(const struct confinement *part, json_object *object)
 {
@@ -136,29 +184,26 @@ static void give_members(const struct confinement *part, json_object *object)
         replace_name(object, "message",
                      "there is more to say, of something outside this bind mount; to see it, run "
                      "this on the volume's mountpoint or source");
-    json_object_object_del(object, "rule"); /* its pattern may name anything */
-    for (const char *found; (found = first_absolute_path(object));) {
-        AUTO_FREE char *key = xstrdup(found);
-        replace_name(object, key, NULL);
-    }
+    if (has_absolute_path(json_object_object_get(object, "source")))
+        replace_name(object, "source", NULL); /* a status's; in other events it is a word */
     json_object_object_foreach(object, key, value) {
-        if (!is_name(key) && !give_value(part, value))
+        if (!give_value(part, key, value))
             json_object_object_del(object, key);
     }
 }
 
 /* False if it is about something outside the part, or is a list of nothing else. */
-static bool give_value(const struct confinement *part, json_object *value)
+static bool give_value(const struct confinement *part, const char *key, json_object *value)
 {
     if (json_object_is_type(value, json_type_array)) {
         size_t count = json_length(value);
         for (size_t i = count; i--;)
-            if (!give_value(part, json_object_array_get_idx(value, i)))
+            if (!give_value(part, key, json_object_array_get_idx(value, i)))
                 json_object_array_del_idx(value, i, 1);
         return !count || json_length(value);
     }
     if (!json_object_is_type(value, json_type_object))
-        return !has_absolute_path(value);
+        return !json_object_is_type(value, json_type_string) || may_show_text(key, value);
     if (!give_subject(part, value))
         return false;
     give_members(part, value);
@@ -173,7 +218,7 @@ bool confine_event(const struct confinement *part, json_object *event)
 
     if (is_error && path && !path_below(path, part->top)) /* or the job would fail without a word */
         replace_name(event, "path", part->top);
-    return give_value(part, event);
+    return give_value(part, "", event);
 }
 
 static void emit(void *context, json_object *event)
@@ -226,7 +271,7 @@ int confined_run(struct volume *volume, const char *mountpoint, const struct con
 {
     struct filter filter = {part, job_find(json_text(request, "job")), sink};
 
-    if (part->is_read_only && filter.kind && filter.kind->decides)
+    if (part->is_read_only && filter.kind && filter.kind->decides && filter.kind->decides(request))
         return refuse(sink, "is a read-only mount, and this command can change the volume; run it "
                             "on a mount that can be written, or on the source");
     if (!part->top)

@@ -7,10 +7,10 @@
  *
  *  - a path that leads out of the part is refused, and so is a job on the whole volume;
  *  - a path outside the part, such as another name of a hard link, is left out of the events;
- *  - so is any absolute path, such as the source's, the catalog's or the mirror's, even in a
- * message.
+ *  - so is all text but that of the members which confine.c allows, and any absolute path, such as
+ *    the source's, the catalog's or the mirror's, even in a message.
  *
- * Through a read-only mount, of a part or of the whole, no job runs that decides anything.
+ * A tool that `is_read_only`, in a part or in the whole, runs no job that decides anything.
  */
 #pragma once
 

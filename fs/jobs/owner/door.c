@@ -17,8 +17,10 @@ int door_open(int dir_fd, const char *path)
 
 int door_connect(int fd, const char *name)
 {
-    struct door_parcel parcel = {random_number()};
+    struct door_parcel parcel = {(uintptr_t)random_number() | 1};
 
+    if (ioctl(fd, DOOR_TICKET, (uintptr_t)parcel.number) < 0)
+        return -errno;
     fsetxattr(fd, DOOR_TICKET_XATTR, &parcel.number, sizeof(parcel.number), 0);
     snprintf(parcel.data, sizeof(parcel.data), "%s", name);
     return sys_result(ioctl(fd, DOOR_CONNECT, &parcel));

@@ -19,9 +19,27 @@
 #define DOOR_OWNER "owner"
 #define DOOR_ONLOOKER "onlooker"
 
+/* A file or directory that a scrub passes over has this, which takes no right either. */
+#define DOOR_SKIP_XATTR "system.crcfs.skip"
+#define DOOR_SKIP_IGNORED "ignored"
+#define DOOR_SKIP_VOLUME "volume"
+
+/*
+ * To connect takes a *ticket*: a random, odd number that the tool has passed as the very argument
+ * of this ioctl. A file system stacked on the mount, such as bindfs, makes its users' calls under
+ * its own uid, but it can pass on only a buffer of its own, whose address is even. So nobody gets a
+ * ticket through it.
+ */
+#define DOOR_TICKET _IO(0xcf, 8)
+
+static inline bool is_ticket(uintptr_t number)
+{
+    return number & 1;
+}
+
 /*
  * An ioctl does not show whether it came through a read-only mount, but an attribute cannot be set
- * through one. So the tool sets this to a random uint64_t, its *ticket*, and connects with that.
+ * through one. So the tool then sets this to its ticket, as a uint64_t.
  */
 #define DOOR_TICKET_XATTR "system.crcfs.ticket"
 

@@ -36,6 +36,15 @@ char *mount_address(const char *dir)
     return is_fuse_root(dir) ? get_text(dir, WIRE_ADDRESS_XATTR) : NULL;
 }
 
+/*
+ * A file system that is stacked on a mount passes our attributes on, but a pool or a union shows
+ * more than that one volume. bindfs, which may call itself just "fuse", shows the same tree.
+ */
+static bool shows_one_tree(const char *type)
+{
+    return !strcmp(type, "fuse") || !strcmp(type, "fuse.bindfs");
+}
+
 /* Takes `top` for the mount, if a volume or a part of one is mounted there. */
 static bool take_mount(const char *top, struct location *location)
 {
@@ -45,15 +54,19 @@ static bool take_mount(const char *top, struct location *location)
         return false;
 
     AUTO_FREE char *caller = get_text(top, DOOR_XATTR);
-    char *address = get_text(top, WIRE_ADDRESS_XATTR);
+    AUTO_FREE char *address = get_text(top, WIRE_ADDRESS_XATTR);
     if (!caller && !address)
+        return false;
+
+    AUTO_FREE char *stacked = mount_foreign_type(top);
+    if (stacked && !(address && shows_one_tree(stacked)))
         return false;
 
     bool is_file = !S_ISDIR(st.st_mode);
     location->mount = is_file ? path_parent(top) : xstrdup(top);
-    location->address = address ? address : xstrdup("");
+    location->address = xstrdup(address ? address : "");
     location->name = xstrdup(is_file ? basename(top) : "");
-    location->has_door = caller;
+    location->has_door = caller && !stacked;
     location->is_onlooker = caller && strcmp(caller, DOOR_OWNER) != 0;
     return true;
 }
@@ -78,13 +91,28 @@ static bool is_volume(const char *dir, const struct volume_options *options)
            (!access(home, F_OK) && (options->db || access(home, X_OK)));
 }
 
-/* With no volume above it, such a path is in a bind mount of a part, with no door. */
 static bool is_served_by_crcfs(const char *path)
 {
     struct statfs fs;
 
     return !statfs(path, &fs) && fs.f_type == FUSE_SUPER_MAGIC &&
            getxattr(path, "user.crcfs.segment_size", NULL, 0) > 0;
+}
+
+/* For a path that crcfs serves, though not by a mount that take_mount() takes. */
+static int refuse_indirect(const char *path, const char *served, struct error *error)
+{
+    AUTO_FREE char *stacked = mount_foreign_type(served);
+
+    if (stacked)
+        return fail(error, -EXDEV,
+                    "%s: is in another file system (%s) that is stacked on a crcfs mount; give its "
+                    "path under each volume's own mountpoint or source",
+                    quoted(path), stacked);
+    return fail(error, -EXDEV,
+                "%s: is in a bind mount of part of a volume, whose daemon is too old for that; "
+                "mount it again, or give its path under the volume's mountpoint or source",
+                quoted(path));
 }
 
 int location_find(const char *path, const struct volume_options *options, struct location *location,
@@ -99,24 +127,25 @@ int location_find(const char *path, const struct volume_options *options, struct
         return fail(error, err,
                     "%s: its daemon has died; unmount it with fusermount3 -u, and mount it again",
                     quoted(path));
+    if (err == -ESTALE)
+        return fail(error, err, "%s: %s; " BIND_AGAIN, quoted(path), error_text(err));
     if (!full)
         return fail(error, err, "%s: %s", quoted(path), error_text(err));
 
     char *root = location->root = xstrdup(full);
     bool found;
-    while (!(found = take_mount(root, location) || is_volume(root, options)) && root[1])
+    while (!(found = take_mount(root, location) || is_volume(root, options)) && root[1] &&
+           !(is_fuse_root(root) && is_served_by_crcfs(root)))
         path_trim(root);
     if (location->mount && *location->name)
         path_trim(root);
     else if (found && !location->mount)
         take_mount_of_source(location);
 
-    if (!found && is_served_by_crcfs(full)) {
+    if (!found && (is_served_by_crcfs(root) || is_served_by_crcfs(full))) {
+        err = refuse_indirect(path, is_served_by_crcfs(root) ? root : full, error);
         location_clear(location);
-        return fail(error, -EXDEV,
-                    "%s: is in a bind mount of part of a volume, whose daemon is too old for that; "
-                    "mount it again, or give its path under the volume's mountpoint or source",
-                    quoted(path));
+        return err;
     }
     if (!found && !err && S_ISDIR(st.st_mode) && (options->create || options->db)) {
         memcpy(root, full, strlen(full) + 1);

@@ -3,6 +3,10 @@
 
 #include "fs/volume/volume.h"
 
+/* What to say after the text of ESTALE. */
+#define BIND_AGAIN \
+    "if this is a bind mount, what was bound has been removed or replaced; bind it again"
+
 struct location {
     char *root; /* absolute: the volume, its mount, or the directory that a bound file is in */
     char *path; /* inside it; need not exist */
@@ -12,7 +16,7 @@ struct location {
                       source */
     char *address; /* of the daemon; "" if the mount is of a part, or hides that */
     char *name;    /* of the one file that is mounted, or "" */
-    bool has_door; /* unlike a daemon of the first releases */
+    bool has_door; /* unlike a daemon of the first releases, or bindfs */
     bool is_onlooker;
 };
 

@@ -40,6 +40,24 @@ static bool is_text(const char *text, const char *wanted)
     return text && !strcmp(text, wanted);
 }
 
+static bool is_own_type(const char *type)
+{
+    return is_text(type, "fuse.crcfs") || is_text(type, "fuseblk.crcfs");
+}
+
+char *mount_foreign_type(const char *path)
+{
+    struct libmnt_table *table = mnt_new_table_from_file(TABLE_PATH);
+    struct stat st;
+    struct libmnt_fs *row =
+        table && !stat(path, &st) ? mnt_table_find_devno(table, st.st_dev, MNT_ITER_FORWARD) : NULL;
+    const char *type = row ? mnt_fs_get_fstype(row) : NULL;
+    char *foreign = type && !is_own_type(type) ? xstrdup(type) : NULL;
+
+    mnt_unref_table(table);
+    return foreign;
+}
+
 /* Anybody who may mount can give a mount any source's name. */
 char *mount_of_source(const char *source)
 {
@@ -50,7 +68,7 @@ char *mount_of_source(const char *source)
     char *point = NULL;
 
     for (struct libmnt_fs *row; table && !point && !mnt_table_next_fs(table, rows, &row);)
-        if (is_text(mnt_fs_get_fstype(row), "fuse.crcfs") && is_text(mnt_fs_get_root(row), "/") &&
+        if (is_own_type(mnt_fs_get_fstype(row)) && is_text(mnt_fs_get_root(row), "/") &&
             is_text(mnt_fs_get_source(row), source) && is_made_by(row, st.st_uid))
             point = xstrdup(mnt_fs_get_target(row));
     mnt_free_iter(rows);

@@ -121,7 +121,7 @@ static void refuse(int fd)
     wire_send(&(struct wire){fd}, event);
 }
 
-bool server_admits(uid_t uid)
+bool is_root_or_self(uid_t uid)
 {
     return uid == 0 || uid == geteuid();
 }
@@ -160,7 +160,7 @@ static void take_socket(void *server, int fd)
 {
     struct arrival arrival = {fd};
     uid_t uid;
-    bool is_admitted = !wire_peer(fd, &uid) && server_admits(uid);
+    bool is_admitted = !wire_peer(fd, &uid) && is_root_or_self(uid);
 
     if (!is_admitted)
         refuse(fd);

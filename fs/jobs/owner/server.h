@@ -15,8 +15,8 @@ const char *server_address(const struct server *server);
 int server_start(struct server *server, struct volume *volume, const char *mountpoint,
                  int mount_fd);
 
-/* Whether the jobs of this user are run. */
-bool server_admits(uid_t uid);
+/* Whether this is root or this process's user: those whose jobs are run, and who are trusted. */
+bool is_root_or_self(uid_t uid);
 
 /*
  * Serves a socket that leads to such a user, in a server that is started, or else hangs up. It
