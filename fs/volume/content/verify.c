@@ -39,7 +39,7 @@ static int pass_hole(struct handle *handle, uint64_t *offset)
     err = file_find_segment(file, from, data >= size ? TO_THE_END : data / handle->segment_size,
                             (struct sought){.data = true}, &to);
     if (!err && to > from) {
-        err = file_learn_hole(file, &sighting, from, to);
+        err = handle_learns(handle) ? file_learn_hole(file, &sighting, from, to) : 0;
         *offset = to * handle->segment_size;
     }
     /* What a file has lost to an outside truncation is in its finding already. */
@@ -258,8 +258,9 @@ static bool can_learn_more(struct handle *handle)
     struct file_view view = file_view(handle->file);
     struct inode inode;
 
-    return !view.record.total.known && (!view.condition.finding || handle->adopted) &&
-           !handle_stat(handle, &inode) && !file_is_in_doubt(handle->file, &inode);
+    return handle_learns(handle) && !view.record.total.known &&
+           (!view.condition.finding || handle->adopted) && !handle_stat(handle, &inode) &&
+           !file_is_in_doubt(handle->file, &inode);
 }
 
 bool handle_wants_second_pass(struct handle *handle)

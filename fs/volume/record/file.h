@@ -78,6 +78,7 @@ struct file_status {
     int64_t mtime;
     struct hint hint;
     bool touched;    /* it may have been edited outside since it last verified */
+    bool pristine;   /* as RECORD_PRISTINE */
     bool summed;     /* it has some checksum of the whole */
     bool unfinished; /* a scrub has left a pass over it half done */
     bool expected;   /* it is held to `sums`, which are all that is known */
