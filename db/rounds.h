@@ -16,7 +16,15 @@ struct round {
 
 /* The latest, by a path relative to the volume. -ENOENT if there has been none from there. */
 int catalog_get_round(struct catalog *catalog, const char *path, struct round *round);
+
+/* It takes the place of the earlier rounds of the directories below. */
 int catalog_put_round(struct catalog *catalog, const char *path, const struct round *round);
+
+/* Gives `round` the worst `unrecorded` of itself and of the rounds below `path`. */
+int catalog_add_rounds_below(struct catalog *catalog, const char *path, struct round *round);
+
+/* Whether a scrub below `path` began after `since`, in microseconds, and has not ended. */
+bool catalog_has_unended_scrub(struct catalog *catalog, const char *path, int64_t since);
 
 /* For when the catalog may lack files that it did not then. */
 int catalog_clear_rounds(struct catalog *catalog);

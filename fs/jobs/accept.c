@@ -10,11 +10,14 @@
 #include "fs/jobs/check.h"
 #include "fs/jobs/findings.h"
 #include "fs/volume/binding/absence.h"
+#include "fs/volume/home/marks.h"
+#include "fs/volume/upkeep/upkeep.h"
 
 struct accepting {
     struct job *job;
-    enum state only;   /* STATE_OK for any */
-    bool unverifiable; /* the file that was named has proved to be */
+    enum state only;     /* STATE_OK for any */
+    bool unverifiable;   /* the file that was named has proved to be */
+    bool gave_up_damage; /* in the catalog */
     uint64_t count;
 };
 
@@ -65,6 +68,7 @@ static void tell_accepted(struct accepting *a, const char *path, enum state stat
     json_set_text(event, "state", state_name(state));
     job_emit(a->job, event);
     a->count++;
+    a->gave_up_damage |= state == STATE_UNVERIFIABLE;
 }
 
 static int drop_ignored(struct accepting *a, const struct entry *entry, const char *path)
@@ -153,6 +157,15 @@ static int accept_path(struct accepting *a, const char *path)
     return volume_walk(job->volume, path, accept_entry, a);
 }
 
+static int audit_entry(void *context, const struct entry *entry, const char *path)
+{
+    struct job *job = context;
+    int err = entry->damaged ? -ECATALOG : entry->is_dir ? 0 : entry_audit(job->volume, entry);
+
+    (void)path;
+    return err && err != -ENOENT ? err : cancel_check(&job->cancel);
+}
+
 void accept_job(struct job *job)
 {
     const char *only = json_text(job->request, "state");
@@ -167,6 +180,8 @@ void accept_job(struct job *job)
         if (err && err != -ENOENT)
             job_errno(job, job->paths[i], err);
     }
+    if (a.gave_up_damage && !volume_walk(job->volume, "", audit_entry, job))
+        home_set_mark(volume_upkeep(job->volume)->home, MARK_DAMAGED, false);
     if (!a.count && !job->result)
         job_notice(job, NULL, "nothing to accept; crcfs-verify looks for new findings");
     job_list_findings(job);

@@ -2,10 +2,10 @@
 
 #include "fs/volume/content/digests.h"
 
-int check_open(struct job *job, const char *path, struct handle **handle)
+int check_open(struct job *job, const char *path, unsigned flags, struct handle **handle)
 {
-    struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME | OPEN_UNCACHED | OPEN_STRICTLY,
-                                   .cancel = job->cancel};
+    struct open_options options = {
+        OPEN_DAMAGED | OPEN_NOATIME | OPEN_UNCACHED | OPEN_STRICTLY | flags, .cancel = job->cancel};
     AUTO_NODE struct node *node = NULL;
     struct inode inode;
     int err = volume_resolve(job->volume, path, &node, &inode);
@@ -13,6 +13,24 @@ int check_open(struct job *job, const char *path, struct handle **handle)
     if (!err && node_type(node) != S_IFREG)
         err = node_type(node) == S_IFDIR ? -EISDIR : -ENOENT;
     return err ? err : volume_open_file(job->volume, node, &options, handle);
+}
+
+bool check_would_forestall_adoption(struct job *job, const char *path)
+{
+    AUTO_NODE struct node *node = NULL;
+    struct file_status status;
+    struct entry entry;
+    struct inode inode;
+
+    if (!volume_adopts(job->volume, path) || volume_resolve(job->volume, path, &node, &inode) ||
+        node_type(node) != S_IFREG || volume_find(job->volume, path, false, &entry) ||
+        entry_status(job->volume, &entry, &status))
+        return false;
+    ranges_clear(&status.finding.ranges);
+
+    struct stamp now = stamp_of(&inode);
+    return !state_is_finding(status.state) &&
+           (status.touched || now.size != status.size || now.mtime != status.mtime);
 }
 
 int check_whole(struct job *job, struct handle *handle, slice_visitor *visit, void *context)
@@ -28,7 +46,7 @@ int check_whole(struct job *job, struct handle *handle, slice_visitor *visit, vo
 int check_file(struct job *job, const char *path)
 {
     struct handle *handle;
-    int err = check_open(job, path, &handle);
+    int err = check_open(job, path, 0, &handle);
 
     if (err)
         return err;

@@ -34,7 +34,8 @@ struct salvage {
     uint64_t size;      /* on the disk */
     struct ranges lost; /* sectors that cannot be read, and are given as zeros */
     struct ranges healed;
-    struct ranges unrecorded; /* as it was before the check, which learns their sums */
+    struct ranges unrecorded;
+    bool is_unchecked; /* its sums are about to be replaced, and say nothing of it */
 };
 
 static int give(struct job *job, const char *key, uint64_t value, void *data, size_t size)
@@ -182,8 +183,12 @@ static int tell_outcome(struct salvage *salvage, const char *path)
 {
     struct job *job = salvage->job;
     struct file_status status = file_status(handle_file(salvage->handle));
-    int err = give_excess(salvage, status.size);
+    int err = give_excess(salvage, salvage->is_unchecked ? 0 : status.size);
 
+    if (salvage->is_unchecked) {
+        ranges_add(&salvage->unrecorded, 0, TO_THE_END);
+        status.size = salvage->size;
+    }
     for (const struct range *run = ranges_next(&salvage->healed, 0); run;
          run = ranges_next(&salvage->healed, run->end))
         ranges_remove(&status.finding.ranges, run->start, run->end);
@@ -206,7 +211,7 @@ static int tell_outcome(struct salvage *salvage, const char *path)
     return err;
 }
 
-static int salvage_file(struct job *job, const char *path, struct handle *handle)
+static int salvage_file(struct job *job, const char *path, struct handle *handle, bool is_unchecked)
 {
     struct inode inode;
     int err = handle_stat(handle, &inode);
@@ -214,11 +219,12 @@ static int salvage_file(struct job *job, const char *path, struct handle *handle
     if (err)
         return err;
 
-    struct salvage salvage = {job, handle, (uint64_t)inode.st.st_size};
+    struct salvage salvage = {job, handle, (uint64_t)inode.st.st_size,
+                              .is_unchecked = is_unchecked};
     err = note_unrecorded(&salvage);
     if (!err)
         err = give(job, "mode", inode.st.st_mode & ACCESSPERMS, NULL, 0);
-    if (!err)
+    if (!err && !is_unchecked)
         err = check_whole(job, handle, give_slice, &salvage);
     if (!err)
         err = tell_outcome(&salvage, path);
@@ -232,10 +238,11 @@ void salvage_job(struct job *job)
 {
     const char *path = job->paths[0];
     struct handle *handle;
-    int err = check_open(job, path, &handle);
+    bool is_unchecked = check_would_forestall_adoption(job, path);
+    int err = check_open(job, path, OPEN_UNLEARNING | (is_unchecked ? OPEN_BLINDLY : 0), &handle);
 
     if (!err) {
-        err = salvage_file(job, path, handle);
+        err = salvage_file(job, path, handle, is_unchecked);
         handle_close(handle);
     }
     if (err == -ECANCELED)

@@ -21,7 +21,15 @@ int volume_last_round(struct volume *volume, const char *path, struct round *rou
         if (!catalog_get_round(volume_catalog(volume), above, &row) && row.started > round->started)
             *round = row;
     }
-    return round->started ? 0 : -ENOENT;
+    return round->started ? catalog_add_rounds_below(volume_catalog(volume), path, round) : -ENOENT;
+}
+
+bool volume_has_unended_scrub(struct volume *volume, const char *path)
+{
+    struct scrub_row last;
+
+    return (!volume_last_scrub(volume, path, &last) && !last.ended) ||
+           catalog_has_unended_scrub(volume_catalog(volume), path, last.started);
 }
 
 void volume_note_round(struct volume *volume, const char *path, const struct round *round)

@@ -6,6 +6,8 @@ import sqlite3
 import struct
 import time
 
+from harness.volume import rot
+
 DAY = 86400
 
 _xxhash = ctypes.CDLL("libxxhash.so.0")
@@ -50,3 +52,11 @@ def damaged_days_ago(volume, days, disk, found, healed=0, device="/dev/sdz1"):
     when = int(time.time()) - days * DAY
     put_row(volume, "incident", {"day": when // DAY, "disk": disk, "device": device,
                                  "found": found, "healed": healed, "latest": when, "chk": 0})
+
+
+def rot_unseen(volume, name):
+    """As a disk would: not even the ctime differs from the record's."""
+    rot(volume.source / name, 0)
+    [row] = rows(volume, "SELECT r.* FROM record r JOIN file_record f ON f.record = r.id "
+                         "WHERE f.path = ?", name)
+    put_row(volume, "record", {**row, "ctime": (volume.source / name).stat().st_ctime_ns})

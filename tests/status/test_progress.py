@@ -86,3 +86,10 @@ def test_a_scrub_shows_only_where_it_reads(volume):
         assert scrub["total_bytes"] == 5 * MIB
         for name, count in {"dir": 1, "dir/a": 1, "other": 0}.items():
             assert len(volume.ctl("status", path=volume.mnt / name).events[0]["scrubs"]) == count
+
+
+def test_the_total_includes_files_that_were_added_outside(unmounted):
+    record(unmounted, {"old": 4 * MIB}, "--init")
+    plant(unmounted.source, FILES)
+    with scrubbing(unmounted, "--max-time", "4h") as scrub:
+        assert scrub["total_bytes"] == 13 * MIB

@@ -1,15 +1,16 @@
 """What status concludes, and that its advice works when it is pasted."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
 
 from harness.healing import protect, retag
-from harness.past import DAY, damaged_days_ago, put_row, rows, verified_days_ago
+from harness.past import DAY, damaged_days_ago, put_row, rot_unseen, rows, verified_days_ago
 from harness.repairs import copy_of, record
 from harness.trees import plant
-from harness.volume import BUILD, flip, rot, run
+from harness.volume import BUILD, fails_with, flip, rot, run, wait_until
 
 FILES = {"a": 100_000, "dir/b": 200_000, "dir/c": 300_000}
 TITLES = {"safe": "Safe", "pending": "Good so far", "watch": "Watch a disk",
@@ -31,7 +32,10 @@ def verdict(volume, *options, path=None):
 
 
 def paste_next(volume, **names):
-    command = volume.status["next"][0]["command"]
+    return paste(volume.status["next"][0]["command"], **names)
+
+
+def paste(command, **names):
     for placeholder, value in names.items():
         command = command.replace(placeholder, str(value))
     return subprocess.run(["bash", "-c", command], cwd="/", capture_output=True,
@@ -154,16 +158,146 @@ def test_the_gravest_findings_are_named_and_the_advice_loses_no_edit(either):
     assert [file["path"] for file in status["first_findings"]] == [
         "rotten", "gone", "edited/0", "edited/1", "edited/2"]
     assert "and 3 more\n" in run("crcfs-ctl", "status", either.source).stdout
-    for _ in range(3):
-        paste_next(either, BACKUP=backup)
-    assert either.verify().findings == {f"edited/{n}": "modified" for n in range(6)}
+    for step in status["next"]:
+        if step["command"].startswith("crcfs"):
+            paste(step["command"], BACKUP=backup)
+    assert either.verify().findings == {
+        "rotten": "corrupt", **{f"edited/{n}": "modified" for n in range(6)}}
 
 
 def test_damage_that_parity_can_mend_needs_no_backup_and_leaves_a_warning(unmounted):
     protect(unmounted, FILES, "parity=10")
-    retag(unmounted.source / "a", 0)
+    unmounted.set("heal=no")
+    rot_unseen(unmounted, "a")
     unmounted.verify()
+    assert len([step for step in unmounted.status["next"] if "repair" in step["command"]]) == 2
+    assert unmounted.ctl("repair", "--dry-run").status == 1
+    assert not [step for step in unmounted.status["next"] if "BACKUP" in step["command"]]
     assert paste_next(unmounted) == 0 and verdict(unmounted) == "watch"
+    [elsewhere] = unmounted.ctl("status", path=unmounted.source / "dir").events
+    assert "the volume had damage once" in elsewhere["reason"]
+    assert str(unmounted.source / "dir") not in elsewhere["next"][0]["command"]
+
+
+def test_no_repair_is_advised_for_what_may_be_an_edit(unmounted):
+    protect(unmounted, FILES, "parity=10")
+    retag(unmounted.source / "a", 0)
+    assert "with crcfs-ctl repair; or keep" in run("crcfs-verify", unmounted.source).stdout
+    status = unmounted.status
+    assert status["maybe_edited"] == 1 and status["first_findings"][0]["maybe_edited"]
+    assert not [step for step in status["next"] if "repair" in step["command"]]
+    assert "may have written it\n" in run("crcfs-ctl", "status", unmounted.source).stdout
+
+
+@pytest.mark.parametrize("meeting, cure", [
+    ("read", "restore"), ("scrub", "accept"), ("nightly", "restore"), ("check", "accept"),
+    ("backup", "check")])
+def test_damage_that_was_met_in_the_catalog_is_remembered(unmounted, meeting, cure):
+    record(unmounted, FILES, "--init")
+    [chunk] = rows(unmounted, "SELECT * FROM chunk LIMIT 1")
+    unmounted.sql("UPDATE chunk SET sums = zeroblob(length(sums)) WHERE record = ?",
+                  chunk["record"])
+    if meeting == "read":
+        unmounted.mount()
+        with fails_with():
+            for name in FILES:
+                (unmounted.mnt / name).read_bytes()
+        unmounted.unmount()
+    else:
+        tool = {"scrub": ["crcfs-verify"], "nightly": ["crcfs-verify", "--older-than", "30d"]}
+        copy = [unmounted.directory / "copy.db"] if meeting == "backup" else []
+        assert run(*tool.get(meeting, ["crcfs-ctl", meeting]), unmounted.source,
+                   *copy).returncode == 2
+    assert verdict(unmounted) == "unknown" and unmounted.ctl("status").status == 2
+    unmounted.verify("--older-than", "30d")
+    assert unmounted.status["reason"] == "the catalog is damaged"
+
+    if cure == "restore":
+        assert paste(unmounted.status["next"][1]["command"]) == 0
+    elif cure == "accept":
+        assert unmounted.ctl("accept").status == 0
+    else:
+        put_row(unmounted, "chunk", chunk)
+        assert paste_next(unmounted) == 0
+    assert not unmounted.status["met_damage"]
+    assert unmounted.verify().status == 0 and verdict(unmounted) == "safe"
+
+
+@pytest.mark.parametrize("moved", ["cache/file", "cache"])
+def test_what_is_moved_from_an_ignored_name_is_a_doubt(volume, moved):
+    give_rules(volume, "ignore /cache/\n")
+    plant(volume.mnt, {"kept": 100, "cache/file": 100, "cache/other": 100})
+    volume.verify()
+    (volume.mnt / "cache/other").rename(volume.mnt / "cache/renamed")
+    assert verdict(volume) == "safe"
+    (volume.mnt / moved).rename(volume.mnt / "moved")
+    assert verdict(volume) == "unknown"
+    assert paste_next(volume) == 0 and verdict(volume) == "safe"
+    assert volume.status["verified_files"] == (3 if moved == "cache" else 2)
+
+
+def test_what_a_scrub_of_a_part_left_unrecorded_is_a_doubt_of_the_whole(unmounted):
+    record(unmounted, {"dir/old": 100, "dir0/old": 100}, "--init")
+    plant(unmounted.source, {f"dir/{name}": 65536 for name in "abc"})
+    unmounted.verify("--max-bytes", "64K", path=unmounted.source / "dir")
+    assert verdict(unmounted) == "unknown" and "2 files" in unmounted.status["reason"]
+    assert verdict(unmounted, path=unmounted.source / "dir0") == "safe"
+    assert paste_next(unmounted) == 0 and verdict(unmounted) == "safe"
+
+
+@pytest.mark.parametrize("part", ["", "dir"])
+def test_a_scrub_that_was_killed_is_a_doubt(unmounted, part):
+    record(unmounted, {"dir/large": 8 << 20}, "--init")
+    with subprocess.Popen([BUILD / "crcfs-verify", "--rate", "16K",
+                           unmounted.source / part]) as scrub:
+        wait_until(lambda: any(seen["bytes"] for seen in unmounted.status["scrubs"]), "the scrub")
+        running = unmounted.status["verdict"]
+        scrub.kill()
+    assert running == "safe" and "killed" in unmounted.status["reason"]
+    assert paste_next(unmounted) == 0 and verdict(unmounted) == "safe"
+
+
+def test_nightly_scrubs_settle_a_restore(unmounted):
+    record(unmounted, {name: 65536 for name in "abc"}, "--init")
+    assert run("crcfs-ctl", "restore", unmounted.source,
+               unmounted.status["backup"]["file"]).returncode == 0
+    for name in "ab":
+        verified_days_ago(unmounted, name, 31)
+    seen = []
+    for _ in range(3):
+        unmounted.verify("--older-than", "30d", "--max-bytes", "64K")
+        seen.append(unmounted.status["verdict"])
+    assert (seen[0], seen[-1]) == ("unknown", "safe")
+
+
+def test_a_new_file_does_not_call_for_a_scrub_of_all(unmounted):
+    protect(unmounted, FILES, "parity=3")
+    unmounted.mount().write("new", 100_000)
+    unmounted.unmount()
+    [step] = unmounted.status["next"]
+    assert "--older-than" in step["command"]
+
+
+def test_no_scrub_is_advised_where_it_would_change_nothing(unmounted):
+    plant(unmounted.source, {"cache/file": 100})
+    unmounted.verify("--init", "--no-scan", "--parity", "3")
+    assert unmounted.ctl("status", "--max-age", "45d").status == 2
+    give_rules(unmounted, "ignore cache/\n")
+    assert paste_next(unmounted) == 0
+    for path in unmounted.source, unmounted.source / "cache":
+        result = unmounted.ctl("status", "--max-age", "45d", path=path)
+        assert (result.status, result.events[0]["next"]) == (0, [])
+
+
+def test_backups_that_fail_or_vanish_call_for_a_step(unmounted):
+    protect(unmounted, FILES, "parity=3")
+    backups = unmounted.source / ".crcfs/backups"
+    shutil.rmtree(backups)
+    assert "backs up" in unmounted.status["next"][0]["why"]
+    backups.touch()
+    assert paste_next(unmounted) == 0 and unmounted.status["backup_failed"]
+    backups.unlink()
+    assert paste_next(unmounted) == 0 and unmounted.status["next"] == []
 
 
 def test_rules_take_files_out_of_coverage_but_not_findings(unmounted):

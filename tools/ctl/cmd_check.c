@@ -41,11 +41,14 @@ static int run(struct session *session, char **args, int count)
     (void)count;
     session->intercept = add_advice;
     session->context = &copy;
-    if (copy_take(&copy, session, args[0], NULL) ||
-        (!is_backup(args[0]) && take_damaged(&copy, session, args[0])))
+
+    bool is_taken = copy_take(&copy, session, args[0], NULL);
+    if (is_taken || (!is_backup(args[0]) && take_damaged(&copy, session, args[0])))
         status = check_copy(copy.catalog, &sink);
     if (status && sink.cancelled(sink.context))
         log_error("%s: the check was stopped before its end", quoted(args[0]));
+    else if (is_taken)
+        copy_tell_owner(&copy, session, args[0], !status);
     copy_drop(&copy);
     session->context = NULL;
     return status;

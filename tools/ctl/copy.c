@@ -60,6 +60,8 @@ static ssize_t receive(struct session *session, const struct question *question)
 
     if (!copy->advice)
         copy->advice = json_name(question->about, "advice");
+    copy->has_owner |= json_object_object_get(question->about, "marked") != NULL;
+    copy->is_marked |= json_flag(question->about, "marked");
     return store(copy, question->data, question->given,
                  json_flag(question->about, "start") ? 0 : copy->size);
 }
@@ -150,6 +152,18 @@ bool copy_take_as_it_is(struct copy *copy, const struct session *session, const 
     return is_taken;
 }
 
+void copy_tell_owner(const struct copy *copy, const struct session *session, const char *from,
+                     bool is_intact)
+{
+    if (!copy->has_owner || copy->is_marked != is_intact)
+        return;
+
+    struct session own = session_new("snapshot");
+    own.options.db = session->options.db;
+    json_set_bool(own.request, "intact", is_intact);
+    session_run(&own, (char **)&from, 1);
+}
+
 bool copy_is_intact(struct copy *copy, struct session *session, const char *from)
 {
     struct cancel cancel = session_cancel(session);
@@ -163,6 +177,8 @@ bool copy_is_intact(struct copy *copy, struct session *session, const char *from
         log_error("%s", text);
     else if (err)
         complain(copy, text);
+    if (err != -ECANCELED)
+        copy_tell_owner(copy, session, from, !err);
     return !err;
 }
 

@@ -12,8 +12,10 @@ struct copy {
     uint64_t size;
     struct catalog *catalog;
     struct settings settings;
-    char *path;   /* inside the volume, that it was taken by */
-    char *advice; /* what to do if it is damaged; NULL unless it is of a volume */
+    char *path;     /* inside the volume, that it was taken by */
+    char *advice;   /* what to do if it is damaged; NULL unless it is of a volume */
+    bool has_owner; /* it came from one that can remember damage */
+    bool is_marked; /* which does */
 };
 
 /*
@@ -27,6 +29,10 @@ bool copy_take(struct copy *copy, const struct session *session, const char *fro
  * why that fails, which the try to start has told.
  */
 bool copy_take_as_it_is(struct copy *copy, const struct session *session, const char *from);
+
+/* Tells the volume's owner how a check of the copy has ended, if that is news. */
+void copy_tell_owner(const struct copy *copy, const struct session *session, const char *from,
+                     bool is_intact);
 
 /* Reads all of it for damage, and says so if there is any. */
 bool copy_is_intact(struct copy *copy, struct session *session, const char *from);

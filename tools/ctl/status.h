@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "fs/jobs/status/damage.h"
 #include "tools/session.h"
 
 /* From the best to the worst. */
@@ -13,6 +14,27 @@ enum verdict {
     VERDICT_WATCH,
     VERDICT_UNKNOWN,
     VERDICT_FINDINGS,
+};
+
+/* Why the data is not known to be safe. The first that applies is told. */
+enum doubt {
+    DOUBT_NONE,
+    DOUBT_OUTDATED, /* the daemon is of an earlier version */
+    DOUBT_CATALOG,
+    DOUBT_IGNORED, /* the path, or all that is recorded there */
+    DOUBT_EMPTY,   /* as a scrub has seen */
+
+    /* A scrub settles these. */
+    DOUBT_RESTORED,
+    DOUBT_UNRECORDED,
+    DOUBT_UNSUMMED,
+    DOUBT_UNVERIFIED,
+    DOUBT_OVERDUE,
+    DOUBT_NO_ROUND,
+    DOUBT_ROUND_FAILED,
+    DOUBT_ROUND_SHORT,
+    DOUBT_ROUND_OLD,
+    DOUBT_KILLED,
 };
 
 /* ---- status_verdict.c ---- */
@@ -29,9 +51,15 @@ const char *verdict_title(enum verdict verdict);
 /* Whether it came from a daemon of an earlier version, and so lacks the newer keys. */
 bool status_is_outdated(json_object *status);
 
-/* Whether a scrub would settle some doubt; and whether only a restore would. */
-bool status_needs_scrub(json_object *status, int64_t max_age);
-bool status_catalog_is_damaged(json_object *status);
+enum doubt status_doubt(json_object *status, int64_t max_age);
+
+static inline bool scrub_settles(enum doubt doubt)
+{
+    return doubt >= DOUBT_RESTORED;
+}
+
+/* The one of "damage" that has had the most of late, or NULL if none has had any. */
+json_object *status_worst_disk(json_object *status);
 
 /* ---- status_advice.c ---- */
 
@@ -43,10 +71,14 @@ void status_advise(json_object *status, int64_t max_age, const char *db);
 struct short_text words_for_period(int64_t seconds); /* hour, 12 days: to follow "the last" */
 struct short_text words_for_age(json_object *groups, size_t index); /* of "verified_by_age" */
 struct short_text words_for_month(json_object *month);              /* Jan */
+struct short_text words_for_times(int64_t count);                   /* once, 3 times */
+char *words_for_scrub_end(json_object *scrub);                      /* complete: 3 files, 1.0 MiB */
 char *words_for_progress(json_object *scrub);
 char *words_for_damage(json_object *disk);
 const char *words_for_no_step(json_object *status);
 const char *words_for_no_backup(json_object *status);
+const char *words_after_backup(json_object *status); /* what is amiss with it, or "" */
+const char *words_after_finding(json_object *file);  /* that it may be an edit, or "" */
 
 /* The disk's name, quoted; or else that it has none. */
 char *words_for_disk(json_object *disk);

@@ -13,7 +13,9 @@
 struct advice {
     json_object *status, *steps;
     int64_t max_age;
-    char *target; /* the path and any --db, quoted */
+    enum doubt doubt;
+    const char *db; /* the option and a space, or "" */
+    char *target;   /* that and the path, quoted */
 };
 
 static void PRINTF_LIKE(3, 4) add_step(struct advice *a, const char *why, const char *format, ...)
@@ -36,9 +38,25 @@ static bool can_heal(json_object *status)
 
 static void advise_on_catalog(struct advice *a)
 {
-    if (status_catalog_is_damaged(a->status))
-        add_step(a, "Check the catalog, which names the backup to put back", "crcfs-ctl check %s",
-                 a->target);
+    json_object *backup = json_object_object_get(a->status, "backup");
+    AUTO_FREE char *file = json_name(backup, "file"), *source = json_name(a->status, "source");
+
+    if (a->doubt != DOUBT_CATALOG)
+        return;
+    add_step(a, "Check the catalog, which says what is damaged", "crcfs-ctl check %s", a->target);
+    if (file && source && !json_flag(backup, "absent"))
+        add_step(a, "If it is damaged, put back its newest backup while the volume is not mounted",
+                 "crcfs-ctl restore %s%s %s", a->db, quoted(source), quoted(file));
+}
+
+/* A repair takes every corrupt file, and so none is advised while one of them may be an edit. */
+static void advise_on_edits(struct advice *a)
+{
+    add_step(a,
+             "A program may have written to a corrupt file and put its time back. Look at each "
+             "outside the mount; then keep it with crcfs-ctl accept, or undo that with crcfs-ctl "
+             "repair",
+             "crcfs-ctl findings %s", a->target);
 }
 
 /* Unless it is given a state, a repair also brings back files that may have been deleted. */
@@ -85,39 +103,47 @@ static void advise_on_changes(struct advice *a)
                  "crcfs-ctl findings %s", a->target);
 }
 
+/* The damage is that of the whole volume, and so may not be in the path's own history. */
 static void advise_on_disks(struct advice *a)
 {
-    json_object *disks = json_array(a->status, "damage");
-    json_object *worst = json_length(disks) ? json_object_array_get_idx(disks, 0) : NULL;
+    json_object *worst = status_worst_disk(a->status);
+    const char *path = json_text(a->status, "path");
     AUTO_FREE char *device = json_name(worst, "device");
+    AUTO_FREE char *top =
+        json_name(a->status, json_flag(a->status, "mounted") ? "mountpoint" : "source");
+    AUTO_FREE char *whole = top && path && *path ? xasprintf("%s%s", a->db, quoted(top)) : NULL;
 
-    if (!json_int(worst, "recent"))
+    if (!worst)
         return;
     if (device && after_prefix(device, "/dev/"))
         add_step(a, "Ask the disk about its health, and see that your backup is current",
                  "smartctl -a %s", quoted(device));
     else
         add_step(a, "See what went bad, check that disk, and see that your backup is current",
-                 "crcfs-ctl findings --history %s", a->target);
+                 "crcfs-ctl findings --history %s", whole ? whole : a->target);
 }
 
 static void advise_on_scrubs(struct advice *a)
 {
     json_object *status = a->status;
-    bool lacks_parity = json_int(status, "parity") &&
-                        json_int(status, "files_without_parity") > json_int(status, "findings");
-    bool is_due = status_needs_scrub(status, a->max_age) || json_int(status, "unverified_files");
-    bool may_skip_some = json_int(status, "verified_files") && a->max_age >= USUAL_AGE &&
-                         !lacks_parity && !json_text(status, "restored");
+    bool lacks_parity = json_int(status, "parity") && json_int(status, "scrubbed_without_parity");
+    bool lacks_backup =
+        json_int(status, "backups") && *words_after_backup(status) && !json_int(status, "findings");
+    bool is_due = scrub_settles(a->doubt) || json_int(status, "unverified_files");
+    bool may_skip_some =
+        json_int(status, "verified_files") && a->max_age >= USUAL_AGE && !lacks_parity;
+    const char *why = is_due         ? (may_skip_some ? "Scrub the files that are due" : "Scrub it")
+                      : lacks_parity ? "Scrub it, which makes the parity that is lacking"
+                      : lacks_backup ? "Scrub it, which backs up the catalog or says why it cannot"
+                                     : NULL;
 
-    if (json_length(json_array(status, "scrubs")))
+    if (!why || a->doubt == DOUBT_CATALOG || json_length(json_array(status, "scrubs")))
         return;
-    if (is_due && may_skip_some)
-        add_step(a, "Scrub the files that are due", "crcfs-verify --older-than %lldd %s",
-                 USUAL_AGE / SECONDS_PER_DAY, a->target);
-    else if (is_due || lacks_parity)
-        add_step(a, is_due ? "Scrub it" : "Scrub it, which makes the parity that is lacking",
-                 "crcfs-verify %s", a->target);
+    if (may_skip_some)
+        add_step(a, why, "crcfs-verify --older-than %lldd %s", USUAL_AGE / SECONDS_PER_DAY,
+                 a->target);
+    else
+        add_step(a, why, "crcfs-verify %s", a->target);
 }
 
 static void advise_on_healing(struct advice *a)
@@ -133,15 +159,19 @@ void status_advise(json_object *status, int64_t max_age, const char *db)
     AUTO_FREE char *path = json_name(status, "location");
     AUTO_FREE char *word = quote(path);
     AUTO_FREE char *db_path = db ? path_resolve(db) : NULL;
-    AUTO_FREE char *target =
-        db_path ? xasprintf("--db %s %s", quoted(db_path), word) : xstrdup(word);
-    struct advice a = {status, json_object_new_array(), max_age, target};
+    AUTO_FREE char *option = db_path ? xasprintf("--db %s ", quoted(db_path)) : xstrdup("");
+    AUTO_FREE char *target = xasprintf("%s%s", option, word);
+    struct advice a = {
+        status, json_object_new_array(), max_age, status_doubt(status, max_age), option, target};
 
     json_object_object_add(status, "next", a.steps);
-    if (status_is_outdated(status))
+    if (a.doubt == DOUBT_OUTDATED)
         return;
     advise_on_catalog(&a);
-    advise_on_damage(&a);
+    if (json_int(status, "maybe_edited"))
+        advise_on_edits(&a);
+    else
+        advise_on_damage(&a);
     advise_on_changes(&a);
     advise_on_disks(&a);
     advise_on_scrubs(&a);

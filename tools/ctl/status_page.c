@@ -151,7 +151,7 @@ static void put_tiles(json_object *status)
     puts("<div class=\"tiles\" data-part=\"figures\">");
     put_tile("Recorded", format_size((uint64_t)all.bytes).text, format_files(all.files).text,
              false);
-    put_share_tile("Verified", &verified, &all);
+    put_share_tile("Verified as good", &verified, &all);
     if (json_int(status, "parity"))
         put_share_tile("With parity", &with_parity, &wanted);
     else
@@ -218,7 +218,8 @@ static void put_findings(json_object *status)
         put_name_of(file, "path");
         fputs("\n<p class=\"soft\">Found ", stdout);
         put_time(json_text(file, "first_seen"));
-        printf("%s</p></div></div>\n", json_flag(file, "mendable") ? "; repair can mend it" : "");
+        printf("%s%s</p></div></div>\n", json_flag(file, "mendable") ? "; repair can mend it" : "",
+               words_after_finding(file));
     }
     if (more > 0)
         printf("<p class=\"row soft\">And %lld more; crcfs-ctl findings lists them all.</p>\n",
@@ -300,14 +301,13 @@ static void put_place(const char *label, json_object *status, const char *key)
 static void put_last_scrub(json_object *scrub)
 {
     const char *ended = json_text(scrub, "ended");
+    AUTO_FREE char *end = words_for_scrub_end(scrub);
 
     begin_detail("Last scrub");
     fputs(!scrub ? "Never" : ended ? "" : "Began ", stdout);
     put_time(ended ? ended : json_text(scrub, "started"));
     if (ended)
-        printf(", %s: %s, %s", json_flag(scrub, "complete") ? "complete" : "stopped early",
-               format_files(json_int(scrub, "files")).text,
-               format_size((uint64_t)json_int(scrub, "bytes")).text);
+        printf(", %s", end);
     else if (scrub)
         fputs(", and has not ended", stdout);
     end_detail();
@@ -318,13 +318,13 @@ static void put_backup(json_object *status)
     json_object *backup = json_object_object_get(status, "backup");
 
     begin_detail("Catalog backup");
-    if (backup) {
+    if (backup)
         put_time(json_text(backup, "time"));
-        fputs(json_flag(backup, "absent") ? "; it is not there now<br>" : "<br>", stdout);
-        put_name_of(backup, "file");
-    } else {
+    else
         put_capitalized(words_for_no_backup(status));
-    }
+    printf("%s<br>", words_after_backup(status));
+    if (backup)
+        put_name_of(backup, "file");
     end_detail();
 }
 

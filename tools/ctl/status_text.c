@@ -100,16 +100,15 @@ static void print_healing(json_object *status)
 
 static void print_last_scrub(json_object *scrub)
 {
+    AUTO_FREE char *end = words_for_scrub_end(scrub);
+
     printf("%-12s", "Last scrub");
     if (!scrub)
         puts("never");
     else if (!json_text(scrub, "ended"))
         printf("began %s, and has not ended\n", json_text(scrub, "started"));
     else
-        printf("%s, %s: %s, %s\n", json_text(scrub, "ended"),
-               json_flag(scrub, "complete") ? "complete" : "stopped early",
-               format_files(json_int(scrub, "files")).text,
-               format_size((uint64_t)json_int(scrub, "bytes")).text);
+        printf("%s, %s\n", json_text(scrub, "ended"), end);
 }
 
 static void print_comparison(json_object *figures)
@@ -159,9 +158,10 @@ static void print_findings(struct session *session, json_object *status)
     printf("%-12s%lld%s\n", "Findings", findings,
            findings ? "; crcfs-ctl findings lists them" : "");
     for (size_t i = 0; i < json_length(named); i++) {
+        json_object *file = json_object_array_get_idx(named, i);
         printf("%-12s", "");
-        session_print_file(session, json_object_array_get_idx(named, i));
-        putchar('\n');
+        session_print_file(session, file);
+        puts(words_after_finding(file));
     }
     if (named && more > 0)
         printf("%-12sand %lld more\n", "", more);
@@ -204,11 +204,10 @@ static void print_backup(json_object *status)
     AUTO_FREE char *file = json_name(backup, "file");
 
     if (!backup)
-        printf("%-12s%s\n", "Backup", words_for_no_backup(status));
+        printf("%-12s%s%s\n", "Backup", words_for_no_backup(status), words_after_backup(status));
     else
         printf("%-12sof the catalog, %s%s%s%s\n", "Backup", json_text(backup, "time"),
-               file ? ": " : "", file ? quoted(file) : "",
-               json_flag(backup, "absent") ? "; it is not there now" : "");
+               file ? ": " : "", file ? quoted(file) : "", words_after_backup(status));
 }
 
 static void print_engine(json_object *status)

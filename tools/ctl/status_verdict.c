@@ -41,6 +41,71 @@ static const char *has_or_have(int64_t count)
     return count == 1 ? "has" : "have";
 }
 
+bool status_is_outdated(json_object *status)
+{
+    return !json_text(status, "time");
+}
+
+json_object *status_worst_disk(json_object *status)
+{
+    json_object *disks = json_array(status, "damage");
+    json_object *worst = json_length(disks) ? json_object_array_get_idx(disks, 0) : NULL;
+
+    return json_int(worst, "recent") ? worst : NULL;
+}
+
+/* ---- Doubts ---- */
+
+/* The disk may have files that the catalog has never heard of. */
+static enum doubt doubt_of_tree(json_object *status, int64_t max_age)
+{
+    json_object *round = json_object_object_get(status, "last_round");
+
+    if (json_flag(status, "is_file"))
+        return DOUBT_NONE;
+    if (!round)
+        return DOUBT_NO_ROUND;
+    if (json_flag(round, "failed"))
+        return DOUBT_ROUND_FAILED;
+    if (json_int(round, "unrecorded"))
+        return DOUBT_ROUND_SHORT;
+    if (json_int(round, "age") > max_age)
+        return DOUBT_ROUND_OLD;
+    return json_flag(status, "unended_scrub") && !json_length(json_array(status, "scrubs"))
+               ? DOUBT_KILLED
+               : DOUBT_NONE;
+}
+
+static enum doubt doubt_without_files(json_object *status, int64_t max_age)
+{
+    if (json_flag(status, "is_ignored"))
+        return DOUBT_IGNORED;
+    if (!json_flag(status, "is_folder") || doubt_of_tree(status, max_age))
+        return DOUBT_UNRECORDED;
+    return json_int(status, "ignored_files") ? DOUBT_IGNORED : DOUBT_EMPTY;
+}
+
+enum doubt status_doubt(json_object *status, int64_t max_age)
+{
+    int64_t files = json_int(status, "files");
+
+    if (status_is_outdated(status))
+        return DOUBT_OUTDATED;
+    if (json_int(status, "unverifiable") || json_flag(status, "met_damage") ||
+        json_flag(status, "history_damaged") || json_flag(status, "rules_damaged"))
+        return DOUBT_CATALOG;
+    if (!files)
+        return doubt_without_files(status, max_age);
+    if (json_text(status, "restored"))
+        return DOUBT_RESTORED;
+    if (json_int(status, "summed_files") < files)
+        return DOUBT_UNSUMMED;
+    if (json_int(status, "unverified_files") == files)
+        return DOUBT_UNVERIFIED;
+    return json_int(status, "longest_wait") > max_age ? DOUBT_OVERDUE
+                                                      : doubt_of_tree(status, max_age);
+}
+
 /* ---- Each of these returns its reason, which the caller frees, or NULL if it has none. ---- */
 
 static char *open_findings(json_object *status)
@@ -68,96 +133,65 @@ static char *open_findings(json_object *status)
     return text;
 }
 
-bool status_is_outdated(json_object *status)
-{
-    return !json_text(status, "time");
-}
-
-bool status_catalog_is_damaged(json_object *status)
-{
-    return json_int(status, "unverifiable") || json_flag(status, "history_damaged") ||
-           json_flag(status, "rules_damaged");
-}
-
-static char *doubt_of_catalog(json_object *status)
-{
-    int64_t lost = json_int(status, "unverifiable");
-
-    if (status_is_outdated(status))
-        return xstrdup("an older crcfs has the volume; mount it again");
-    if (lost)
-        return xasprintf("the catalog is damaged, so %s cannot be checked",
-                         format_files(lost).text);
-    return status_catalog_is_damaged(status) ? xstrdup("the catalog is damaged") : NULL;
-}
-
-static char *doubt_of_files(json_object *status, int64_t max_age)
-{
-    int64_t files = json_int(status, "files"), wait = json_int(status, "longest_wait");
-    int64_t unsummed = files - json_int(status, "summed_files");
-
-    if (json_text(status, "restored"))
-        return xstrdup("the catalog was restored, and no whole scrub has been clean since");
-    if (!files)
-        return xstrdup(json_int(status, "ignored_files")
-                           ? "the rules ignore every recorded file here"
-                           : "no file here has been recorded");
-    if (unsummed)
-        return xasprintf("%s %s no sums yet", format_files(unsummed).text, has_or_have(unsummed));
-    if (json_int(status, "unverified_files") == files)
-        return xstrdup(files == 1 ? "the file has sums, but no scrub has verified it yet"
-                                  : "the files have sums, but no scrub has verified any yet");
-    if (wait > max_age)
-        return xasprintf("a file has waited %s for a scrub", format_duration((uint64_t)wait).text);
-    return NULL;
-}
-
-/* The disk may have files that the catalog has never heard of. */
-static char *doubt_of_tree(json_object *status, int64_t max_age)
+static char *reason_for_doubt(json_object *status, enum doubt doubt)
 {
     json_object *round = json_object_object_get(status, "last_round");
-    int64_t unrecorded = json_int(round, "unrecorded"), age = json_int(round, "age");
+    int64_t files = json_int(status, "files"), lost = json_int(status, "unverifiable");
+    int64_t unsummed = files - json_int(status, "summed_files") + json_int(round, "unrecorded");
 
-    if (json_flag(status, "is_file"))
-        return NULL;
-    if (!round)
+    switch (doubt) {
+    case DOUBT_NONE:
+        break;
+    case DOUBT_OUTDATED:
+        return xstrdup("an older crcfs has the volume; mount it again");
+    case DOUBT_CATALOG:
+        return lost ? xasprintf("the catalog is damaged, so %s cannot be checked",
+                                format_files(lost).text)
+                    : xstrdup("the catalog is damaged");
+    case DOUBT_IGNORED:
+        return xstrdup("the rules ignore every file here");
+    case DOUBT_EMPTY:
+        return xstrdup("the last scrub found no file here to protect");
+    case DOUBT_RESTORED:
+        return xstrdup(
+            "the catalog was restored, and no scrub has reached its end with no findings since");
+    case DOUBT_UNRECORDED:
+        return xstrdup("no file here has been recorded");
+    case DOUBT_UNSUMMED:
+        return xasprintf("%s %s no sums yet", format_files(unsummed).text, has_or_have(unsummed));
+    case DOUBT_UNVERIFIED:
+        return xstrdup(files == 1 ? "the file has sums, but no scrub has verified it yet"
+                                  : "the files have sums, but no scrub has verified any yet");
+    case DOUBT_OVERDUE:
+        return xasprintf("a file has waited %s for a scrub",
+                         format_duration((uint64_t)json_int(status, "longest_wait")).text);
+    case DOUBT_NO_ROUND:
         return xstrdup("there may be files with no sums, as no scrub has yet looked at them all");
-    if (json_flag(round, "failed"))
+    case DOUBT_ROUND_FAILED:
         return xstrdup("the last scrub met errors, so it may have left files out");
-    if (unrecorded)
+    case DOUBT_ROUND_SHORT:
         return xasprintf("the last scrub did not get to %s, which had no sums",
-                         format_files(unrecorded).text);
-    if (age > max_age)
+                         format_files(unsummed).text);
+    case DOUBT_ROUND_OLD:
         return xasprintf("no scrub has looked for new and missing files for %s",
-                         format_duration((uint64_t)age).text);
+                         format_duration((uint64_t)json_int(round, "age")).text);
+    case DOUBT_KILLED:
+        return xstrdup("the last scrub was killed, so what it had found may be lost");
+    }
     return NULL;
-}
-
-static char *doubt_of_scrubs(json_object *status, int64_t max_age)
-{
-    char *doubt = doubt_of_files(status, max_age);
-
-    return doubt ? doubt : doubt_of_tree(status, max_age);
-}
-
-bool status_needs_scrub(json_object *status, int64_t max_age)
-{
-    AUTO_FREE char *doubt = doubt_of_scrubs(status, max_age);
-
-    return doubt;
 }
 
 static char *recent_damage(json_object *status)
 {
-    json_object *disks = json_array(status, "damage");
-    json_object *worst = json_length(disks) ? json_object_array_get_idx(disks, 0) : NULL;
+    json_object *worst = status_worst_disk(status);
 
-    if (!json_int(worst, "recent"))
+    if (!worst)
         return NULL;
 
     AUTO_FREE char *disk = words_for_disk(worst);
-    return xasprintf("no finding is open, but %s went bad on %s in the last 30 days",
-                     format_files(json_int(worst, "recent")).text, disk);
+    return xasprintf(
+        "no finding is open here, but in the last %d days the volume had damage %s on %s",
+        RECENT_DAYS, words_for_times(json_int(worst, "recent")).text, disk);
 }
 
 static char *unverified_files(json_object *status)
@@ -197,8 +231,7 @@ static bool decide(json_object *status, enum verdict verdict, char *reason)
 void status_judge(json_object *status, int64_t max_age)
 {
     if (!decide(status, VERDICT_FINDINGS, open_findings(status)) &&
-        !decide(status, VERDICT_UNKNOWN, doubt_of_catalog(status)) &&
-        !decide(status, VERDICT_UNKNOWN, doubt_of_scrubs(status, max_age)) &&
+        !decide(status, VERDICT_UNKNOWN, reason_for_doubt(status, status_doubt(status, max_age))) &&
         !decide(status, VERDICT_WATCH, recent_damage(status)) &&
         !decide(status, VERDICT_PENDING, unverified_files(status)))
         decide(status, VERDICT_SAFE, all_is_well(status));

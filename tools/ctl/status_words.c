@@ -41,6 +41,22 @@ struct short_text words_for_month(json_object *month)
     return out;
 }
 
+struct short_text words_for_times(int64_t count)
+{
+    struct short_text out = {"once"};
+
+    if (count != 1)
+        snprintf(out.text, sizeof(out.text), "%lld times", (long long)count);
+    return out;
+}
+
+char *words_for_scrub_end(json_object *scrub)
+{
+    return xasprintf("%s: %s, %s", json_flag(scrub, "complete") ? "complete" : "stopped early",
+                     format_files(json_int(scrub, "files")).text,
+                     format_size((uint64_t)json_int(scrub, "bytes")).text);
+}
+
 char *words_for_progress(json_object *scrub)
 {
     struct short_text done = format_size((uint64_t)json_int(scrub, "bytes"));
@@ -62,10 +78,10 @@ char *words_for_damage(json_object *disk)
 {
     const char *latest = json_text(disk, "latest");
 
-    return xasprintf("%s in 12 months, %lld healed; %lld in the last 30 days; the latest on %.10s",
-                     format_files(json_int(disk, "found")).text,
-                     (long long)json_int(disk, "healed"), (long long)json_int(disk, "recent"),
-                     latest ? latest : "-");
+    return xasprintf(
+        "found %s in 12 months, %lld healed; %lld in the last %d days; the latest on %.10s",
+        words_for_times(json_int(disk, "found")).text, (long long)json_int(disk, "healed"),
+        (long long)json_int(disk, "recent"), RECENT_DAYS, latest ? latest : "-");
 }
 
 char *words_for_disk(json_object *disk)
@@ -90,4 +106,18 @@ const char *words_for_no_backup(json_object *status)
 {
     return json_int(status, "backups") ? "none of the catalog yet; a clean scrub makes one"
                                        : "none of the catalog; backups are off";
+}
+
+const char *words_after_backup(json_object *status)
+{
+    if (json_flag(json_object_object_get(status, "backup"), "absent"))
+        return "; it is not there now";
+    return json_int(status, "backups") && json_flag(status, "backup_failed")
+               ? "; the last try failed"
+               : "";
+}
+
+const char *words_after_finding(json_object *file)
+{
+    return json_flag(file, "maybe_edited") ? "; a program may have written it" : "";
 }

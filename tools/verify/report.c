@@ -106,6 +106,7 @@ static bool intercept(struct session *session, json_object *event)
     struct report *report = session->context;
     const char *type = json_text(event, "type");
 
+    report->mendable += !strcmp(type, "file") && json_flag(event, "mendable");
     if (json_flag(event, "fresh"))
         raise_alert(session, event);
     if (!strcmp(type, "progress"))
@@ -146,8 +147,18 @@ void report_begin(struct report *report, struct session *session)
     session->context = report;
 }
 
-static void print_advice(json_object *summary, int status)
+static bool all_are_mendable(const struct report *report)
 {
+    int64_t findings = 0;
+
+    for (enum state state = 0; state < STATE_COUNT; state++)
+        findings += state_is_finding(state) ? json_int(report->summary, state_name(state)) : 0;
+    return findings && findings == report->mendable;
+}
+
+static void print_advice(const struct report *report, int status)
+{
+    json_object *summary = report->summary;
     AUTO_FREE char *advice = json_name(summary, "advice");
     const char *since = json_text(summary, "restored_to");
     bool is_rewound = json_text(summary, "restored");
@@ -163,9 +174,10 @@ static void print_advice(json_object *summary, int status)
                "--state modified, and --state missing. A repair would undo those changes.\n",
                since ? since : "its backup was made");
     if (status & EXIT_FINDINGS)
-        printf("Put %s files right with crcfs-ctl repair, from a backup with --from; or keep them "
+        printf("Put %s files right with crcfs-ctl repair%s; or keep them "
                "as they are with crcfs-ctl accept.\n",
-               is_rewound ? "any other" : "those");
+               is_rewound ? "any other" : "those",
+               all_are_mendable(report) ? "" : ", from a backup with --from");
     if (json_int(summary, "unverifiable"))
         printf("The catalog is damaged, which says nothing against the unverifiable files. Sum "
                "them again with crcfs-ctl accept; or better, %s\n",
@@ -201,7 +213,7 @@ static void print_summary(const struct report *report, int status)
                format_files(json_int(summary, "without_digest")).text);
     if (!json_flag(summary, "complete") && !report->shard.number && !report->merged)
         puts("The next run with --max-time, --max-bytes or --older-than goes on from there.");
-    print_advice(summary, status);
+    print_advice(report, status);
 }
 
 static bool write_metrics(const struct report *report, int status)

@@ -16,6 +16,7 @@ struct report {
     struct alerter *alerter;
     json_object *statuses; /* for the metrics */
     int64_t started, reading_since;
+    int64_t mendable;     /* findings that need no backup */
     json_object *summary; /* of the volumes so far */
 };
 

@@ -12,9 +12,9 @@
 #include "db/snapshot.h"
 #include "fs/jobs/copies/copies.h"
 #include "fs/volume/home/backups.h"
+#include "fs/volume/home/marks.h"
 #include "fs/volume/upkeep/upkeep.h"
 
-#define DAY (24 * 3600LL)
 #define RETRY_MS 50
 #define MAX_TRIES 40
 
@@ -66,6 +66,8 @@ static int check_and_add(struct keeping *k)
     if (err)
         return err;
     err = copy_verify(copy, &k->job->cancel);
+    if (!err)
+        home_set_mark(k->home, MARK_DAMAGED, false);
     if (!err)
         err = copy_drop_wide_intents(copy);
     if (!err)
@@ -122,9 +124,15 @@ static void keep(struct job *job, struct home *home)
     caller_leave(home_owner(home));
     if (k.dir_fd < 0) {
         job_notice(job, "", "no backup of its catalog was made: %s", error.text);
+        home_set_mark(home, MARK_BACKUP_FAILED, true);
         return;
     }
-    tell_failure(&k, make_backup(&k));
+
+    int err = make_backup(&k);
+    tell_failure(&k, err);
+    home_note_damage(home, err);
+    if (err != -ECANCELED)
+        home_set_mark(home, MARK_BACKUP_FAILED, err);
     close(k.dir_fd);
 }
 
@@ -134,8 +142,10 @@ static bool is_due(struct home *home, bool of_all)
     int64_t now = realtime_ns() / NS_PER_S;
     struct backup newest;
 
-    return home_backup_settings(home).count && (of_all || !home_newest_backup(home, &newest) ||
-                                                newest.is_absent || newest.time / DAY != now / DAY);
+    return home_backup_settings(home).count &&
+           (of_all || home_has_mark(home, MARK_BACKUP_FAILED) ||
+            !home_newest_backup(home, &newest) || newest.is_absent ||
+            newest.time / SECONDS_PER_DAY != now / SECONDS_PER_DAY);
 }
 
 void after_clean_scrub(struct job *job, bool complete)
@@ -145,7 +155,9 @@ void after_clean_scrub(struct job *job, bool complete)
 
     if (home_is_scratch(home))
         return;
-    if (of_all && complete && !json_object_object_get(job->request, "older_than"))
+
+    /* Whatever has changed since a backup is due at once, so "older_than" has hidden none of it. */
+    if (of_all && complete)
         home_forget_rewind(home);
 
     /* If the checkpoint fails, so will the job's last one, which says why. */

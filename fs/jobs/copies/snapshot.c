@@ -3,11 +3,14 @@
  * comparisons all work on such a copy, so that none of them holds up a mount.
  *
  * Request: "restarts", if the tool can drop what it has been given. It must then do so at each
- * question that is about "start". That also has the "advice" to give if the copy proves damaged.
+ * question that is about "start". That also has the "advice" to give if the copy proves damaged,
+ * and whether the catalog is "marked" as that. A tool that finds otherwise asks again with
+ * "intact", true or false. That only changes the mark.
  */
 #include "db/snapshot.h"
 #include "fs/jobs/job.h"
 #include "fs/volume/home/backups.h"
+#include "fs/volume/home/marks.h"
 #include "fs/volume/upkeep/upkeep.h"
 
 #define RETRY_MS 50
@@ -22,8 +25,11 @@ static int hand_over(void *context, void *data, size_t size, uint64_t offset)
 
     json_object *about = json_object_new_object();
     json_set_bool(about, "start", offset == 0);
-    if (offset == 0)
-        json_set_name(about, "advice", home_restore_advice(volume_upkeep(job->volume)->home).text);
+    if (offset == 0) {
+        const struct home *home = volume_upkeep(job->volume)->home;
+        json_set_name(about, "advice", home_restore_advice(home).text);
+        json_set_bool(about, "marked", home_has_mark(home, MARK_DAMAGED));
+    }
     return (int)job_ask(job, (struct question){about, data, size});
 }
 
@@ -50,6 +56,11 @@ void snapshot_job(struct job *job)
     unsigned starts = json_flag(job->request, "restarts") ? MAX_STARTS : 1;
     int err = -ECHANGED;
 
+    if (json_object_object_get(job->request, "intact")) {
+        home_set_mark(volume_upkeep(job->volume)->home, MARK_DAMAGED,
+                      !json_flag(job->request, "intact"));
+        return;
+    }
     if (!job_path_exists(job, job->paths[0]))
         return;
     while (err == -ECHANGED && starts--)

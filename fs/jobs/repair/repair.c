@@ -69,6 +69,8 @@ static int mend(struct repair *r, struct target *t)
         tell_outcome(r, t, NULL);
     if (t->unmended)
         tell_failure(r, t);
+    else if (r->dry_run && !by_total && is_mended_in_part(t) && !(t->origins & FROM_COPY))
+        file_note(t->file, NOTE_MENDABLE);
     return 0;
 }
 
@@ -144,8 +146,17 @@ static int consider(struct repair *r, struct target *t)
 static int repair_present(struct repair *r, const char *path, bool mends, bool *sound)
 {
     struct target t = {path};
-    int err = check_open(r->job, path, &t.handle);
 
+    if (r->dry_run && check_would_forestall_adoption(r->job, path)) {
+        job_notice(
+            r->job, path,
+            "seems to have an outside edit that is yet to be adopted, so a dry run leaves it "
+            "unread; a repair would try to undo that edit");
+        r->job->result |= JOB_FINDINGS; /* as for any file that it would repair */
+        return 0;
+    }
+
+    int err = check_open(r->job, path, 0, &t.handle);
     if (err)
         return err;
     t.file = file_hold(handle_file(t.handle));

@@ -2,13 +2,14 @@
  * A scrub that draws a progress bar has counted its bytes. Any other is spared that walk of the
  * tree, so whoever asks must work out its total, by the first of these that gives one:
  *
- *  1. The catalog, if that had every file at the last scrub.
+ *  1. The catalog, if that had every file at the last scrub, and this one has met no new file.
  *  2. A walk of the tree, if that takes no more than a moment.
  *  3. The space in use on the disks, if the scrub is of all that they hold.
  */
 #include "fs/jobs/scrub/progress.h"
 
 #include "common/path.h"
+#include "fs/jobs/scrub/queue.h"
 #include "fs/jobs/scrub/tally.h"
 #include "fs/jobs/walker.h"
 #include "fs/volume/health.h"
@@ -19,7 +20,7 @@
 struct glimpse {
     struct glimpse *next;
     struct job job; /* with its request and paths, and no listener */
-    int64_t started, reading_since;
+    int64_t started, reading_since, due_before;
     uint64_t files, bytes, total;
     bool counted;
 };
@@ -95,10 +96,8 @@ static void free_glimpse(struct glimpse *seen)
 /* Whether the scrub has taken this file or will. It may take more: those changed outside. */
 static bool is_taken(const struct glimpse *seen, const struct file_status *status)
 {
-    int64_t age = json_int(seen->job.request, "older_than");
-
-    return !age || status->attempted == seen->started || status->unfinished ||
-           status->verified <= seen->started / US_PER_S - age;
+    return status->attempted == seen->started || status->unfinished ||
+           queue_has_waited(status, seen->due_before);
 }
 
 static int add_recorded(void *context, const struct entry *entry, const char *path)
@@ -114,6 +113,8 @@ static int add_recorded(void *context, const struct entry *entry, const char *pa
         entry_is_first_name(volume, entry))
         seen->total += status.size;
     ranges_clear(&status.finding.ranges);
+    if (status.attempted == seen->started && status.recorded >= seen->started / US_PER_S)
+        return -ESTALE; /* the scrub has found it, and may find more */
     return cancel_check(&seen->job.cancel);
 }
 
@@ -240,6 +241,7 @@ json_object *scrubs_in_progress(struct job *job, const char *path)
     board_each(volume_scrubs(job->volume), take_glimpse, &looking);
     for (struct glimpse *seen = looking.first, *next; seen; seen = next) {
         next = seen->next;
+        seen->due_before = queue_due_before(&seen->job, seen->started);
         json_object_array_add(list, describe(seen));
         free_glimpse(seen);
     }

@@ -31,18 +31,30 @@ struct queue {
     struct candidate shortlist[SHORTLIST_MAX];
 };
 
+int64_t queue_due_before(const struct job *job, int64_t run)
+{
+    uint64_t age = MIN((uint64_t)json_int(job->request, "older_than"), (uint64_t)run / US_PER_S);
+
+    return run - (int64_t)age * US_PER_S;
+}
+
+bool queue_has_waited(const struct file_status *status, int64_t due_before)
+{
+    return (state_is_finding(status->state) ? status->attempted : status->verified * US_PER_S) <=
+           due_before;
+}
+
 struct queue *queue_open(struct job *job, struct budget *budget, int64_t run)
 {
     struct queue *queue = xcalloc(1, sizeof(*queue));
     bool by_age = json_object_object_get(job->request, "older_than");
-    uint64_t age = MIN((uint64_t)json_int(job->request, "older_than"), (uint64_t)run / US_PER_S);
 
     queue->job = job;
     queue->budget = budget;
     queue->ordered =
         by_age || json_int(job->request, "max_time") || json_int(job->request, "max_bytes");
     queue->run = run;
-    queue->due_before = run - (int64_t)age * US_PER_S;
+    queue->due_before = queue_due_before(job, run);
     queue->first = queue->walker = walker_open(job, false);
     queue->ceiling = NOT_DUE;
     return queue;
@@ -121,8 +133,9 @@ static int64_t rank_of(const struct queue *queue, const struct found_file *found
     if (status.attempted != queue->run && (status.unfinished || status.state == STATE_MISSING ||
                                            status.attempted > realtime_ns() / NS_PER_US))
         return 0;
-    int64_t last = state_is_finding(status.state) ? status.attempted : status.verified * US_PER_S;
-    return last <= queue->due_before || likeness != AS_RECORDED ? status.attempted : NOT_DUE;
+    return queue_has_waited(&status, queue->due_before) || likeness != AS_RECORDED
+               ? status.attempted
+               : NOT_DUE;
 }
 
 bool queue_is_due(const struct queue *queue, const struct found_file *found)

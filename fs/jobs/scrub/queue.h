@@ -12,6 +12,10 @@
 
 struct queue;
 
+/* The time, in microseconds, at or before which a file's last check makes it due; and if it was. */
+int64_t queue_due_before(const struct job *job, int64_t run);
+bool queue_has_waited(const struct file_status *status, int64_t due_before);
+
 /* `run` is the scrub's start, as given to handle_claim(). */
 struct queue *queue_open(struct job *job, struct budget *budget, int64_t run);
 void queue_close(struct queue *queue);

@@ -163,6 +163,7 @@ void scrub_job(struct job *job)
         count_bytes(&scrub);
     }
     tally_store(&scrub.tally, false, false);
+    volume_checkpoint(job->volume); /* so that a kill leaves a trace; the last tells any error */
 
     scrub.tally.reading_since = monotonic_ns();
     scrub_run_readers(&scrub, threads ? threads : readers);

@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "fs/jobs/findings.h"
 #include "fs/volume/home/backups.h"
+#include "fs/volume/home/marks.h"
 #include "fs/volume/upkeep/upkeep.h"
 
 #define PROGRESS_INTERVAL (100 * NS_PER_MS)
@@ -114,6 +115,7 @@ void tally_healed(struct tally *tally, const char *path, int64_t id, const struc
 
 void tally_error(struct tally *tally, const char *path, const struct part *part, int err)
 {
+    home_note_damage(volume_upkeep(tally->job->volume)->home, err);
     if (err == -ECATALOG)
         tally_file(tally, path, part, 0, STATE_UNVERIFIABLE, &(struct finding){0});
     else if (err == -ECANCELED) /* the scrub says so once, at its end */

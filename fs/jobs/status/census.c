@@ -25,8 +25,8 @@ struct count {
     struct share by_age[ARRAY_SIZE(age_limits)], unverified, with_finding;
 
     struct share with_parity, noparity;
-    uint64_t parity_bytes, without_parity, without_digests;
-    uint64_t states[STATE_COUNT], mendable, unverifiable, visited;
+    uint64_t parity_bytes, without_parity, scrubbed_without_parity, without_digests;
+    uint64_t states[STATE_COUNT], mendable, maybe_edited, unverifiable, visited;
     json_object *named[STATE_COUNT];
     int64_t oldest_verified, waiting_since;
     struct coverage_memo memo;
@@ -38,15 +38,18 @@ static void add(struct share *share, const struct file_status *status)
     share->bytes += status->size;
 }
 
+/* Of two times, where 0 is none. */
 static int64_t earlier(int64_t a, int64_t b)
 {
-    return a && b ? MIN(a, b) : a | b;
+    return a && b ? MIN(a, b) : MAX(a, b);
 }
 
 static void count_finding(struct count *count, const char *path, const struct file_status *status)
 {
     json_object **named = &count->named[status->state];
+    bool maybe_edited = status->state == STATE_CORRUPT && !status->pristine;
 
+    count->maybe_edited += maybe_edited;
     add(&count->with_finding, status);
     count->mendable += status->finding.mendable;
     if (count->states[status->state]++ >= NAMED_MAX)
@@ -57,6 +60,7 @@ static void count_finding(struct count *count, const char *path, const struct fi
     json_set_text(file, "state", state_name(status->state));
     json_set_time(file, "first_seen", status->finding.first_seen);
     json_set_bool(file, "mendable", status->finding.mendable);
+    json_set_bool(file, "maybe_edited", maybe_edited);
     *named = *named ? *named : json_object_new_array();
     json_object_array_add(*named, file);
 }
@@ -85,6 +89,11 @@ static void count_parity(struct count *count, const struct entry *entry,
         add(&count->with_parity, status);
     else
         count->without_parity++;
+
+    /* Any other file is new or newly written, and gets its parity without a scrub of the rest. */
+    count->scrubbed_without_parity += is_wanted && !coverage->complete &&
+                                      !state_is_finding(status->state) &&
+                                      status->verified >= status->changed;
     if (coverage->bytes && entry_is_first_name(count->job->volume, entry))
         count->parity_bytes += coverage->bytes;
 }
@@ -169,6 +178,7 @@ static void add_findings(json_object *event, const struct count *count)
     json_set_int(event, "findings_bytes", (int64_t)count->with_finding.bytes);
     json_object_object_add(event, "findings_by_state", states);
     json_set_int(event, "mendable", (int64_t)count->mendable);
+    json_set_int(event, "maybe_edited", (int64_t)count->maybe_edited);
     json_object_object_add(event, "first_findings", named);
     json_set_int(event, "unverifiable", (int64_t)count->unverifiable);
 }
@@ -187,6 +197,7 @@ static void add_coverage(json_object *event, const struct count *count, int64_t 
     set_share(event, "with_parity_", count->with_parity);
     set_share(event, "noparity_", count->noparity);
     json_set_int(event, "files_without_parity", (int64_t)count->without_parity);
+    json_set_int(event, "scrubbed_without_parity", (int64_t)count->scrubbed_without_parity);
     json_set_int(event, "files_without_digests", (int64_t)count->without_digests);
 }
 
@@ -195,7 +206,8 @@ int census_take(struct job *job, const char *path, json_object *event, struct ce
     struct count count = {job, realtime_ns() / NS_PER_S};
     int err = volume_walk(job->volume, path, count_entry, &count);
 
-    *census = (struct census){count.with_finding.files, count.unverifiable,
+    *census = (struct census){count.all.files + count.ignored.files, count.with_finding.files,
+                              count.unverifiable,
                               count.waiting_since ? MAX(count.now - count.waiting_since, 0) : 0};
     add_coverage(event, &count, census->longest_wait);
     add_findings(event, &count);

@@ -4,7 +4,7 @@
 #include "fs/jobs/job.h"
 
 struct census {
-    uint64_t findings, unverifiable;
+    uint64_t recorded, findings, unverifiable;
     int64_t longest_wait; /* seconds */
 };
 

@@ -6,7 +6,6 @@
 #include "fs/volume/health.h"
 
 #define MONTHS 12
-#define RECENT_DAYS 30
 
 struct counts {
     uint64_t found, healed;

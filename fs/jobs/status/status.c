@@ -10,6 +10,7 @@
 #include "fs/jobs/status/damage.h"
 #include "fs/volume/health.h"
 #include "fs/volume/home/backups.h"
+#include "fs/volume/home/marks.h"
 #include "fs/volume/upkeep/upkeep.h"
 
 static json_object *comparison_figures(struct volume *volume)
@@ -89,6 +90,8 @@ static void add_catalog(json_object *event, struct volume *volume)
     }
     json_set_int(event, "backups", home_backup_settings(home).count);
     json_object_object_add(event, "backup", newest);
+    json_set_bool(event, "backup_failed", home_has_mark(home, MARK_BACKUP_FAILED));
+    json_set_bool(event, "met_damage", home_has_mark(home, MARK_DAMAGED));
     json_set_time(event, "restored", home_was_rewound(home, &rewind) ? rewind.at : 0);
 }
 
@@ -109,22 +112,34 @@ static json_object *last_scrub(struct job *job, const char *path)
     return scrub;
 }
 
-/* Likewise. A file that has a record needs no round to be known. */
-static void add_last_round(json_object *event, struct job *job, const char *path)
+/* As volume_last_round(), or NULL. */
+static json_object *last_round(struct job *job, const char *path)
 {
-    json_object *object = NULL;
     struct round round;
-    struct entry entry;
 
-    if (!volume_last_round(job->volume, path, &round)) {
-        object = json_object_new_object();
-        json_set_time(object, "started", round.started);
-        json_set_int(object, "age", MAX(realtime_ns() / NS_PER_S - round.started, 0));
-        json_set_int(object, "unrecorded", MAX(round.unrecorded, 0));
-        json_set_bool(object, "failed", round.unrecorded == ROUND_FAILED);
-    }
-    json_object_object_add(event, "last_round", object);
-    json_set_bool(event, "is_file", *path && !volume_find(job->volume, path, false, &entry));
+    if (volume_last_round(job->volume, path, &round))
+        return NULL;
+
+    json_object *object = json_object_new_object();
+    json_set_time(object, "started", round.started);
+    json_set_int(object, "age", MAX(realtime_ns() / NS_PER_S - round.started, 0));
+    json_set_int(object, "unrecorded", MAX(round.unrecorded, 0));
+    json_set_bool(object, "failed", round.unrecorded == ROUND_FAILED);
+    return object;
+}
+
+/* What the catalog and the rules have for the path itself. */
+static void add_subject(json_object *event, struct volume *volume, const char *path)
+{
+    AUTO_NODE struct node *node = NULL;
+    struct inode inode;
+    struct entry entry;
+    bool is_dir = !volume_resolve(volume, path, &node, &inode) && node_type(node) == S_IFDIR;
+
+    json_set_bool(event, "is_file", *path && !volume_find(volume, path, false, &entry));
+    json_set_bool(event, "is_folder", !volume_find(volume, path, true, &entry));
+    json_set_bool(event, "is_ignored",
+                  *path && rulebook_ignores(volume_rules(volume), path, is_dir));
 }
 
 struct healings {
@@ -150,7 +165,20 @@ static void add_history(json_object *event, struct job *job, const char *path)
     json_set_int(event, "healed", healings.count);
     json_set_bool(event, "history_damaged", of_history || of_damage);
     json_object_object_add(event, "last_scrub", last_scrub(job, path));
-    add_last_round(event, job, path);
+    json_object_object_add(event, "last_round", last_round(job, path));
+    json_set_bool(event, "unended_scrub", volume_has_unended_scrub(job->volume, path));
+}
+
+/* With nothing recorded, no file's wait would show that the scrubs have never begun. */
+static void enforce_max_age(struct job *job, const char *path, json_object *event,
+                            const struct census *census)
+{
+    if (census->longest_wait > json_int(job->request, "max_age"))
+        job_error(job, path, "a file has waited %s for a scrub; run crcfs-verify",
+                  format_duration((uint64_t)census->longest_wait).text);
+    else if (!census->recorded && !json_object_object_get(event, "last_scrub") &&
+             !json_flag(event, "is_ignored"))
+        job_error(job, path, "has never been scrubbed; run crcfs-verify");
 }
 
 static void report_path(struct job *job, const char *path)
@@ -160,6 +188,7 @@ static void report_path(struct job *job, const char *path)
     struct error of_rules;
 
     json_set_time(event, "time", realtime_ns() / NS_PER_S);
+    add_subject(event, job->volume, path);
     add_settings(event, job);
     add_volume_stats(event, job->volume); /* the census narrows its "findings" to this path */
 
@@ -181,10 +210,10 @@ static void report_path(struct job *job, const char *path)
         job_error(job, "", "%s", of_rules.text);
     if (census.unverifiable)
         job_errno(job, path, -ECATALOG);
-    if (json_object_object_get(job->request, "max_age") &&
-        census.longest_wait > json_int(job->request, "max_age"))
-        job_error(job, path, "a file has waited %s for a scrub; run crcfs-verify",
-                  format_duration((uint64_t)census.longest_wait).text);
+    else if (json_flag(event, "met_damage") && !json_flag(job->request, "status"))
+        job_error(job, "", "its catalog was found damaged; crcfs-ctl check says where");
+    if (json_object_object_get(job->request, "max_age"))
+        enforce_max_age(job, path, event, &census);
 }
 
 void status_job(struct job *job)

@@ -113,3 +113,6 @@ char **bind_lenient_paths(struct binder *binder);
 
 /* Whether the rules ignore any of the names that a node is known by. */
 bool bind_has_ignored_name(struct binder *binder, struct node *node);
+
+/* Whether the rules ignore this name in `dir`. */
+bool bind_ignores_name(struct binder *binder, struct node *dir, const char *name, bool is_dir);

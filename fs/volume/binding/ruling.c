@@ -77,6 +77,15 @@ bool ruling_ignores(struct binder *binder, struct node *node)
            action == ACTION_IGNORE;
 }
 
+bool bind_ignores_name(struct binder *binder, struct node *dir, const char *name, bool is_dir)
+{
+    if (!rulebook_has(binder->rules, ACTION_IGNORE))
+        return false;
+
+    AUTO_FREE char *path = path_of(&(struct place){dir, (char *)name});
+    return rulebook_ignores(binder->rules, path, is_dir);
+}
+
 bool bind_has_ignored_name(struct binder *binder, struct node *node)
 {
     bool may_have = rulebook_has(binder->rules, ACTION_IGNORE), has = false;

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "fs/volume/content/inside.h"
+#include "fs/volume/home/marks.h"
 #include "fs/volume/store/cache.h"
 
 /* How often the sources are asked for a file that is being written meanwhile. */
@@ -150,7 +151,7 @@ static ssize_t judge(struct batch *batch, bool *damaged)
     if (newly_bad)
         file_outlast_crash(handle->file); /* if it cannot, the damage is still to be told */
 
-    int err = has_news ? learn(batch) : 0;
+    int err = has_news && handle_learns(handle) ? learn(batch) : 0;
     return err ? err : (ssize_t)batch->length;
 }
 
@@ -160,10 +161,13 @@ static ssize_t check_batch(struct batch *batch, struct handle *handle, uint64_t 
     int err = plan(batch, handle, offset, length, buffer);
 
     *damaged = false;
-    if (err || batch->count == 0)
-        return err;
-    fetch(batch);
-    return judge(batch, damaged);
+    if (!err && batch->count)
+        fetch(batch);
+
+    ssize_t result = err || batch->count == 0 ? err : judge(batch, damaged);
+    if (result < 0)
+        home_note_damage(handle->content->home, (int)result);
+    return result;
 }
 
 ssize_t check_segments(struct handle *handle, uint64_t offset, size_t length, uint8_t *buffer,

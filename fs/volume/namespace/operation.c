@@ -1,7 +1,9 @@
 #include "fs/volume/namespace/operation.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
+#include "db/rounds.h"
 #include "fs/volume/binding/entries.h"
 #include "fs/volume/node/listing.h"
 
@@ -214,6 +216,24 @@ static int lock_and_plan(struct operation *op)
     return op->plan(op);
 }
 
+/*
+ * What a rename brings out from an ignored name has no record, and must not pass for protected. A
+ * file is given one. A directory's files are left for the next round to count.
+ */
+static void follow_rename(struct operation *op, const struct end *from, const struct end *to)
+{
+    struct binder *binder = op->namespace->binder;
+    bool is_dir = end_is_dir(from);
+
+    if (!bind_ignores_name(binder, from->dir, from->name, is_dir) ||
+        bind_ignores_name(binder, to->dir, to->name, is_dir))
+        return;
+    if (is_dir)
+        catalog_clear_rounds(op->namespace->catalog);
+    else if (!from->file && !op->to_record)
+        op->to_record = node_get(from->node);
+}
+
 /* Files that are open have other names now. A directory that is removed had none in it. */
 static void follow_with_rules(struct operation *op)
 {
@@ -225,9 +245,13 @@ static void follow_with_rules(struct operation *op)
     bool has_links = op->from.node && op->to.dir && (op->node || op->from.inode.st.st_nlink > 1);
     if (has_links && !op->from.file && bind_has_ignored_name(op->namespace->binder, op->from.node))
         op->to_record = node_get(op->from.node);
+    if (op->from.node && op->from.dir && op->to.dir && !op->node)
+        follow_rename(op, &op->from, &op->to);
+    if (op->to.node && op->flags & RENAME_EXCHANGE)
+        follow_rename(op, &op->to, &op->from);
 }
 
-/* Its record is made while the ignored name is known, which no scrub would find. */
+/* A link's record is made while its ignored name is known, which no scrub would find. */
 static void record_link(struct operation *op)
 {
     struct open_options options = {OPEN_DAMAGED | OPEN_NOATIME | OPEN_ANY_MODE};

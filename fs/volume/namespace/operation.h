@@ -47,7 +47,7 @@ struct operation {
     uint64_t ticket;
     struct claim claim;
     bool claimed;
-    struct node *to_record; /* a file that has gained a link beside an ignored one */
+    struct node *to_record; /* a file that had only ignored names until now */
 
     const struct making *making;
     struct node *node; /* to link, or that was made */

@@ -405,6 +405,7 @@ struct file_status file_status(struct file *file)
         .mtime = record->stamp.mtime,
         .hint = record->hint,
         .touched = record->flags & RECORD_TOUCHED,
+        .pristine = record->flags & RECORD_PRISTINE,
         .summed = record->total.known || record->digests.known,
         .unfinished = record->begun,
         .expected = record->flags & RECORD_EXPECTED,
