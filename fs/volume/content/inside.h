@@ -151,12 +151,6 @@ void digesting_stop(struct handle *handle);
 int handle_fill(struct handle *handle, struct range range, enum sum_id id,
                 const struct cancel *cancel);
 
-/*
- * If the record is in doubt, checks the sums that it has: -EDAMAGE at the first that fails. An
- * alias that passes is bound again, and that may give -ESTALE.
- */
-int handle_prove(struct handle *handle, const struct cancel *cancel);
-
 /* expected.c: at an open, ends the finding of a file that is now as it is expected to be. */
 int expected_recheck(struct handle *handle, const struct cancel *cancel);
 

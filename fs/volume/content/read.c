@@ -288,8 +288,9 @@ static int supply(const struct batch *batch)
     struct handle *handle = batch->handle;
     struct search search = content_search(handle->content, file_id(handle->file), handle);
     struct condition condition = file_view(handle->file).condition;
-    int err =
-        !batch->all_bad && (!condition.finding || condition_may_heal(condition)) ? 0 : -EDAMAGE;
+    bool may_supply =
+        condition.finding ? condition_may_heal(condition) : !(condition.flags & RECORD_INHERITED);
+    int err = !batch->all_bad && may_supply ? 0 : -EDAMAGE;
 
     for (size_t i = 0, at = 0; i < batch->count && !err; i++, at += handle->segment_size) {
         struct bad_segment bad = {batch->offset + at, (uint32_t)batch->spans[i].size,
