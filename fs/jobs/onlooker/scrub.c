@@ -5,13 +5,12 @@
  *
  * Request: "verbose", "progress", "mark_fresh", "findings", "exclude" and "rate".
  */
-#include "common/hash.h"
 #include "fs/jobs/onlooker/inside.h"
 #include "fs/jobs/owner/door.h"
 
 #define PROGRESS_INTERVAL (100 * NS_PER_MS)
 #define TICK_MS 20
-#define LINKED_SLOTS (1 << 17)
+#define LINKED_SLOTS 131071 /* a prime; inode numbers that are near each other never share one */
 
 struct scrubbing {
     struct job *job;
@@ -145,7 +144,7 @@ static void report(struct scrubbing *s, const struct readable *file, const struc
 static int scrub_readable(void *context, const struct readable *file)
 {
     struct scrubbing *s = context;
-    ino_t *slot = &s->linked[hash_key(file->st.st_ino, NULL, 0) % LINKED_SLOTS];
+    ino_t *slot = &s->linked[file->st.st_ino % LINKED_SLOTS];
     struct verdict verdict = {0};
 
     if ((*slot && *slot == file->st.st_ino) ||
