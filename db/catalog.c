@@ -8,6 +8,7 @@
 #include "common/tempfile.h"
 #include "common/text.h"
 #include "db/pending.h"
+#include "db/snapshot.h"
 
 #define WAL_INDEX_SIZE (32 * KIB)
 
@@ -90,6 +91,8 @@ static int connect_in_place(struct catalog *catalog, const char *name, bool crea
         openat(catalog->dir_fd, name, O_RDWR | O_CLOEXEC | (create ? O_CREAT : 0), 0600);
     if (create && catalog->main_fd < 0)
         return -errno;
+    if (has_unknown_mode(catalog->main_fd))
+        return -ECATALOG;
     ballast_open(&catalog->ballast, catalog->dir_fd, name);
     do {
         disconnect(catalog); /* which deletes the index of a try that has failed */
@@ -110,6 +113,8 @@ static int copy_file(int from_dir, int to_dir, const char *name)
     AUTO_CLOSE int from = openat(from_dir, name, O_RDONLY | O_CLOEXEC);
     if (from < 0)
         return -errno;
+    if (is_catalog_file(from) && has_unknown_mode(from))
+        return -ECATALOG;
     AUTO_CLOSE int to = openat(to_dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (to < 0)
         return -errno;

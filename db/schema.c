@@ -1,4 +1,4 @@
-/* The tables and views. docs/catalog.md explains each column. */
+/* The tables and views. docs/format.md explains each column. */
 #include "common/text.h"
 #include "db/query.h"
 #include "db/rows.h"
@@ -160,7 +160,7 @@ static const char *const steps[CATALOG_FORMAT] = {
 };
 
 /* The steps commit together, so a catalog that has no room for them stays as it was. */
-static int upgrade(struct catalog *catalog, int64_t format)
+static int upgrade(struct catalog *catalog, int64_t format, struct error *clash)
 {
     AUTO_FREE char *sql = xasprintf("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d;",
                                     APPLICATION_ID, CATALOG_FORMAT);
@@ -172,6 +172,8 @@ static int upgrade(struct catalog *catalog, int64_t format)
         err = query_script(catalog, sql);
         for (int64_t step = format; step < CATALOG_FORMAT && !err; step++)
             err = query_script(catalog, steps[step]);
+        if (err == -ECATALOG && strstr(sqlite3_errmsg(catalog->db), "already"))
+            fail(clash, err, "%s", sqlite3_errmsg(catalog->db));
         if (!err)
             err = transaction_commit_reserved(catalog);
         if (err)
@@ -183,6 +185,7 @@ static int upgrade(struct catalog *catalog, int64_t format)
 int schema_prepare(struct catalog *catalog, bool create, const char *label, struct error *error)
 {
     int64_t application = 0, format = 0, tables = 0;
+    struct error clash = {""};
     int err = query_number(catalog, "PRAGMA application_id", NO_VALUES, &application);
 
     if (!err)
@@ -200,6 +203,11 @@ int schema_prepare(struct catalog *catalog, bool create, const char *label, stru
                         quoted(label), (long long)format, CATALOG_FORMAT);
     }
     if (!err)
-        err = upgrade(catalog, format);
+        err = upgrade(catalog, format, &clash);
+    if (*clash.text) /* a flipped bit in the format's number looks the same */
+        return fail(error, err,
+                    "%s: cannot be upgraded, as %s. If you added that, drop it with sqlite3; if "
+                    "not, the catalog is damaged",
+                    quoted(label), clash.text);
     return err ? fail(error, err, "%s: %s", quoted(label), error_text(err)) : 0;
 }

@@ -37,6 +37,13 @@ bool is_in_wal_mode(int fd)
     return pread_full(fd, &version, 1, JOURNAL_VERSIONS) == 1 && version == 2;
 }
 
+bool has_unknown_mode(int fd)
+{
+    uint8_t version;
+
+    return pread_full(fd, &version, 1, JOURNAL_VERSIONS) == 1 && version > 2;
+}
+
 uint64_t catalog_size(struct catalog *catalog)
 {
     int64_t size = 0;

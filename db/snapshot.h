@@ -9,6 +9,9 @@ bool is_catalog_file(int fd);
 /* Likewise. A snapshot is not in that mode until a volume has opened it for writing. */
 bool is_in_wal_mode(int fd);
 
+/* Whether its header has a mode that there is none of, which SQLite takes to mean read-only. */
+bool has_unknown_mode(int fd);
+
 /* About how many bytes catalog_snapshot() would hand over; 0 if that cannot be told. */
 uint64_t catalog_size(struct catalog *catalog);
 

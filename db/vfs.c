@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/text.h"
@@ -68,12 +69,54 @@ static void replace_system_calls(sqlite3_vfs *vfs)
     vfs->xSetSystemCall(vfs, "pwrite64", (sqlite3_syscall_ptr)write_at);
 }
 
+/* These follow the usual VFS's own part of an open file. */
+struct methods {
+    sqlite3_io_methods ours;
+    const sqlite3_io_methods *usual;
+};
+
+static sqlite3_vfs *usual_vfs;
+
+/*
+ * SQLite reserves the WAL's index by writing a byte to each 4 KiB, which leaves holes where blocks
+ * are smaller. A store to one on a full disk would be SIGBUS, so they are filled by a call instead.
+ */
+static int map_index(sqlite3_file *file, int region, int size, int extends, void volatile **out)
+{
+    const struct methods *methods = container_of(file->pMethods, struct methods, ours);
+    int result = methods->usual->xShmMap(file, region, size, extends, out);
+
+    if (result != SQLITE_OK || !*out || !madvise((void *)*out, (size_t)size, MADV_POPULATE_WRITE) ||
+        errno != EFAULT)
+        return result;
+    *out = NULL;
+    errno = ENOSPC;
+    return SQLITE_FULL;
+}
+
+static int open_guarded(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int flags,
+                        int *out_flags)
+{
+    struct methods *methods = (void *)((char *)file + vfs->szOsFile - sizeof(*methods));
+    int result = usual_vfs->xOpen(vfs, name, file, flags, out_flags);
+
+    if (result == SQLITE_OK && file->pMethods->iVersion > 1 && file->pMethods->xShmMap) {
+        *methods = (struct methods){*file->pMethods, file->pMethods};
+        methods->ours.xShmMap = map_index;
+        file->pMethods = &methods->ours;
+    }
+    return result;
+}
+
 static void register_vfs(void)
 {
     static sqlite3_vfs vfs;
 
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* its counters take a global lock */
-    vfs = *sqlite3_vfs_find(NULL);
+    usual_vfs = sqlite3_vfs_find(NULL);
+    vfs = *usual_vfs;
+    vfs.szOsFile = (int)(ROUND_UP((size_t)vfs.szOsFile, sizeof(void *)) + sizeof(struct methods));
+    vfs.xOpen = open_guarded;
     vfs.zName = VFS_NAME;
     vfs.xFullPathname = keep_path;
     replace_system_calls(&vfs);

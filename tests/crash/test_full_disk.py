@@ -276,3 +276,15 @@ def test_a_catalog_that_grew_just_before_the_disk_filled_leaves_room_to_delete(d
     for name in names[:100]:
         assert_can_be_emptied(volume, disk, [name])
         os.chmod(volume.mnt / names[-1], 0o600)
+
+
+def test_a_full_disk_with_small_blocks_kills_nothing(disks, volumes):
+    """There the index of the WAL has holes, and a store to its mapping may find no room."""
+    disk = disks("ext4", 40 << 20, mkfs=["-b", "1024"])
+    volume = volumes(source=disk.path / "source")
+    (volume.source / "file").write_bytes(bytes(range(256)) * 1000)
+    volume.verify("--init")
+    for spare in range(0, 40 << 10, 3 << 10):
+        filler = disk.fill()
+        os.truncate(filler, filler.stat().st_size - spare)
+        volume.assert_clean()

@@ -218,3 +218,21 @@ def test_no_fresh_catalog_is_made_beside_the_backups_of_a_lost_one(filled):
         assert refused.status == 2 and "catalog is not there" in refused.stderr
     follow(refused.stderr)
     assert filled.assert_clean().summary["ok"] == 2
+
+
+@pytest.mark.root
+def test_backups_are_not_kept_in_a_bind_mount_of_the_volumes_own_files(filled):
+    (share := filled.directory / "share").mkdir()
+    subprocess.run(["mount", "--bind", filled.source / "dir", share], check=True)
+    try:
+        results = [filled.set(f"backup_dir={path}") for path in (share, share / "catalogs")]
+    finally:
+        unmount(share)
+    assert all(result.status == 2 and "inside the volume" in result.stderr for result in results)
+
+
+def test_a_backup_is_not_made_the_working_catalog(filled):
+    [backup] = backups(filled)
+    result = filled.verify("--db", backup)
+    assert result.status == 2 and "crcfs-ctl restore" in result.stderr
+    assert filled.verify("--db", backup, "--read-only").status == 0

@@ -77,11 +77,12 @@ def test_the_list_of_free_pages_is_checked_whatever_the_order_of_the_schema(save
         saved.sql(f"CREATE VIEW own{views} AS SELECT 1")
 
 
-@pytest.mark.parametrize("offset", [61, 63], ids=["far too new", "older"])
-def test_a_flipped_format_number_is_damage(saved, offset):
+@pytest.mark.parametrize("offset", [61, 63, 18], ids=["far too new", "older", "mode"])
+def test_a_flipped_version_in_the_header_is_damage(saved, offset):
     flip_bit(saved.catalog, offset)
     told = saved.verify().stderr
     assert "damaged" in told and advised(told)[-1] == str(backups(saved)[0])
+    assert saved.ctl("check").status == 2
 
 
 def test_what_a_user_has_added_is_no_damage(saved):
@@ -205,9 +206,29 @@ def test_after_a_restore_later_changes_are_not_first_advised_to_be_repaired(save
     assert result.summary["restored_to"] <= result.summary["restored"]
     told = run("crcfs-verify", saved.source).stdout
     assert told.index("catalog was restored") < told.index("ctl accept") < told.index("ctl repair")
-    assert "catalog was restored" in saved.mount().log
+    assert "catalog went back in time" in saved.mount().log
 
     assert saved.ctl("accept").status == 0
     saved.assert_clean()
     os.unlink(saved.source / "a")
     assert "restored" not in saved.verify().summary
+
+
+def test_a_loss_is_told_in_a_volume_that_has_been_moved_since(saved, volumes):
+    damage_the_wal(saved)
+    moved = volumes("moved")
+    shutil.copytree(saved.source, moved.source, dirs_exist_ok=True)
+    result = run("crcfs-verify", moved.source)
+    assert "went back in time" in result.stderr and "are not damaged" in result.stdout
+
+
+@pytest.mark.root
+def test_a_volume_that_went_back_can_be_read_on_a_read_only_disk(disks, volumes):
+    disk = disks("tmpfs")
+    volume = volumes(source=disk.path / "source")
+    files = plant(volume.source, {"a": 100, "dir/b": 200, "same": 300})
+    volume.verify("--init")
+    damage_the_wal(volume)
+    subprocess.run(["mount", "-o", "remount,ro", disk.path], check=True)
+    assert (volume.mount("ro").mnt / "same").read_bytes() == files["same"]
+    assert "went back in time" in volume.log

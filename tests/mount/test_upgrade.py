@@ -244,3 +244,12 @@ def test_an_edit_that_the_old_programs_have_seen_is_not_undone(released, unmount
         retag(unmounted.source / "rotten", 5000)
         assert unmounted.verify().states == {"rotten": "corrupt"}
     assert_old_finding_is_left(unmounted)
+
+
+def test_a_users_view_that_has_a_new_tables_name_is_named(unmounted):
+    unpack(4, "unmounted", unmounted.source)
+    unmounted.sql("CREATE VIEW timeline AS SELECT path FROM file_sums")
+    result = unmounted.verify()
+    assert result.status == 2 and "view timeline already exists" in result.stderr
+    unmounted.sql("DROP VIEW timeline")
+    assert unmounted.verify().findings == {"rotten": "corrupt"}

@@ -34,7 +34,7 @@ static void print(struct session *session, json_object *event)
 
 static int run(struct session *session, char **arguments, int count)
 {
-    struct rules *rules;
+    struct rules *rules = NULL;
     struct error error;
 
     if (count > 2)

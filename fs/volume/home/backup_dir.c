@@ -41,13 +41,23 @@ static bool is_default(const struct home *home, const char *dir)
     return !*dir || (below && !strcmp(below, DEFAULT_PATH));
 }
 
+/* By the directory above, since it may be yet to be made. */
+static bool is_bound_from_volume(const struct home *home, const char *resolved)
+{
+    AUTO_FREE char *parent = path_parent(resolved);
+    AUTO_FREE char *place = filesystem_place_of(access(resolved, F_OK) ? parent : resolved);
+    AUTO_FREE char *source = filesystem_place_of(home->source);
+
+    return place && source && path_below(place, source);
+}
+
 /* Among any volume's files, each backup that was rotated away would be reported as missing. */
 static int refuse_inside(const struct home *home, const char *dir, const char *resolved,
                          struct error *error)
 {
     AUTO_FREE char *above = xstrdup(resolved);
 
-    if (below_volume(home, resolved))
+    if (below_volume(home, resolved) || is_bound_from_volume(home, resolved))
         return fail(error, -EINVAL,
                     "%s is inside the volume; name a directory outside it, or none for the default",
                     quoted(dir));

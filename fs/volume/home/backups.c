@@ -49,6 +49,11 @@ static bool parse_name(const char *name, struct shelved *out)
     return true;
 }
 
+bool is_named_as_backup(const char *name)
+{
+    return parse_name(name, &(struct shelved){0});
+}
+
 static int by_number(const void *left, const void *right)
 {
     const struct shelved *a = left, *b = right;
@@ -115,7 +120,8 @@ static bool find_newest(int home_fd, const char *source, struct backup *backup)
         return find_last(home_fd, source, DEFAULT_BACKUP_DIR, NULL, backup);
 
     AUTO_FREE char *dir = path_parent(note.catalog);
-    if (!find_last(home_fd, source, dir, *dir == '/' ? &noted : NULL, backup)) {
+    bool may_be_shared = *dir == '/'; /* with other volumes, unlike one in the home */
+    if (!find_last(home_fd, source, dir, may_be_shared ? &noted : NULL, backup)) {
         describe(source, dir, &noted, backup);
         backup->is_absent = true;
     }

@@ -31,6 +31,9 @@ struct error home_explain(const struct home *home, int err);
 /* The advice for the unmounted volume at `source`, without opening it. */
 struct error volume_restore_advice(const char *source);
 
+/* Whether a file has a name like theirs. */
+bool is_named_as_backup(const char *name);
+
 /* ---- Settings ---- */
 
 struct backup_settings home_backup_settings(const struct home *home);

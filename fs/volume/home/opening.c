@@ -171,6 +171,12 @@ static int locate_catalog(struct opening *o)
     if (!S_ISREG(st.st_mode))
         return fail(o->error, -EINVAL, "%s: the catalog must be a plain file", quoted(path));
 
+    if (!home->scratch && is_named_as_backup(basename(path)))
+        return fail(o->error, -EINVAL,
+                    "%s: is an automatic backup, which later ones will replace; put it back with "
+                    "crcfs-ctl restore, or check by it with crcfs-verify --read-only",
+                    quoted(path));
+
     /* Else one user's marker could turn root on a file of another's. */
     uid_t owner = home->self.st.st_uid;
     if (!o->options->db && owner != 0 && owner != geteuid() && owner != st.st_uid)
@@ -191,9 +197,11 @@ static int open_catalog(struct opening *o)
     int err = catalog_open(home->catalog_dir_fd, name, home->catalog_path, mode, &home->catalog,
                            o->error);
 
-    if (err == -EIO) { /* as from a bad sector */
+    if (err == -EIO || err == -EPROTO) { /* as from a bad sector, or a bit flipped in the format */
         struct error cause = *o->error;
-        fail(o->error, err, "%s; if that lasts, %s", cause.text, home_restore_advice(home).text);
+        fail(o->error, err, "%s; if %s, %s", cause.text,
+             err == -EIO ? "that lasts" : "no newer crcfs has had it",
+             home_restore_advice(home).text);
     }
     if (!err && !home->scratch)
         watch_open(home);
@@ -206,7 +214,7 @@ static void tell_of_rewind(const struct home *home)
     struct rewind rewind;
 
     if (home->options.mountpoint && home_was_rewound(home, &rewind))
-        log_notice("%s: its catalog was restored at %s, and has not passed a whole scrub since. A "
+        log_notice("%s: its catalog went back in time at %s, and has not passed a scrub since. A "
                    "file that is modified or missing may only be newer than the catalog; if so, "
                    "accept it and do not repair it",
                    quoted(home->source), format_time(rewind.at).text);
@@ -239,10 +247,11 @@ int opening_run(struct home *home, struct error *error)
     const struct volume_options *options = &home->options;
     struct opening o = {home, store, home->source, options, error};
     struct statvfs fs;
-    bool read_only_medium = fstatvfs(store->root_fd, &fs) == 0 && fs.f_flag & ST_RDONLY;
+
+    o.is_on_read_only_medium = fstatvfs(store->root_fd, &fs) == 0 && fs.f_flag & ST_RDONLY;
 
     home->scratch = options->access == ACCESS_SCRATCH ||
-                    (options->access == ACCESS_WRITE_IF_POSSIBLE && read_only_medium);
+                    (options->access == ACCESS_WRITE_IF_POSSIBLE && o.is_on_read_only_medium);
 
     int err = open_home_directory(&o);
     if (!err)

@@ -39,6 +39,7 @@ struct opening {
     const struct volume_options *options;
     struct error *error;
     bool had_home, had_marker, had_catalog;
+    bool is_on_read_only_medium;
     struct marker marker;
 };
 

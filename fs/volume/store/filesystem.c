@@ -117,6 +117,19 @@ void filesystem_name_mount(int fd, char **target, char **source)
     mnt_unref_fs(row);
 }
 
+char *filesystem_place_of(const char *dir)
+{
+    AUTO_CLOSE int fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct libmnt_fs *row = fd < 0 ? NULL : find_row(mount_id_of(fd), is_named_row);
+    const char *below = row ? path_below(dir, mnt_fs_get_target(row)) : NULL;
+    AUTO_FREE char *inside = below ? path_join(mnt_fs_get_root(row), below) : NULL;
+    char *place =
+        inside ? xasprintf("%llx%s", (unsigned long long)mnt_fs_get_devno(row), inside) : NULL;
+
+    mnt_unref_fs(row);
+    return place;
+}
+
 int filesystem_open(struct filesystem *fs, int fd)
 {
     struct statfs about;

@@ -65,3 +65,9 @@ int filesystem_open_device(const struct filesystem *fs);
  * and an empty one follows the last. NULL if it does not say, or is no pool. The caller frees it.
  */
 char *filesystem_ask_pool(const struct filesystem *fs, int fd, const char *what);
+
+/*
+ * For a resolved path: a path that begins with its file system's number, and that no bind mount
+ * changes; or NULL. The caller frees it.
+ */
+char *filesystem_place_of(const char *dir);
