@@ -211,7 +211,8 @@ static void print_summary(const struct report *report, int status)
     if (json_int(summary, "without_digest"))
         printf("%s had no digest checked; a scrub makes those that the setting digests names.\n",
                format_files(json_int(summary, "without_digest")).text);
-    if (!json_flag(summary, "complete") && !report->shard.number && !report->merged)
+    if (!json_flag(summary, "complete") && !report->shard.number && !report->merged &&
+        !json_flag(summary, "onlooker"))
         puts("The next run with --max-time, --max-bytes or --older-than goes on from there.");
     print_advice(report, status);
 }
