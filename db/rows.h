@@ -1,4 +1,4 @@
-/* What the catalog holds, table by table. docs/catalog.md describes the format. */
+/* What the catalog holds, table by table. docs/format.md describes the format. */
 #pragma once
 
 #include <limits.h>

@@ -27,7 +27,7 @@ def _digest(value):
 
 
 def put_row(volume, table, row):
-    """`row` has every column, in order. docs/catalog.md describes the check value."""
+    """`row` has every column, in order. docs/format.md describes the check value."""
     values = [value for name, value in row.items() if name != "chk"]
     while len(values) > list(row).index("chk") and values[-1] is None:
         values.pop()

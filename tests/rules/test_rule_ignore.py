@@ -258,3 +258,14 @@ def test_a_crash_does_not_launder_rot_that_a_write_has_passed_over(volume):
     volume.kill()
     give_rules(volume.mount())
     assert list(volume.verify().findings) == ["cache/file"]
+
+
+def test_status_doubts_only_a_rename_that_may_bring_ignored_files_out(volume):
+    give_rules(volume, "ignore /app/cache/", "ignore *.tmp")
+    for name in "app/cache/file", "app/kept", "other/kept":
+        volume.write(name, 10)
+    volume.assert_clean()
+    os.rename(volume.mnt / "other", volume.mnt / "renamed")
+    assert volume.status["verdict"] == "safe"
+    os.rename(volume.mnt / "app", volume.mnt / "moved")
+    assert volume.status["verdict"] == "unknown"

@@ -38,7 +38,7 @@ def bring_back(volume, name):
 
 
 def age_vanished(volume, seconds):
-    """Seals each row again, as docs/catalog.md describes."""
+    """Seals each row again, as docs/format.md describes."""
     xxhash = ctypes.CDLL("libxxhash.so.0")
     xxhash.XXH3_64bits_withSeed.restype = ctypes.c_uint64
 

@@ -169,9 +169,10 @@ static void print_advice(const struct report *report, int status)
         return;
     }
     if (is_rewound)
-        printf("The catalog was restored, and knows of no change after %s. Files that were changed "
+        printf("The catalog went back in time, and knows of no change after %s. Files that were "
+               "changed "
                "or deleted since then are not damaged: keep them as they are with crcfs-ctl accept "
-               "--state modified, and --state missing. A repair would undo those changes.\n",
+               "--state modified PATH, and --state missing. A repair would undo those changes.\n",
                since ? since : "its backup was made");
     if (status & EXIT_FINDINGS)
         printf("Put %s files right with crcfs-ctl repair%s; or keep them "

@@ -114,5 +114,6 @@ char **bind_lenient_paths(struct binder *binder);
 /* Whether the rules ignore any of the names that a node is known by. */
 bool bind_has_ignored_name(struct binder *binder, struct node *node);
 
-/* Whether the rules ignore this name in `dir`. */
-bool bind_ignores_name(struct binder *binder, struct node *dir, const char *name, bool is_dir);
+/* Whether a rename may have brought a file, or any in a directory, out from an ignored name. */
+bool bind_uncovers(struct binder *binder, const struct place *from, const struct place *to,
+                   bool is_dir);

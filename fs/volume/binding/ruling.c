@@ -77,13 +77,20 @@ bool ruling_ignores(struct binder *binder, struct node *node)
            action == ACTION_IGNORE;
 }
 
-bool bind_ignores_name(struct binder *binder, struct node *dir, const char *name, bool is_dir)
+bool bind_uncovers(struct binder *binder, const struct place *from, const struct place *to,
+                   bool is_dir)
 {
     if (!rulebook_has(binder->rules, ACTION_IGNORE))
         return false;
 
-    AUTO_FREE char *path = path_of(&(struct place){dir, (char *)name});
-    return rulebook_ignores(binder->rules, path, is_dir);
+    AUTO_FREE char *old = path_of(from), *new = path_of(to);
+    if (!is_dir)
+        return rulebook_ignores(binder->rules, old, false) &&
+               !rulebook_ignores(binder->rules, new, false);
+
+    bool may = rules_may_uncover(rulebook_borrow(binder->rules), old, new);
+    rulebook_return(binder->rules);
+    return may;
 }
 
 bool bind_has_ignored_name(struct binder *binder, struct node *node)

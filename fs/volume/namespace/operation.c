@@ -225,8 +225,8 @@ static void follow_rename(struct operation *op, const struct end *from, const st
     struct binder *binder = op->namespace->binder;
     bool is_dir = end_is_dir(from);
 
-    if (!bind_ignores_name(binder, from->dir, from->name, is_dir) ||
-        bind_ignores_name(binder, to->dir, to->name, is_dir))
+    if (!bind_uncovers(binder, &(struct place){from->dir, (char *)from->name},
+                       &(struct place){to->dir, (char *)to->name}, is_dir))
         return;
     if (is_dir)
         catalog_clear_rounds(op->namespace->catalog);

@@ -101,3 +101,8 @@ enum fit pattern_fit(const struct pattern *pattern, const struct parts *path, bo
     }
     return FITS_ALL;
 }
+
+bool pattern_is_one_name(const struct pattern *pattern)
+{
+    return pattern->globs.count == 2 && !strcmp(pattern->globs.items[0], ANY_NAMES);
+}

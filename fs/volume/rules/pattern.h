@@ -32,3 +32,6 @@ enum fit {
 };
 
 enum fit pattern_fit(const struct pattern *pattern, const struct parts *path, bool is_dir);
+
+/* Whether it matches by one name, wherever that is. */
+bool pattern_is_one_name(const struct pattern *pattern);

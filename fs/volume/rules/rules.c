@@ -232,6 +232,19 @@ bool rules_ignore_all_below(const struct rules *rules, const char *dir)
     return false;
 }
 
+bool rules_may_uncover(const struct rules *rules, const char *from, const char *to)
+{
+    AUTO_PARTS struct parts names = parts_of(from);
+
+    for (const struct item *item = rules->items; item < rules->items + rules->count; item++) {
+        enum fit fit = item->action == ACTION_IGNORE ? pattern_fit(&item->pattern, &names, true)
+                                                     : FITS_NOTHING;
+        if (fit == FITS_ALL || (fit == FITS_BELOW && !pattern_is_one_name(&item->pattern)))
+            return !rules_ignore_all_below(rules, to);
+    }
+    return false;
+}
+
 char *rules_strict_text(const struct rules *rules)
 {
     char *text = xcalloc(strlen(rules->text) + rules->count * sizeof("protect") + 1, 1);

@@ -54,5 +54,8 @@ struct rule rules_match(const struct rules *rules, const char *path);
 /* Whether they ignore every file that there can be below a directory. */
 bool rules_ignore_all_below(const struct rules *rules, const char *dir);
 
+/* Whether renaming a directory may bring something in it out from under an `ignore` rule. */
+bool rules_may_uncover(const struct rules *rules, const char *from, const char *to);
+
 /* The text of rules that let no change or absence pass, and are otherwise the same. Free it. */
 char *rules_strict_text(const struct rules *rules);
