@@ -205,7 +205,7 @@ def test_after_a_restore_later_changes_are_not_first_advised_to_be_repaired(save
     assert result.findings == {"a": "modified", "dir/b": "missing"}
     assert result.summary["restored_to"] <= result.summary["restored"]
     told = run("crcfs-verify", saved.source).stdout
-    assert told.index("catalog was restored") < told.index("ctl accept") < told.index("ctl repair")
+    assert told.index("went back in time") < told.index("ctl accept") < told.index("ctl repair")
     assert "catalog went back in time" in saved.mount().log
 
     assert saved.ctl("accept").status == 0

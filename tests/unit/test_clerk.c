@@ -200,8 +200,8 @@ static void no_query_gets_past_a_change_that_fails_and_none_is_lost(void **state
     assert_int_equal(catalog_sync(f->catalog), -ECATALOG);
     assert_int_equal(catalog_admit(f->catalog, DEMAND_GROW), -ECATALOG);
     store_record(f, changed_later, 6);
-    assert_int_equal(catalog_get_record(f->catalog, changed, &record), -EIO);
-    assert_int_equal(catalog_get_record(f->catalog, changed_later, &record), -EIO);
+    assert_int_equal(catalog_get_record(f->catalog, changed, &record), -ESTUCK);
+    assert_int_equal(catalog_get_record(f->catalog, changed_later, &record), -ESTUCK);
     check_record(f, untouched, 0);
 
     run_elsewhere(f, "DROP TRIGGER harm");
