@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <syslog.h>
 
+#include "common/text.h"
+
 static atomic_bool use_syslog, errors_only;
 
 static void PRINTF_LIKE(2, 0) log_line(int priority, const char *format, va_list args)
@@ -59,4 +61,9 @@ int fail(struct error *error, int code, const char *format, ...)
     vsnprintf(error->text, sizeof(error->text), format, args);
     va_end(args);
     return code;
+}
+
+int fail_with(struct error *error, int code, const char *path)
+{
+    return fail(error, code, "%s: %s", quoted(path), error_text(code));
 }

@@ -19,3 +19,6 @@ struct error {
 
 /* Fills `error` and returns `code`, a negative errno. */
 int fail(struct error *error, int code, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* The same, with "PATH: " and the error's own text. */
+int fail_with(struct error *error, int code, const char *path);

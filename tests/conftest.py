@@ -11,6 +11,7 @@ import pytest
 
 from harness.disks import Disk
 from harness.stores import Store
+from harness.trees import plant
 from harness.volume import FAKE_CUDA, Volume
 
 
@@ -92,6 +93,14 @@ def volumes(scratch, stores):
 @pytest.fixture
 def unmounted(volumes):
     return volumes()
+
+
+@pytest.fixture
+def saved(unmounted):
+    """With two files, and the backup of its catalog that a clean scrub leaves."""
+    plant(unmounted.source, {"a": 100, "dir/b": 200})
+    assert unmounted.verify("--init").status == 0
+    return unmounted
 
 
 @pytest.fixture

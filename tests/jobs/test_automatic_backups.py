@@ -11,13 +11,6 @@ from harness.trees import plant
 from harness.volume import rot, run, unmount
 
 
-@pytest.fixture
-def filled(unmounted):
-    plant(unmounted.source, {"a": 100, "dir/b": 200})
-    assert unmounted.verify("--init").status == 0
-    return unmounted
-
-
 def numbers(where):
     return [int(path.name.split("-")[-2]) for path in backups(where)]
 
@@ -33,60 +26,60 @@ def test_each_clean_scrub_keeps_a_backup_in_silence_and_the_oldest_goes(either):
         assert ctl("check", backup).summary["files"] == 1 and backup.stat().st_mode & 0o77 == 0
 
 
-def test_a_scrub_that_runs_out_of_budget_keeps_one_too(filled):
-    assert not filled.verify("--max-bytes=1").summary["complete"]
-    assert numbers(filled) == [1, 2]
+def test_a_scrub_that_runs_out_of_budget_keeps_one_too(saved):
+    assert not saved.verify("--max-bytes=1").summary["complete"]
+    assert numbers(saved) == [1, 2]
 
 
-def test_scrubs_of_a_part_keep_one_a_day(filled):
-    redate(backups(filled)[0], 1)
+def test_scrubs_of_a_part_keep_one_a_day(saved):
+    redate(backups(saved)[0], 1)
     for _ in range(2):
-        assert filled.verify(path=filled.source / "a").status == 0
-    assert numbers(filled) == [1, 2]
+        assert saved.verify(path=saved.source / "a").status == 0
+    assert numbers(saved) == [1, 2]
 
 
-def test_many_scrubs_on_one_day_leave_the_days_before(filled):
-    filled.assert_clean()
-    for day, backup in enumerate(backups(filled), 1):
+def test_many_scrubs_on_one_day_leave_the_days_before(saved):
+    saved.assert_clean()
+    for day, backup in enumerate(backups(saved), 1):
         redate(backup, day)
     for _ in range(4):
-        filled.assert_clean()
-    assert numbers(filled) == [1, 2, 6]
-    redate(backups(filled)[-1], 3)
-    filled.assert_clean()
-    assert numbers(filled) == [2, 6, 7]
+        saved.assert_clean()
+    assert numbers(saved) == [1, 2, 6]
+    redate(backups(saved)[-1], 3)
+    saved.assert_clean()
+    assert numbers(saved) == [2, 6, 7]
 
 
-def test_no_backup_follows_a_finding_a_private_scrub_or_backups_0(filled):
+def test_no_backup_follows_a_finding_a_private_scrub_or_backups_0(saved):
     for options in ["--read-only"], ["--shard=1/1"]:
-        assert filled.verify(*options).status == 0
-    rot(filled.source / "a", 0)
-    assert filled.verify().status == 1
-    rot(filled.source / "a", 0)
-    assert filled.set("backups=0").events[0]["backups"] == 0
-    filled.assert_clean()
-    assert numbers(filled) == [1]
+        assert saved.verify(*options).status == 0
+    rot(saved.source / "a", 0)
+    assert saved.verify().status == 1
+    rot(saved.source / "a", 0)
+    assert saved.set("backups=0").events[0]["backups"] == 0
+    saved.assert_clean()
+    assert numbers(saved) == [1]
 
 
-def test_damage_that_no_file_meets_is_reported_and_replaces_no_backup(filled):
-    filled.set("backups=1")
-    [good] = backups(filled)
-    filled.sql("UPDATE scrub_log SET files = files + 1")
-    result = filled.verify("-q")
-    assert (result.status, result.findings, backups(filled)) == (2, {}, [good])
-    assert advised(result.stderr) == ["restore", str(filled.source), str(good)]
+def test_damage_that_no_file_meets_is_reported_and_replaces_no_backup(saved):
+    saved.set("backups=1")
+    [good] = backups(saved)
+    saved.sql("UPDATE scrub_log SET files = files + 1")
+    result = saved.verify("-q")
+    assert (result.status, result.findings, backups(saved)) == (2, {}, [good])
+    assert advised(result.stderr) == ["restore", str(saved.source), str(good)]
     follow(result.stderr)
-    filled.assert_clean()
+    saved.assert_clean()
 
 
-def test_a_restore_of_an_older_backup_does_not_cost_the_newest(filled):
-    filled.assert_clean()
-    older, newest = (redate(backup, day) for day, backup in enumerate(backups(filled), 1))
-    assert ctl("restore", filled.source, older).status == 0
-    filled.set("backups=1")
+def test_a_restore_of_an_older_backup_does_not_cost_the_newest(saved):
+    saved.assert_clean()
+    older, newest = (redate(backup, day) for day, backup in enumerate(backups(saved), 1))
+    assert ctl("restore", saved.source, older).status == 0
+    saved.set("backups=1")
     for _ in range(2):
-        assert filled.verify("--max-bytes=1").status == 0
-    assert newest in backups(filled) and older not in backups(filled)
+        assert saved.verify("--max-bytes=1").status == 0
+    assert newest in backups(saved) and older not in backups(saved)
 
 
 def test_the_settings_can_be_given_in_three_ways(unmounted, scratch):
@@ -147,30 +140,30 @@ def test_volumes_and_their_copies_can_share_a_directory(volumes, scratch):
         assert volume.set().events[0]["backup_dir"] == str(shared)
 
 
-def test_the_newest_is_found_though_it_or_its_note_was_deleted(filled):
+def test_the_newest_is_found_though_it_or_its_note_was_deleted(saved):
     for _ in range(2):
-        filled.assert_clean()
-    filled.catalog.write_bytes(b"ruined" * 1000)
-    for lost in backups(filled)[-1], filled.catalog.with_name("newest-backup"):
+        saved.assert_clean()
+    saved.catalog.write_bytes(b"ruined" * 1000)
+    for lost in backups(saved)[-1], saved.catalog.with_name("newest-backup"):
         lost.unlink()
-        assert advised(filled.verify().stderr)[-1] == str(backups(filled)[1])
+        assert advised(saved.verify().stderr)[-1] == str(backups(saved)[1])
 
 
 @pytest.mark.root
-def test_an_absent_disk_gets_no_backups_beneath_it_and_stops_nothing(filled, disks, scratch):
+def test_an_absent_disk_gets_no_backups_beneath_it_and_stops_nothing(saved, disks, scratch):
     place = scratch / "usb"
     place.mkdir()
     subprocess.run(["mount", "--bind", disks("tmpfs").path, place], check=True)
     try:
-        filled.mount(f"backup_dir={place}").assert_clean()
+        saved.mount(f"backup_dir={place}").assert_clean()
         [backup] = backups(place)
     finally:
         unmount(place)
-    assert "nothing is mounted" in filled.remount().assert_clean().stderr
-    assert (filled.verify("-q").stderr, os.listdir(place)) == ("", [])
-    filled.unmount()
-    filled.catalog.unlink()
-    told = filled.verify().stderr
+    assert "nothing is mounted" in saved.remount().assert_clean().stderr
+    assert (saved.verify("-q").stderr, os.listdir(place)) == ("", [])
+    saved.unmount()
+    saved.catalog.unlink()
+    told = saved.verify().stderr
     assert str(backup) in told and "is its disk mounted?" in told
 
 
@@ -185,14 +178,14 @@ def test_a_backup_leaves_the_catalog_room_to_work_in(volumes, disks):
 
 
 @pytest.mark.root
-def test_root_keeps_another_users_backups_as_that_user(filled, scratch):
-    subprocess.run(["chown", "-R", "1234:1234", filled.source], check=True)
-    shutil.rmtree(filled.source / ".crcfs/backups")
-    filled.catalog.with_name("catalog.db-witness").unlink()
-    filled.assert_clean()
-    assert numbers(filled) == [1]
-    assert {path.stat().st_uid for path in filled.catalog.parent.rglob("*")} == {1234}
-    refused = filled.set(f"backup_dir={scratch}")
+def test_root_keeps_another_users_backups_as_that_user(saved, scratch):
+    subprocess.run(["chown", "-R", "1234:1234", saved.source], check=True)
+    shutil.rmtree(saved.source / ".crcfs/backups")
+    saved.catalog.with_name("catalog.db-witness").unlink()
+    saved.assert_clean()
+    assert numbers(saved) == [1]
+    assert {path.stat().st_uid for path in saved.catalog.parent.rglob("*")} == {1234}
+    refused = saved.set(f"backup_dir={scratch}")
     assert refused.status == 2 and "as the volume's owner" in refused.stderr
 
 
@@ -210,29 +203,29 @@ def test_an_in_place_mount_keeps_backups_and_names_them(volumes, unmounted):
         assert "unmount" in told and advised(told)[-1] == str(backup), result
 
 
-def test_no_fresh_catalog_is_made_beside_the_backups_of_a_lost_one(filled):
-    filled.catalog.unlink()
-    filled.catalog.with_name("volume").unlink()
+def test_no_fresh_catalog_is_made_beside_the_backups_of_a_lost_one(saved):
+    saved.catalog.unlink()
+    saved.catalog.with_name("volume").unlink()
     for options in [], ["--init"]:
-        refused = filled.verify(*options)
+        refused = saved.verify(*options)
         assert refused.status == 2 and "catalog is not there" in refused.stderr
     follow(refused.stderr)
-    assert filled.assert_clean().summary["ok"] == 2
+    assert saved.assert_clean().summary["ok"] == 2
 
 
 @pytest.mark.root
-def test_backups_are_not_kept_in_a_bind_mount_of_the_volumes_own_files(filled):
-    (share := filled.directory / "share").mkdir()
-    subprocess.run(["mount", "--bind", filled.source / "dir", share], check=True)
+def test_backups_are_not_kept_in_a_bind_mount_of_the_volumes_own_files(saved):
+    (share := saved.directory / "share").mkdir()
+    subprocess.run(["mount", "--bind", saved.source / "dir", share], check=True)
     try:
-        results = [filled.set(f"backup_dir={path}") for path in (share, share / "catalogs")]
+        results = [saved.set(f"backup_dir={path}") for path in (share, share / "catalogs")]
     finally:
         unmount(share)
     assert all(result.status == 2 and "inside the volume" in result.stderr for result in results)
 
 
-def test_a_backup_is_not_made_the_working_catalog(filled):
-    [backup] = backups(filled)
-    result = filled.verify("--db", backup)
+def test_a_backup_is_not_made_the_working_catalog(saved):
+    [backup] = backups(saved)
+    result = saved.verify("--db", backup)
     assert result.status == 2 and "crcfs-ctl restore" in result.stderr
-    assert filled.verify("--db", backup, "--read-only").status == 0
+    assert saved.verify("--db", backup, "--read-only").status == 0

@@ -16,13 +16,6 @@ from harness.volume import is_mounted, patch, rot, run
 # ---- The text of the schema ----
 
 
-@pytest.fixture
-def saved(unmounted):
-    plant(unmounted.source, {"a": 100, "dir/b": 200})
-    assert unmounted.verify("--init").status == 0
-    return unmounted
-
-
 def definitions(catalog):
     """For each table, index and view: the offsets of its type, names and text in the file."""
     with contextlib.closing(sqlite3.connect(catalog)) as db:

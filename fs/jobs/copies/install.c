@@ -15,11 +15,6 @@
 #define RETRY_MS 10
 #define PATIENCE_NS (60 * NS_PER_S)
 
-static int fail_with(struct error *error, int err, const char *path)
-{
-    return fail(error, err, "%s: %s", quoted(path), error_text(err));
-}
-
 /* What root makes in a user's volume must stay that user's to open. */
 static int give_to_owner(const struct install *install, int dir_fd, const char *name)
 {

@@ -77,11 +77,6 @@ static bool is_mountpoint(const struct home *home, const char *path)
     return !path[1] || (!store_stat(&home->store, AT_FDCWD, path, &inode) && inode.mount_root);
 }
 
-static int fail_at(const char *dir, int err, struct error *error)
-{
-    return fail(error, err, "%s: %s", quoted(dir), error_text(err));
-}
-
 static int make_and_open(int parent_fd, const char *dir)
 {
     if (mkdirat(parent_fd, dir, 0700) < 0 && errno != EEXIST)
@@ -94,14 +89,14 @@ static int open_elsewhere(const struct home *home, const char *dir, struct error
     AUTO_FREE char *resolved = path_resolve(dir);
 
     if (!resolved)
-        return fail_at(dir, -errno, error);
+        return fail_with(error, -errno, dir);
 
     int err = refuse_inside(home, dir, resolved, error);
     if (err)
         return err;
 
     int fd = make_and_open(AT_FDCWD, dir);
-    return fd < 0 ? fail_at(dir, fd, error) : fd;
+    return fd < 0 ? fail_with(error, fd, dir) : fd;
 }
 
 int backup_dir_open(const struct home *home, struct error *error)
@@ -111,7 +106,7 @@ int backup_dir_open(const struct home *home, struct error *error)
     if (!*settings.dir) {
         AUTO_FREE char *shown = path_join(home->source, DEFAULT_PATH);
         int fd = make_and_open(home->fd, DEFAULT_BACKUP_DIR);
-        return fd < 0 ? fail_at(shown, fd, error) : fd;
+        return fd < 0 ? fail_with(error, fd, shown) : fd;
     }
 
     /* Otherwise the backups would fill whichever disk has the empty mountpoint. */
@@ -135,11 +130,11 @@ static int try_directory(const struct home *home, struct backup_settings *settin
     int err = tempfile_open(&file, fd);
     tempfile_close(&file);
     if (err)
-        return fail_at(settings->dir, err, error);
+        return fail_with(error, err, settings->dir);
 
     AUTO_FREE char *disk = path_resolve(settings->dir);
     if (!disk)
-        return fail_at(settings->dir, -errno, error);
+        return fail_with(error, -errno, settings->dir);
     while (!is_mountpoint(home, disk))
         path_trim(disk);
     snprintf(settings->disk, sizeof(settings->disk), "%s", disk);

@@ -14,7 +14,6 @@
 #include "fs/volume/home/opening.h"
 
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
-#define DAY (24 * 3600LL)
 
 struct shelved {
     char name[NAME_MAX + 1];
@@ -238,7 +237,7 @@ static void spare_last_before(struct shelf *shelf, int64_t time)
 static size_t least_needed(const struct shelf *shelf)
 {
     for (size_t i = 0; i + 1 < shelf->count; i++)
-        if (shelf->items[i].time / DAY == shelf->items[i + 1].time / DAY)
+        if (shelf->items[i].time / SECONDS_PER_DAY == shelf->items[i + 1].time / SECONDS_PER_DAY)
             return i;
     return 0;
 }

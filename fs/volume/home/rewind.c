@@ -5,7 +5,7 @@
 #include "fs/volume/home/opening.h"
 
 /* Where scrubs have a budget none may ever cover all, but by then each file has had its turn. */
-#define REMEMBERED (90 * 24 * 3600LL)
+#define REMEMBERED (90 * SECONDS_PER_DAY)
 
 static struct error describe_loss(const struct opening *o, struct moment own,
                                   struct moment witnessed)
